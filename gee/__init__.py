@@ -1,0 +1,1 @@
+"""Generalized estimating equations: fast, labelled, and honest with few clusters."""

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, options, array types and sums over parts."""

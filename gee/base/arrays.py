@@ -1,0 +1,39 @@
+"""Array types and the few linear-algebra steps that several layers share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Array = NDArray[Any]
+EPSILON = float(np.finfo(float).eps)
+
+
+def inverse_root(matrix: Array) -> Array:
+    """The lower-triangular W with W A Wᵀ = I. Its accuracy does not depend on units."""
+    root, _ = lapack.dtrtri(np.linalg.cholesky(matrix), lower=1)
+    return root
+
+
+def flatten(columns: Array) -> Array:
+    """(column, row, cluster) as (column, cell), in memory order so that nothing is copied."""
+    if columns.strides[1] < columns.strides[2]:
+        columns = columns.transpose(0, 2, 1)
+    return columns.reshape(len(columns), -1)
+
+
+def gram(columns: Array) -> Array:
+    """The inner products of the rows of a (column, cell) array."""
+    return columns @ columns.T
+
+
+def quadratic_forms(rows: Array, matrix: Array) -> Array:
+    """cᵀ A c for each row c."""
+    return np.einsum("ij,ij->i", rows @ matrix, rows)
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Consecutive slices of at most `step` that cover `length`."""
+    step = max(step, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -1,0 +1,52 @@
+"""The errors and the warning that the library raises."""
+
+import inspect
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+
+
+class GEEError(Exception):
+    """The base of every error that `gee` raises."""
+
+
+class DataError(GEEError, ValueError):
+    """The data, formula or an argument cannot be used. The message says what to change."""
+
+
+class SeparationError(GEEError):
+    """A term predicts the outcome perfectly, so its estimate is infinite."""
+
+
+class ConvergenceError(GEEError):
+    """The estimating equation was not solved."""
+
+
+class MissingExtraError(GEEError, ImportError):
+    """An optional dependency is not installed. The message names the extra."""
+
+
+class GEEWarning(UserWarning):
+    """The result stands, but something about it needs attention."""
+
+
+def warn(*messages: str) -> None:
+    """Issue warnings that point at the caller's own line, however deep they arise."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("gee."):
+        level, frame = level + 1, frame.f_back
+    for message in messages:
+        warnings.warn(message, GEEWarning, stacklevel=level)
+
+
+def show(value: object) -> str:
+    """A value as the user would type it."""
+    if isinstance(value, str):
+        return repr(str(value))
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def listing(values: Iterable[object], limit: int = 8) -> str:
+    """The first few values, for a message."""
+    first = [show(value) for value in islice(values, limit + 1)]
+    return ", ".join(first[:limit]) + (", …" if len(first) > limit else "")

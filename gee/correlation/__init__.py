@@ -1,0 +1,1 @@
+"""Working correlation structures, one file each."""

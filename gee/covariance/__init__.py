@@ -1,0 +1,1 @@
+"""Every sandwich and its degrees of freedom."""

@@ -1,0 +1,1 @@
+"""Intervals, tests, means, contrasts and diagnostics, as arrays."""

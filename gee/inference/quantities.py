@@ -1,0 +1,89 @@
+"""Estimates of any functions of a model's parameters, with their intervals and p-values."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from gee.base.arrays import Array
+from gee.base.options import confidence_level
+from gee.covariance.record import Covariance
+from gee.families.links import IDENTITY, Link
+from gee.inference.multiplicity import adjusted_p_values, critical_values
+
+
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    """Values, their gradient in the solver's parameters, and those parameters' covariance.
+
+    Intervals and tests are formed on `scale` and carried back, which keeps probabilities, rates
+    and ratios in range. The null hypothesis is zero on that scale.
+    """
+
+    values: Array
+    gradient: Array
+    covariance: Covariance
+    scale: Link = IDENTITY
+    adjust: str | None = None
+
+    @cached_property
+    def se(self) -> Array:
+        return np.sqrt(self.covariance.variances(self.gradient))
+
+    @cached_property
+    def df(self) -> Array:
+        # A known constant, such as a reference level's zero, has no sampling distribution.
+        varies = self.se > 0
+        df = np.where(np.isnan(self.se), np.nan, np.inf)
+        if varies.any():
+            df[varies] = self.covariance.dof.each(self.gradient[varies])
+        return df
+
+    @property
+    def cov(self) -> Array:
+        return self.covariance.between(self.gradient)
+
+    @cached_property
+    def _on_scale(self) -> tuple[Array, Array]:
+        centre = self.scale.link(self.values)
+        return centre, self.scale.derivative(centre, self.values)
+
+    def linear(self) -> "Quantities":
+        """The same quantities, expressed on `scale`."""
+        centre, slope = self._on_scale
+        return replace(self, values=centre, gradient=self.gradient / slope[:, None], scale=IDENTITY)
+
+    def through(self, link: Link) -> "Quantities":
+        """The inverse link of these quantities, with intervals still formed on their scale."""
+        values = link.inverse(self.values)
+        slope = link.derivative(self.values, values)
+        return replace(self, values=values, gradient=self.gradient * slope[:, None], scale=link)
+
+    def derive(self, values: Array, jacobian: Array) -> "Quantities":
+        """Functions of these quantities, by the delta method."""
+        return Quantities(values, jacobian @ self.gradient, self.covariance)
+
+    def shifted(self, multiples: Array) -> Array:
+        """The values at so many standard errors from the estimate, along `scale`."""
+        centre, slope = self._on_scale
+        return self.scale.inverse(centre + multiples * self.se / slope)
+
+    @property
+    def statistic(self) -> Array:
+        centre, slope = self._on_scale
+        return centre * np.abs(slope) / np.where(self.se > 0, self.se, np.nan)
+
+    @property
+    def p_values(self) -> Array:
+        statistic = np.abs(self.statistic)
+        raw = 2 * special.stdtr(self.df, -statistic)
+        if self.adjust is None:
+            return raw
+        return adjusted_p_values(self.adjust, raw, statistic, self.df, lambda: self.cov)
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        """The confidence limits; simultaneous ones if `adjust` is set."""
+        tail = 1 - confidence_level(level)
+        critical = critical_values(self.adjust, tail, self.df, lambda: self.cov)
+        return self.shifted(-critical), self.shifted(critical)

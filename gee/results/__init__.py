@@ -1,0 +1,1 @@
+"""The labelled, immutable objects that users hold."""

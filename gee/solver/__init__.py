@@ -1,0 +1,1 @@
+"""Fisher scoring as a sum over blocks."""
