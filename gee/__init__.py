@@ -1,1 +1,73 @@
 """Generalized estimating equations: fast, labelled, and honest with few clusters."""
+
+from gee import datasets
+from gee.base.errors import (
+    ConvergenceError,
+    DataError,
+    GEEError,
+    GEEWarning,
+    MissingExtraError,
+    SeparationError,
+)
+from gee.correlation.ar1 import AR1
+from gee.correlation.car1 import CAR1
+from gee.correlation.exchangeable import Exchangeable
+from gee.correlation.fixed import Fixed
+from gee.correlation.independence import Independence
+from gee.correlation.layout import Layout
+from gee.correlation.nested import Nested
+from gee.correlation.structure import Correlation
+from gee.correlation.toeplitz import Toeplitz
+from gee.correlation.unstructured import Unstructured
+from gee.estimators.compare import compare
+from gee.estimators.dropout import Dropout
+from gee.estimators.fit import fit
+from gee.estimators.pool import pool
+from gee.families.links import Link
+from gee.families.multinomial import Nominal, Ordinal
+from gee.families.scalar import Family, NegativeBinomial, Tweedie
+from gee.inference.wald import JointTest
+from gee.results.estimates import Estimates
+from gee.results.fitted import FittedModel
+from gee.results.gee import DropoutResult, GEEResult
+from gee.results.means import Means
+from gee.results.pooled import PooledResult
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AR1",
+    "CAR1",
+    "ConvergenceError",
+    "Correlation",
+    "DataError",
+    "Dropout",
+    "DropoutResult",
+    "Estimates",
+    "Exchangeable",
+    "Family",
+    "FittedModel",
+    "Fixed",
+    "GEEError",
+    "GEEResult",
+    "GEEWarning",
+    "Independence",
+    "JointTest",
+    "Layout",
+    "Link",
+    "Means",
+    "MissingExtraError",
+    "NegativeBinomial",
+    "Nested",
+    "Nominal",
+    "Ordinal",
+    "PooledResult",
+    "SeparationError",
+    "Toeplitz",
+    "Tweedie",
+    "Unstructured",
+    "compare",
+    "datasets",
+    "fit",
+    "pool",
+]

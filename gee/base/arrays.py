@@ -23,6 +23,15 @@ def flatten(columns: Array) -> Array:
     return columns.reshape(len(columns), -1)
 
 
+def rotate(matrix: Array, columns: Array) -> Array:
+    """`matrix` times the first axis of (column, row, cluster), in one product."""
+    _, height, width = columns.shape
+    cells = matrix @ flatten(columns)
+    if columns.strides[1] < columns.strides[2]:
+        return cells.reshape(-1, width, height).swapaxes(1, 2)
+    return cells.reshape(-1, height, width)
+
+
 def gram(columns: Array) -> Array:
     """The inner products of the rows of a (column, cell) array."""
     return columns @ columns.T

@@ -102,6 +102,10 @@ class Parts(Generic[T]):
         """New parts from a function that makes several of each item."""
         return Parts(each for several in self._each(function) for each in several)
 
+    def keep(self) -> "Parts[T]":
+        """Parts that are computed once, however often they are used."""
+        return self
+
     def stack(self, function: Callable[[T], Any]) -> Any:
         """The items' frames or series, end to end."""
         pieces = self.collect(function)

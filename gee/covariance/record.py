@@ -80,3 +80,7 @@ class Covariance:
         matrix = contrasts @ self.matrix @ contrasts.T
         undefined = self.undefined(contrasts)
         return np.where(undefined[:, None] | undefined, np.nan, (matrix + matrix.T) / 2)
+
+    def for_joint_test(self, contrasts: Array) -> Array:
+        """The matrix in a Wald statistic."""
+        return self.between(contrasts)

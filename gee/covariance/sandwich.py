@@ -75,7 +75,7 @@ def _closed_form(solved: SolvedEquation, name: str) -> Array:
     if name == "naive":
         return solved.naive()
     if name == "floored":
-        return _at_least(_closed_form(solved, "kc"), solved.naive())
+        return _at_least(_closed_form(solved, "kc"), solved.floor())
     inverse = solved.inverse_bread
     meat = solved.corrected_meat(name) if name in ("kc", "md", "fg") else solved.meat
     sandwich = inverse @ meat @ inverse.T

@@ -82,3 +82,7 @@ class SolvedEquation(ABC):
     def naive(self) -> Array:
         """The model-based covariance."""
         return self.inverse_bread
+
+    def floor(self) -> Array:
+        """The least that `cov="floored"` can be."""
+        return self.naive()

@@ -38,6 +38,10 @@ class Link(ABC):
         above, below = (self.derivative(at, self.inverse(at)) for at in (eta + step, eta - step))
         return (above - below) / (2 * step)
 
+    def keeps_within(self, low: float, high: float) -> bool:
+        """Whether every η gives a mean between these bounds."""
+        return low <= self.limits[0] and self.limits[1] <= high
+
     def __repr__(self) -> str:
         return f"<{self.name} link>"
 
@@ -150,6 +154,9 @@ class Power(Link):
 
     def curvature(self, eta: Array, mu: Array) -> Array:
         return (1 - self.power) * mu / (self.power * eta) ** 2
+
+    def keeps_within(self, low: float, high: float) -> bool:
+        return False  # η cannot cross zero.
 
 
 IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()

@@ -51,11 +51,13 @@ def wald_test(quantities: Quantities, matrix: Array, target: Array) -> JointTest
     """Test `matrix @ values = target`. Rows that repeat others count once."""
     if not matrix.any(axis=1).all():
         raise DataError("A row of the hypothesis involves no term. Remove it.")
-    contrasts, gaps = _independent(matrix @ quantities.gradient, matrix @ quantities.values - target)
+    contrasts, gaps = _independent(
+        matrix @ quantities.gradient, matrix @ quantities.values - target
+    )
     covariance = quantities.covariance
     if covariance.undefined(contrasts).any():
         return JointTest.of(np.nan, len(gaps), df_den=np.nan)
-    chi2 = quadratic_statistic(gaps, covariance.between(contrasts))
+    chi2 = quadratic_statistic(gaps, covariance.for_joint_test(contrasts))
     return JointTest.of(chi2, len(gaps), *covariance.dof.joint(contrasts))
 
 
@@ -78,7 +80,9 @@ def _independent(contrasts: Array, gaps: Array) -> tuple[Array, Array]:
     lengths[lengths == 0] = 1
     contrasts, gaps = contrasts / lengths[:, None], gaps / lengths
     units = np.abs(contrasts).max(axis=0)
-    left, singular, _ = np.linalg.svd(contrasts / np.where(units > 0, units, 1), full_matrices=False)
+    left, singular, _ = np.linalg.svd(
+        contrasts / np.where(units > 0, units, 1), full_matrices=False
+    )
     left = left[:, singular > 1e-12 * singular[0]]
     if np.linalg.norm(gaps - left @ (left.T @ gaps)) > 1e-6 * np.linalg.norm(gaps) + 1e-12:
         raise DataError("The rows of the hypothesis contradict each other. Remove the extra ones.")

@@ -14,7 +14,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, whole_number
 from gee.covariance.sandwich import DESCRIPTIONS
-from gee.families.links import IDENTITY
+from gee.families.links import Identity
 from gee.inference.delta import delta_method
 from gee.inference.quantities import Quantities
 from gee.inference.sampling import asymptotic_draws
@@ -189,7 +189,7 @@ class Estimates:
         return xr.DataArray(values.copy(), dict.fromkeys(dims, list(self._names)), dims, name)
 
     def _check_exponentiable(self) -> None:
-        if self._quantities.scale is not IDENTITY:
+        if not isinstance(self._quantities.scale, Identity):
             raise DataError(
                 "These estimates are probabilities, rates or ratios already. "
                 "Leave out exponentiate=True."

@@ -1,0 +1,93 @@
+"""First-order autoregression in continuous time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.base.parts import Largest
+from gee.correlation.ar1 import AR1
+from gee.correlation.layout import Layout, Survey
+
+BINS_PER_DOUBLING = 2048  # Pooling gaps this finely moves α by less than 1e-8.
+
+
+@dataclass(frozen=True)
+class CAR1(AR1):
+    """The correlation α^|t − s| in elapsed time, with dates in days. A number holds α fixed.
+
+    It is estimated by matching the mean product of neighbouring residuals.
+    """
+
+    name = "car1"
+    axis = "time"
+    stationary = False
+
+    # Inside, the parameter is the correlation across a typical gap, which has no unit.
+    _typical = 1.0
+    _gaps = _shares = np.ones(1)
+
+    def prepare(self, survey: Survey) -> Self:
+        def summarize(layout: Layout, frequency: Array) -> tuple:
+            gaps, weights = _real_gaps(layout, frequency)
+            logs = np.log2(gaps)
+            extremes = np.array([-logs.min(initial=np.inf), logs.max(initial=-np.inf)])
+            return weights.sum(), weights @ logs, Largest(extremes)
+
+        pairs, log_sum, extremes = survey.total(summarize)
+        if not pairs:
+            return self._knowing(survey=survey)
+        low, high = -extremes.value[0], extremes.value[1]
+        bins = int((high - low) * BINS_PER_DOUBLING) + 1
+
+        def histogram(layout: Layout, frequency: Array) -> tuple[Array, Array]:
+            gaps, weights = _real_gaps(layout, frequency)
+            index = ((np.log2(gaps) - low) * BINS_PER_DOUBLING).astype(int).clip(0, bins - 1)
+            return np.bincount(index, weights, bins), np.bincount(index, weights * gaps, bins)
+
+        counts, sums = survey.total(histogram)
+        typical, filled = 2 ** (log_sum / pairs), counts > 0
+        gaps = sums[filled] / counts[filled] / typical
+        return self._knowing(
+            survey=survey, _typical=typical, _gaps=gaps, _shares=counts[filled] / pairs
+        )
+
+    def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
+        return alpha[0] ** (np.abs(first - second) / self._typical)
+
+    def pair_sums(self, values: Array, layout: Layout) -> Array:
+        return np.einsum("mk,mk->k", values[1:], values[:-1])[None]
+
+    def estimate(self, means: Array, counts: Array) -> Array:
+        if not 0 < means[0] < 1:
+            return means
+        # Newton's method for the decay rate rises monotonically, as the function is convex.
+        rate = -np.log(means[0]) / (self._shares @ self._gaps)
+        for _ in range(200):
+            terms = self._shares * np.exp(-rate * self._gaps)
+            step = np.log(terms.sum() / means[0]) * terms.sum() / (terms @ self._gaps)
+            rate += step
+            if step < 1e-14 * rate:
+                break
+        return np.exp([-rate])
+
+    def mend(self, alpha: Array) -> Array:
+        return super().mend(alpha) if alpha[0] >= 0 else np.zeros(1)
+
+    def to_user(self, alpha: Array) -> Array:
+        return np.sign(alpha) * np.abs(alpha) ** (1 / self._typical)
+
+    def from_user(self, alpha: Array) -> Array:
+        return np.sign(alpha) * np.abs(alpha) ** self._typical
+
+    def smallest_eigenvalue(self, alpha: Array) -> float:
+        return super().smallest_eigenvalue(alpha) if alpha[0] >= 0 else -1.0
+
+    def _neighbours(self, layout: Layout, alpha: Array) -> Array:
+        return np.exp(np.log(max(alpha[0], 1e-300)) / self._typical * layout.gaps) * (alpha[0] > 0)
+
+
+def _real_gaps(layout: Layout, frequency: Array) -> tuple[Array, Array]:
+    real = layout.present[1:] & (frequency > 0)
+    return layout.gaps[real], np.broadcast_to(frequency, real.shape)[real]

@@ -1,0 +1,154 @@
+"""The protocol for a working correlation."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.correlation.layout import Layout, Survey
+
+MAX_DENSE_ROWS = 1_000
+NEARLY_SINGULAR = 1e-3  # An eigenvalue below this is mended,
+WELL_CLEAR = 0.05  # and raised to this.
+
+
+class Correlation(ABC):
+    """A working correlation. Subclass it, and define `matrix` and `pair_sums`.
+
+    Each parameter is the correlation within one class of pairs of rows, and is estimated by the
+    mean product of their residuals. Structures hold no state from one iteration to the next.
+
+    Attributes:
+        name: Shown in the summary.
+        alpha: Values at which to hold the parameters, or None to estimate them.
+        axis: What `Layout.positions` holds: the "visit" number from 0, the "time" itself, the
+            code of the column `subgroup`, or nothing (None).
+        ordered: Whether the order of the visits matters.
+        stationary: Whether it takes visits to be evenly spaced.
+        distinct: Whether it needs one schedule, with one row of a cluster at each time.
+    """
+
+    name = "custom"
+    alpha: Any = None
+    axis: Literal["visit", "time", "subgroup"] | None = "visit"
+    ordered = True
+    stationary = False
+    distinct = True
+    subgroup: Any = None
+    survey: Survey
+
+    @abstractmethod
+    def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
+        """The correlation of two different rows at the positions `first` and `second`.
+
+        The two arrays broadcast against each other.
+        """
+
+    @abstractmethod
+    def pair_sums(self, values: Array, layout: Layout) -> Array:
+        """Σ vⱼvₖ over each class of pairs, as (class, cluster), from values as (row, cluster)."""
+
+    def pair_totals(self, values: Array, layout: Layout) -> Array:
+        """`pair_sums`, summed over the clusters."""
+        return self.pair_sums(values, layout).sum(axis=1)
+
+    def prepare(self, survey: Survey) -> Self:
+        """A copy that knows these data. Raises if it cannot be used on them."""
+        if type(self).whiten is Correlation.whiten and survey.largest > MAX_DENSE_ROWS:
+            raise DataError(
+                f"corr={self.name!r} takes clusters of up to {MAX_DENSE_ROWS:,} rows, and one has "
+                f"{survey.largest:,}. Use 'exchangeable', 'ar1' or 'car1', which have no limit."
+            )
+        return self._knowing(survey=survey)
+
+    def labels(self, count: int) -> list[str]:
+        """A name for each of the `count` parameters."""
+        return ["alpha"] if count == 1 else [f"alpha[{index + 1}]" for index in range(count)]
+
+    def estimate(self, means: Array, counts: Array) -> Array:
+        """The parameters, from each class's mean residual product and number of pairs."""
+        return means
+
+    def smallest_eigenvalue(self, alpha: Array) -> float:
+        """That of the matrix over all visits, or a lower bound. A valid α makes it positive."""
+        return float(np.linalg.eigvalsh(self.dense(alpha, self.example()))[0])
+
+    def mend(self, alpha: Array) -> Array:
+        """`alpha` itself if it is usable; otherwise a value well clear of singularity.
+
+        The default shrinks towards independence.
+        """
+        smallest = self.smallest_eigenvalue(alpha)
+        if smallest >= NEARLY_SINGULAR:
+            return alpha
+        shrunk = (1 - WELL_CLEAR) / (1 - smallest) * alpha  # Exact if the matrix is linear in α.
+        if abs(self.smallest_eigenvalue(shrunk) - WELL_CLEAR) < 1e-9:
+            return shrunk
+        low, high = 0.0, 1.0
+        for _ in range(45):
+            middle = (low + high) / 2
+            clear = self.smallest_eigenvalue(middle * alpha) >= WELL_CLEAR
+            low, high = (middle, high) if clear else (low, middle)
+        return low * alpha
+
+    def whiten(self, columns: Array, layout: Layout, alpha: Array) -> Array:
+        """W z for each cluster, where WᵀW = R⁻¹ and `columns` is (column, row, cluster).
+
+        It may overwrite `columns`, and must leave padding at zero. The default factors one dense
+        matrix for each pattern of visits.
+        """
+        return _apply(self._roots(layout, alpha), columns, layout)
+
+    def solve(self, columns: Array, layout: Layout, alpha: Array) -> Array:
+        """R⁻¹ z for each cluster. It may overwrite `columns`."""
+        roots = self._roots(layout, alpha)
+        return _apply(roots.mT @ roots, columns, layout)
+
+    def dense(self, alpha: Array, positions: Array) -> Array:
+        """The matrix of rows at `positions`, for each leading index."""
+        first, second = positions[..., :, None], positions[..., None, :]
+        entries = np.broadcast_to(self.matrix(alpha, first, second), (first + second).shape)
+        return np.where(np.eye(positions.shape[-1], dtype=bool), 1.0, entries)
+
+    def example(self) -> Array:
+        """The positions over which `working_correlation` is shown."""
+        return np.arange(len(self.survey.visits) if self.axis == "visit" else self.survey.largest)
+
+    def to_user(self, alpha: Array) -> Array:
+        """α as the result reports it."""
+        return alpha
+
+    def from_user(self, alpha: Array) -> Array:
+        """The inverse of `to_user`."""
+        return alpha
+
+    def held(self) -> Array | None:
+        """The parameters to hold fixed, as `whiten` takes them."""
+        return None if self.alpha is None else self.from_user(np.ravel(self.alpha).astype(float))
+
+    def lowest(self, partners: float) -> float:
+        """The least that an estimate can be, when a row is in so many pairs on average."""
+        return -1.0
+
+    def _knowing(self, **facts: Any) -> Self:
+        prepared = copy(self)
+        vars(prepared).update(facts)
+        return prepared
+
+    def _roots(self, layout: Layout, alpha: Array) -> Array:
+        examples, _ = layout.patterns
+        real = layout.present[:, examples].T
+        matrices = self.dense(alpha, layout.positions[:, examples].T)
+        matrices = np.where(real[:, :, None] & real[:, None, :], matrices, np.eye(layout.height))
+        return np.linalg.inv(np.linalg.cholesky(matrices))
+
+
+def _apply(matrices: Array, columns: Array, layout: Layout) -> Array:
+    if len(matrices) == 1:
+        return matrices[0] @ columns
+    by_cluster = np.ascontiguousarray(columns.transpose(2, 1, 0))
+    columns[...] = (matrices[layout.patterns[1]] @ by_cluster).transpose(2, 1, 0)
+    return columns

@@ -1,0 +1,90 @@
+"""Well-conditioned columns for the solver, and collinear ones by name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from gee.base.arrays import Array, gram
+from gee.base.errors import DataError, listing
+from gee.base.parts import Parts
+from gee.data.blocks import Block
+from gee.data.design import Design
+
+WELL_CONDITIONED = 1e-4  # The smallest eigenvalue of the scaled Gram matrix that is left alone.
+COLLINEAR = 1e-10  # The share of a column's length that the earlier ones must leave unexplained.
+
+
+def condition(blocks: Parts[Block], design: Design) -> tuple[Parts[Block], Array, Array]:
+    """Blocks fit for Gram products, the basis T with β = Tθ, and their columns' mean products.
+
+    Gram products square the condition number, so columns such as year and year² are centred and
+    orthogonalised first.
+    """
+    products, count = blocks.total(lambda b: (gram(_real(b)), np.count_nonzero(b.observed())))
+    width, lengths = len(products), np.sqrt(np.diag(products))
+    if not np.isfinite(products).all():
+        raise DataError(
+            f"{design.names[np.isfinite(lengths).argmin()]} has values too large to square. "
+            "Correct them, or divide the column by a power of ten."
+        )
+    moderate = 1e-30 < lengths.min() and lengths.max() < 1e30
+    if moderate and np.linalg.eigvalsh(products / np.outer(lengths, lengths))[0] > WELL_CONDITIONED:
+        return blocks, np.eye(width), products / count
+    centre = products[:, :1] / count * design.has_intercept
+    centre[0] = 0
+    stacked = blocks.total(lambda b: _Triangle(_real(b, centre).T))
+    _refuse_collinear(stacked.matrix, lengths, design.names)
+    basis = solve_triangular(stacked.matrix, np.eye(width)) * np.sqrt(count)
+    basis *= np.sign(np.diag(basis))
+    rotation, in_place = basis.T.copy(), not blocks.distributed  # Dask may run a task twice.
+
+    def rotate(block: Block) -> Block:
+        out = block.x if in_place else None
+        return replace(block, x=np.matmul(rotation, block.x - centre, out=out))
+
+    basis[0] -= centre[:, 0] @ basis
+    return blocks.map(rotate).keep(), basis, np.eye(width)
+
+
+def _real(block: Block, centre: Array | None = None) -> Array:
+    x = block.x if centre is None else block.x - centre
+    return x * block.observed() if block.layout.padded or block.dropout_weight is not None else x
+
+
+class _Triangle:
+    """The R of a QR decomposition. Adding two gives that of their rows together."""
+
+    def __init__(self, rows: Array) -> None:
+        self.matrix = np.zeros((rows.shape[1],) * 2)
+        self.matrix[: len(rows)] = np.linalg.qr(rows, mode="r")
+
+    def __add__(self, other: "_Triangle") -> "_Triangle":
+        return _Triangle(np.vstack([self.matrix, other.matrix]))
+
+
+def _refuse_collinear(triangle: Array, raw_lengths: Array, names: Sequence[str]) -> None:
+    lengths = np.linalg.norm(triangle, axis=0)
+    # Centring cannot remove the rounding error that a column had at its full size.
+    noise = np.maximum(COLLINEAR * lengths, 1e-14 * raw_lengths)
+    dependent = np.abs(np.diag(triangle)) <= noise
+    first = int(dependent.argmax())
+    if not dependent.any():
+        amplified = np.abs(solve_triangular(triangle, np.eye(len(names)))).T @ raw_lengths
+        if amplified.max() < 1e14:
+            return
+        first = int((amplified >= 1e14).argmax())
+    if raw_lengths[first] == 0:
+        raise DataError(
+            f"The column {names[first]!r} is zero in every row used, as when two levels never "
+            "occur together, so it is collinear with the rest. Remove the term, or merge levels."
+        )
+    weights = solve_triangular(triangle[:first, :first], triangle[:first, first])
+    partners = np.flatnonzero(np.abs(weights) * lengths[:first] > 1e-6 * lengths[first])
+    if lengths[first] <= noise[first]:
+        partners = np.array([0])
+    raise DataError(
+        f"The column {names[first]!r} is collinear with {listing(names[j] for j in partners)} in "
+        "the rows used, so their effects cannot be told apart. Remove one of them."
+    )

@@ -1,0 +1,193 @@
+"""A formula's outcome, terms and offsets. formulaic supplies the grammar."""
+
+import ast
+import inspect
+import keyword
+import re
+from collections import ChainMap
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import formulaic
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos.tokenize import tokenize
+
+from gee.base.errors import DataError
+from gee.data.binding import Binder
+from gee.data.expressions import Expression
+
+Term = tuple[str, ...]  # Its factors; the intercept has none.
+_Piece = tuple[str, bool]  # A factor's text, and whether it is code.
+_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
+_KEYWORD = re.compile(f"`({'|'.join(keyword.kwlist)})`")
+_MARK = " keyword"  # formulaic cannot quote a column named `class` inside code, but can this.
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    outcome: tuple[Expression, ...]  # Two for cbind(successes, failures).
+    terms: tuple[Term, ...]
+    factors: Mapping[str, Expression]
+    offsets: tuple[Expression, ...]
+    lags: Mapping[str, tuple[Expression, int]]
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns on the right side."""
+        return columns_of([*self.factors.values(), *self.offsets])
+
+
+def columns_of(expressions: Collection[Expression]) -> list[str]:
+    return list(dict.fromkeys(name for each in expressions for name in each.columns))
+
+
+def caller_scope() -> Mapping[str, Any]:
+    """The variables of the nearest frame outside this library."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("gee."):
+        frame = frame.f_back
+    return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}
+
+
+def read_formula(text: str, binder: Binder, not_in_dot: Collection[str] = ()) -> Formula:
+    """Parse `text`. The `.` stands for every column that has no other use."""
+    if not isinstance(text, str):
+        raise DataError(f"The formula must be text such as 'y ~ x', not a {type(text).__name__}.")
+    left, right, has_dot = _split(text)
+    outcome = _outcome(left, binder)
+    available: tuple[str, ...] = ()
+    if has_dot:
+        _, offsets = _right_side(_terms(right, ("_",)), binder, only_offsets=True)
+        taken = {*not_in_dot, *columns_of([*outcome, *offsets])}
+        available = tuple(name for name in binder.columns if name not in taken)
+    terms = _terms(right, available)
+    factors, offsets = _right_side(terms, binder)
+    kept = tuple(
+        tuple(name for name, _ in term) for term in terms if all(n in factors for n, _ in term)
+    )
+    if not kept:
+        raise DataError(f"The formula {text!r} has no terms. For a mean alone, write 'y ~ 1'.")
+    return Formula(text, outcome, kept, factors, offsets, binder.lags)
+
+
+def _outcome(left: _Piece | None, binder: Binder) -> tuple[Expression, ...]:
+    if left is None:
+        return ()
+    text, is_code = left
+    if not is_code:
+        return (binder.lookup(text),)
+    match binder.parse(text):
+        case ast.Call(func=ast.Name(id="cbind"), args=[successes, failures]):
+            return binder.bind(successes), binder.bind(failures)
+        case node:
+            return (binder.bind(node, text),)
+
+
+def _right_side(
+    terms: Sequence[Sequence[_Piece]], binder: Binder, only_offsets: bool = False
+) -> tuple[dict[str, Expression], tuple[Expression, ...]]:
+    factors, offsets = {}, []
+    for term in terms:
+        for text, is_code in term:
+            match binder.parse(text) if is_code else None:
+                case ast.Call(func=ast.Name(id="offset"), args=[inner]) if len(term) == 1:
+                    offsets.append(binder.bind(inner))
+                case _ if only_offsets or text in factors:
+                    pass
+                case node:
+                    factors[text] = binder.bind(node, text) if node else binder.lookup(text)
+    return factors, tuple(offsets)
+
+
+@lru_cache(maxsize=256)
+def _split(text: str) -> tuple[_Piece | None, str, bool]:
+    """The outcome, the text of the right side, and whether that has a `.`."""
+    try:
+        tokens = list(tokenize(text))
+    except FormulaicError as error:
+        raise _unreadable(text, error) from error
+    tildes = [t for t in tokens if t.kind.value == "operator" and "~" in t.token]
+    if len(tildes) != 1:
+        raise DataError(f"The formula {text!r} needs one ~, as in 'outcome ~ treat + visit'.")
+    at = text.index("~", tildes[0].source_start)
+    left = [token for token in tokens if token.source_start < at]
+    right = tokens[len(left) :]
+    _refuse_r_habits(text[:at].strip(), left, right)
+    pieces = _terms(f"0 + {text[:at]}", ()) if left else ()
+    if left and [len(term) for term in pieces] != [1]:
+        raise DataError(f"The left side of {text!r} must be one outcome.")
+    return pieces[0][0] if left else None, text[at + 1 :], any(t.token == "." for t in right)
+
+
+def _refuse_r_habits(outcome: str, left: Sequence[Any], right: Sequence[Any]) -> None:
+    if any(token.kind.value == "operator" for token in left):
+        advice = f"For arithmetic, write I({outcome}) ~ ..."
+        if proportion := re.fullmatch(r"(.+?)\s*/\s*(.+)", outcome):
+            events, trials = proportion.groups()
+            advice = f"For events out of trials, write cbind({events}, {trials} - {events}) ~ ... {advice}"
+        raise DataError(f"{outcome} on the left of ~ would be read as formula terms. {advice}")
+    for position, token in enumerate(right):
+        if token.kind.value != "operator":
+            continue
+        if "|" in token.token:
+            raise DataError(
+                "A GEE has no random effects such as (1 | id). Remove that term, and pass "
+                "groups='id' with corr='exchangeable'."
+            )
+        if token.token.startswith(("^", "**")) and not _closes_a_sum(right[:position]):
+            base = next((t.token for t in right[position::-1] if t.kind.value in _NAMED), "x")
+            power = right[position + 1].token if position + 1 < len(right) else "2"
+            raise DataError(
+                f"In a formula, {base}{token.token}{power} crosses {base} with itself and means "
+                f"just {base}. For a power, write I({base}**{power}) or poly({base}, {power})."
+            )
+
+
+_NAMED = ("name", "python")
+
+
+def _closes_a_sum(tokens: Sequence[Any]) -> bool:
+    """Whether they end in `.` or in brackets around several terms, as before (a + b)^2."""
+    depth = terms = 0
+    for token in reversed(tokens):
+        depth += (token.token == ")") - (token.token == "(")
+        terms += 2 if token.token == "." else token.kind.value in _NAMED
+        if depth <= 0:
+            break
+    return terms > 1
+
+
+@lru_cache(maxsize=256)
+def _terms(right: str, available: tuple[str, ...]) -> tuple[tuple[_Piece, ...], ...]:
+    try:
+        parsed = formulaic.Formula(
+            _KEYWORD.sub(rf"`\1{_MARK}`", right),
+            _parser=_PARSER,
+            _context={"__formulaic_variables_available__": available},
+        )
+    except (FormulaicError, SyntaxError) as error:
+        raise _unreadable(right.removeprefix("0 + ").strip(), error) from error
+    terms = []
+    for term in parsed:
+        named = [factor for factor in term.factors if factor.eval_method.value != "literal"]
+        if len(named) < len(term.factors) and str(term) != "1":
+            raise DataError(f"Cannot read the term {term}. For arithmetic, write I(...).")
+        terms.append(
+            tuple((_unmark(factor.expr), factor.eval_method.value == "python") for factor in named)
+        )
+    return tuple(terms)
+
+
+def _unmark(text: str) -> str:
+    return re.sub(rf"\b({'|'.join(keyword.kwlist)}){_MARK}\b", r"\1", text)
+
+
+def _unreadable(text: str, error: Exception) -> DataError:
+    return DataError(
+        f"Cannot read {text!r} in the formula: {str(error).splitlines()[0]} "
+        "Put a column name with spaces or signs in `backticks`."
+    )

@@ -1,0 +1,50 @@
+"""New data, read as the fit's own were."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gee.base.errors import DataError
+from gee.data.columns import conform
+from gee.data.design import Design
+from gee.data.frames import as_frame, as_series, as_table, get_column
+from gee.data.sample import Sample, any_missing, panel_of, read_columns
+from gee.data.study import Selection
+
+
+def read_new_rows(newdata: Any, selection: Selection, design: Design, **overrides: Any) -> Sample:
+    """The rows that have every covariate. `overrides` replace the fit's offset or exposure."""
+    recipe, formula = selection.recipe, design.formula
+    if newdata is None:
+        if selection.samples.distributed:
+            raise DataError("For a Dask fit, use `fitted`, or pass `newdata` as a pandas frame.")
+        frame, arrays = selection.samples.items[0].frame, dict(recipe.arrays)
+    else:
+        frame, arrays = as_frame(as_table(newdata), formula.covariates), {}
+    for role, value in overrides.items():
+        name = getattr(recipe, role)
+        if value is not None and name is None:
+            raise DataError(f"The fit had no {role}=, so there is none to replace.")
+        if value is not None:
+            value = get_column(frame, value) if isinstance(value, str) else value
+            arrays[name] = as_series(
+                role,
+                np.broadcast_to(value, len(frame)) if np.ndim(value) == 0 else value,
+                frame.index,
+            )
+        elif name == f"({role})" and name not in arrays:
+            raise DataError(f"The fit took its {role} as an array. Pass {role}= for the new rows.")
+    recipe = replace(recipe, arrays=arrays)
+    panel = panel_of(frame, recipe if formula.lags else replace(recipe, groups=(), time=None))
+    if formula.lags and recipe.time and len(panel.visits):
+        known = pd.Index(selection.visits)
+        visits = known if panel.visits.isin(known).all() else known.union(panel.visits)
+        panel = replace(panel, shared_visits=visits)
+    table, gaps = read_columns(frame, recipe, formula.covariates, panel, selection.lags_by_visit)
+    kept = np.flatnonzero(~any_missing(gaps, len(frame)))
+    if len(kept):
+        rows = slice(None) if len(kept) == len(frame) else kept
+        table = {name: conform(name, table[name][rows], design.templates[name]) for name in table}
+    return Sample(frame, panel, table, kept, selection.dropped)

@@ -1,0 +1,116 @@
+"""The columns that a call uses, and the part that each plays."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gee.base.errors import DataError
+from gee.data.binding import Binder
+from gee.data.expressions import Expression
+from gee.data.formula import Formula, columns_of, read_formula
+from gee.data.frames import (
+    as_frame,
+    as_series,
+    as_table,
+    column_names,
+    get_column,
+    is_dask,
+    unknown_column,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A formula and column names. `arrays` are the columns that came beside the data."""
+
+    formula: Formula
+    groups: tuple[str, ...]
+    time: str | None
+    weights: str | None
+    offset: str | None
+    exposure: str | None
+    subgroup: str | None
+    arrays: Mapping[str, pd.Series]
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns whose values enter the model, lags included."""
+        formula = self.formula
+        others = [name for name in (self.weights, self.subgroup) if name]
+        return list(dict.fromkeys([*columns_of(formula.outcome), *formula.covariates, *others]))
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns to read."""
+        lags = self.formula.lags
+        names = [*self.variables, *columns_of([inner for inner, _ in lags.values()])]
+        names += [*self.groups, *([self.time] if self.time else [])]
+        return [name for name in dict.fromkeys(names) if name not in lags]
+
+    def series(self, frame: pd.DataFrame, name: str) -> pd.Series:
+        return self.arrays[name] if name in self.arrays else get_column(frame, name)
+
+
+def read_recipe(
+    formula: str,
+    data: Any,
+    scope: Mapping[str, Any],
+    *,
+    groups: Any,
+    time: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    subgroup: Any = None,
+) -> tuple[Recipe, Any]:
+    """The recipe, and the data as a pandas or Dask frame."""
+    table = as_table(data)
+    names, arrays = column_names(table), {}
+
+    def name_of(role: str, value: Any) -> Any:
+        if value is None:
+            return None
+        if not isinstance(value, Hashable) or np.ndim(value):
+            arrays[f"({role})"] = value
+            return f"({role})"
+        if str(value) not in names:
+            if not isinstance(value, str):
+                raise DataError(f"{role}={value!r} must be a column name or an array.")
+            raise unknown_column(value, names)
+        return str(value)
+
+    size = len(table) if isinstance(table, pd.DataFrame) else None
+    if isinstance(groups, pd.DataFrame):
+        groups = pd.MultiIndex.from_frame(groups).to_flat_index()
+    several = isinstance(groups, list | tuple) and 0 < len(groups) < min(size or 10, 10)
+    if several and all(isinstance(each, str) for each in groups):
+        ids = tuple(name_of("groups", each) for each in groups)
+    else:
+        ids = () if groups is None else (name_of("groups", groups),)
+    given = {"weights": weights, "offset": offset, "exposure": exposure, "subgroup": subgroup}
+    roles = {role: name_of(role, value) for role, value in given.items()}
+    time = name_of("time", time)
+    binder = Binder(names, scope, size)
+    labels = [] if is_dask(table) or size is None else list(table.index.names)
+    parsed = read_formula(formula, binder, [*ids, *roles.values(), *labels])
+    offsets = list(parsed.offsets)
+    if roles["offset"]:
+        offsets.append(Expression.column(roles["offset"]))
+    if name := roles["exposure"]:
+        source = f"log(_column({name!r}))"
+        offsets.append(Expression(f"The log of the exposure {name}", (name,), source, _LOG))
+    recipe = Recipe(replace(parsed, offsets=tuple(offsets)), ids, time, **roles, arrays={})
+    arrays |= binder.vectors
+    if is_dask(table):
+        if arrays:
+            raise DataError(f"With a Dask frame, {next(iter(arrays))} must be one of its columns.")
+        return recipe, table
+    frame = as_frame(table, recipe.sources)
+    beside = {name: as_series(name.strip("()"), each, frame.index) for name, each in arrays.items()}
+    return replace(recipe, arrays=beside), frame
+
+
+_LOG = {"log": np.log}

@@ -1,0 +1,48 @@
+"""Whether a piece of a formula can be applied to other rows than it was fitted on."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gee.base.errors import DataError
+from gee.data.columns import Labels
+from gee.data.expressions import Expression, State, Table, Values
+
+PROBED_ROWS = 2_000
+
+
+def require_rowwise(
+    expressions: Iterable[Expression], table: Table, size: int, state: State, purpose: str
+) -> None:
+    """Refuse code such as a rank or a group mean, whose value for a row depends on other rows."""
+    probed = np.unique(np.linspace(0, size - 1, min(size, PROBED_ROWS)).astype(int))
+    for expression in expressions:
+        if expression.source and not _is_rowwise(expression, table, probed, state):
+            raise DataError(
+                f"{expression.text} depends on other rows than its own, so it cannot be used "
+                f"{purpose}. Make it a column of the data, and name that column in the formula."
+            )
+
+
+def _is_rowwise(expression: Expression, table: Table, rows: np.ndarray, state: State) -> bool:
+    def values(chosen: np.ndarray) -> Values:
+        part = {name: table[name][chosen] for name in expression.columns}
+        return expression.evaluate(part, len(chosen), state)
+
+    try:
+        together = values(rows)
+        count = len(rows)
+        subsets = [np.arange(count)[::-3], [0], [count // 2], [count - 1]]
+        return all(_same(together[subset], values(rows[subset])) for subset in subsets)
+    except DataError:
+        return False
+
+
+def _same(left: Values, right: Values) -> bool:
+    if isinstance(left, Labels) or isinstance(right, Labels):
+        both = isinstance(left, Labels) and isinstance(right, Labels)
+        return both and np.array_equal(left.codes, right.recode(left.levels))  # type: ignore[union-attr]
+    return len(left.columns) == len(right.columns) and all(
+        np.allclose(a, b, rtol=1e-10, atol=1e-13 * np.abs(a.astype(float)).max())
+        for a, b in zip(left.columns, right.columns, strict=True)
+    )

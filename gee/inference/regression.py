@@ -1,0 +1,58 @@
+"""A fitted regression, as predictions and marginal means need it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.data.rowwise import require_rowwise
+from gee.data.sample import Sample
+from gee.data.study import Selection
+from gee.inference.quantities import Quantities
+from gee.inference.response import Response
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    selection: Selection
+    response: Response
+    coefficients: Quantities
+
+    def on(self, scale: str) -> "Regression":
+        return replace(self, response=replace(self.response, scale=scale))
+
+    def quantities(self, values: Array, gradient: Array) -> Quantities:
+        """Means with their gradient in β."""
+        derived = self.coefficients.derive(values, gradient)
+        return replace(derived, scale=self.response.interval_scale(values))
+
+    def require_rowwise(self, purpose: str, using: Collection[str] | None = None) -> None:
+        """Refuse terms that cannot be rebuilt for other values of the columns `using`."""
+        design, samples = self.response.design, self.selection.samples
+        expressions = [
+            expression
+            for expression in (*design.formula.factors.values(), *design.formula.offsets)
+            if expression.source and (using is None or set(using) & set(expression.columns))
+        ]
+        if expressions and not samples.distributed:  # A Dask fit has none that cannot.
+            sample = samples.items[0]
+            require_rowwise(expressions, sample.table, sample.size, design.state, purpose)
+
+    def predict(self, sample: Sample) -> Quantities:
+        """The mean of each kept row, with any categories varying fastest."""
+        response, beta = self.response, self.coefficients.values
+        values, gradients = [np.empty(0)], [np.empty((0, len(beta)))]
+        for x, offset in response.chunks(sample.table, sample.size) if sample.size else ():
+            means, slopes = response.values(x, offset, beta)
+            values.append(means.T.ravel())
+            gradients.append(response.gradients(x, slopes).reshape(-1, len(beta)))
+        return self.quantities(np.concatenate(values), np.concatenate(gradients))
+
+
+def means_of(response: Response, sample: Sample, betas: Array) -> Array:
+    """The kept rows' means at each β, as (draw, category, row)."""
+    if not sample.size:
+        return np.empty((len(betas), len(response.categories) or 1, 0))
+    chunks = response.chunks(sample.table, sample.size)
+    return np.concatenate([response.drawn(x, offset, betas) for x, offset in chunks], axis=2)

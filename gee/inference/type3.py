@@ -1,0 +1,63 @@
+"""Type III hypotheses, which do not depend on how factors are coded."""
+
+from functools import reduce
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.data.design import Design, Product
+from gee.families.multinomial import Multinomial
+from gee.families.names import AnyFamily
+
+
+def type3_hypotheses(design: Design, family: AnyFamily) -> dict[str, Array]:
+    """For each term, the L of Lβ = 0.
+
+    A term's effect is averaged with equal weights over the levels of the factors that it
+    interacts with, and taken at zero for the numeric ones.
+    """
+    terms = tuple(term for term in design.formula.terms if term)
+    spans_intercept = any(
+        all(design.codings[text].spans_intercept and not reduced for text, reduced in factors)
+        for _, factors, _ in design.products
+    )
+    structure = design.structure_of(((), *terms) if spans_intercept else terms)
+    hypotheses = {}
+    for term in terms:
+        rows = [
+            np.hstack([_effect(design, tested, columns) for _, columns, _ in design.products])
+            for tested in structure[term]
+        ]
+        if rows:
+            hypotheses[":".join(term)] = _in_parameters(np.vstack(rows), family)
+    return hypotheses
+
+
+def _effect(design: Design, tested: Product, columns: Product) -> Array:
+    """What one product's columns add to the tested effect: a Kronecker product over factors."""
+    asked, present = dict(tested), dict(columns)
+    operators, row_axes, column_axes = [], [], []
+    for axis, text in enumerate({**present, **asked}):
+        coding = design.codings[text]
+        # Values at each level; for numbers, at each basis vector.
+        values = coding.matrix(present[text]).T if text in present else None
+        if values is None:
+            values = np.full((coding.size, 1), float(coding.spans_intercept))
+        if text not in asked:
+            operator = values.mean(axis=0, keepdims=True) * coding.spans_intercept
+        else:
+            operator = values[1:] - values[0] if asked[text] else values
+        operators.append(operator)
+        row_axes.append((text, 2 * axis))
+        column_axes.insert(0, 2 * axis + 1)  # The first factor varies fastest.
+    tensor = reduce(np.multiply.outer, operators, np.ones(()))
+    rows = int(np.prod([len(operator) for operator in operators]))
+    return tensor.transpose([axis for _, axis in sorted(row_axes)] + column_axes).reshape(rows, -1)
+
+
+def _in_parameters(rows: Array, family: AnyFamily) -> Array:
+    if not isinstance(family, Multinomial):
+        return rows
+    mapped = rows @ family.coefficient_map(rows.shape[1])
+    # Ordinal predictors share their slopes, and so repeat each other's rows.
+    return mapped[0] if np.allclose(mapped, mapped[0]) else mapped.reshape(-1, mapped.shape[2])

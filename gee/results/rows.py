@@ -1,0 +1,68 @@
+"""Outputs with a value for each of the user's rows."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.covariance.solved_gee import SolvedGEE
+from gee.data.sample import Sample
+from gee.data.study import Selection
+from gee.inference.residuals import RowValues, whitened_residuals
+
+_NAMES = {"fitted": "fitted", "response": "residual", "pearson": "pearson_residual"}
+
+
+@dataclass(frozen=True, eq=False)
+class RowOutputs:
+    selection: Selection
+    source: RowValues
+
+    def values(self, kind: str) -> Any:
+        return self._stack(partial(_labelled, self.source, kind))
+
+    def augmented(self) -> Any:
+        return self._stack(partial(_augmented, self.source))
+
+    def whitened(self, solved: SolvedGEE) -> pd.Series:
+        values = whitened_residuals(solved, self._only_sample("Whitened residuals"))
+        index = self.selection.given.index
+        return pd.Series(values[0, : len(index)], index, name="whitened_residual")
+
+    def in_memory(self, kind: str) -> Array:
+        """(category, row) over the rows of the sample's own frame."""
+        return self.source.compute(kind, self._only_sample("Diagnostics by visit"))
+
+    def _only_sample(self, what: str) -> Sample:
+        if self.selection.samples.distributed:
+            raise DataError(f"{what} need data in memory. Fit a sample of the clusters for them.")
+        return self.selection.samples.items[0]
+
+    def _stack(self, function: Any) -> Any:
+        samples = self.selection.samples
+        given = None if samples.distributed else self.selection.given
+        return samples.stack(
+            lambda sample: function(sample, sample.frame if given is None else given)
+        )
+
+
+def _labelled(source: RowValues, kind: str, sample: Sample, frame: pd.DataFrame) -> Any:
+    values, categories = source.compute(kind, sample)[:, : len(frame)], source.response.categories
+    if categories:
+        return pd.DataFrame(values.T, frame.index, pd.Index(categories, name="category"))
+    return pd.Series(values[0], frame.index, name=_NAMES.get(kind, kind))
+
+
+def _augmented(source: RowValues, sample: Sample, frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for kind, name in _NAMES.items():
+        values = source.compute(kind, sample)[:, : len(frame)]
+        names = [f"{name}[{category}]" for category in source.response.categories] or [name]
+        for label, column in zip(names, values, strict=True):
+            while label in frame.columns:  # The user's own columns stay as they are.
+                label += "_"
+            frame[label] = column
+    return frame

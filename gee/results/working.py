@@ -1,0 +1,158 @@
+"""The working correlation, labelled."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.base.parts import borrow_cores
+from gee.correlation.odds_ratios import LocalOddsRatios
+from gee.correlation.structure import Correlation
+from gee.covariance.solved_gee import SolvedGEE
+from gee.data.columns import in_days
+from gee.data.study import Selection
+from gee.inference.alpha import alpha_quantities
+from gee.inference.residuals import observed_correlation
+from gee.results.estimates import Estimates
+from gee.solver.multinomial import MultinomialEquation
+
+MAX_MATRIX_ROWS = 10_000
+SHOWN_PARAMETERS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingCorrelation:
+    solved: SolvedGEE
+    selection: Selection
+
+    @property
+    def _corr(self) -> Correlation:
+        return self.solved.equation.corr
+
+    @property
+    def _alpha(self) -> Array:
+        assert self.solved.point.alpha is not None
+        return self.solved.point.alpha
+
+    def alpha(self) -> xr.DataArray:
+        corr, equation = self._corr, self.solved.equation
+        if isinstance(corr, LocalOddsRatios):
+            assert isinstance(equation, MultinomialEquation)
+            values, labels = (
+                corr.local_odds_ratios(corr.log_odds),
+                corr.names(equation.family.levels),
+            )
+            array = xr.DataArray(values, {"parameter": labels}, ["parameter"], "alpha")
+            return array[0] if corr.uniform else array
+        labels, pairs = corr.labels(len(self._alpha)), equation.counts.pairs.round().astype(int)
+        array = xr.DataArray(
+            np.array(corr.to_user(self._alpha)), {"parameter": labels}, ["parameter"], "alpha"
+        )
+        if len(pairs) == len(labels) and not equation.geepack:
+            array = array.assign_coords(pairs=("parameter", pairs))
+        return array[0] if labels == ["alpha"] else array
+
+    def matrix(self) -> xr.DataArray:
+        corr = self._corr
+        if isinstance(corr, LocalOddsRatios):
+            raise DataError(
+                "For categories, the correlation depends on each row's probabilities, so there is "
+                "no one matrix. `alpha` holds the local odds ratios."
+            )
+        positions, labels = self._positions()
+        if len(positions) > MAX_MATRIX_ROWS:
+            raise DataError(
+                f"The matrix would have {len(positions):,} rows; the limit is {MAX_MATRIX_ROWS:,}. "
+                "`alpha` describes it in full."
+            )
+        return _by_visit(corr.dense(self._alpha, positions), labels, "working_correlation")
+
+    def beside_observed(self, pearson: Array) -> xr.Dataset:
+        if len(pearson) > 1:
+            raise DataError("Correlations by visit need one number a row, not categories.")
+        corr, panel = self._corr, self.selection.samples.items[0].panel
+        observed, pairs = observed_correlation(pearson[0], panel)
+        positions = np.arange(len(observed))
+        if corr.axis == "time":
+            positions = _elapsed(panel.visits)
+        elif corr.axis == "subgroup" and corr.subgroup != panel.time_name:
+            raise DataError("A nested correlation does not follow visits. See `alpha` instead.")
+        arrays = {
+            "observed": observed,
+            "working": corr.dense(self._alpha, positions),
+            "pairs": pairs,
+        }
+        return xr.Dataset({n: _by_visit(each, panel.visits, n) for n, each in arrays.items()})
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        if reason := self._no_interval():
+            raise DataError(f"α has no standard error, as {reason}.")
+        with borrow_cores(), np.errstate(all="ignore"):
+            quantities = alpha_quantities(self.solved)
+        return Estimates(
+            _names=tuple(self._corr.labels(len(self._alpha))),
+            _quantities=quantities,
+            _title=f"Correlation parameters ({self._corr.name})",
+        )
+
+    def describe(self) -> str:
+        corr, alpha = self._corr, self.alpha()
+        values, labels = np.atleast_1d(alpha), np.atleast_1d(alpha["parameter"])
+        if len(values) > SHOWN_PARAMETERS:
+            return f"{corr.name}, {len(values)} parameters from {values.min():.3f} to {values.max():.3f}"
+        shown = [
+            f"{'α' if label == 'alpha' else label} = {value:.4g}"
+            for label, value in zip(labels, values, strict=True)
+        ]
+        if len(values) > 2:
+            shown = [f"({label}) {value:.3f}" for label, value in zip(labels, values, strict=True)]
+        elif not self._no_interval():
+            limits = self.estimates.conf_int().to_numpy()
+            shown = [
+                f"{text} (95% CI {low:.3f} to {high:.3f})"
+                for text, (low, high) in zip(shown, limits, strict=True)
+            ]
+        return ", ".join([corr.name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
+
+    def _no_interval(self) -> str:
+        if isinstance(self._corr, LocalOddsRatios):
+            return "the odds ratios are fitted once, before the model, and then held"
+        if not len(self._alpha):
+            return f"corr={self._corr.name!r} has no parameters"
+        if self._corr.alpha is not None:
+            return "it was held fixed"
+        if self.solved.root.unmended is not None:
+            return "its estimate was not valid and had to be mended"
+        return "" if self.solved.equation.counts.pairs.any() else "no cluster has a pair of rows"
+
+    def _positions(self) -> tuple[Array, pd.Index]:
+        """The rows of the matrix: the visits where there is a schedule, else a cluster's rows."""
+        corr, samples = self._corr, self.selection.samples
+        if corr.axis == "visit":
+            return corr.example(), corr.survey.visits
+        if corr.axis != "subgroup" and not samples.distributed:
+            panel, largest = samples.items[0].panel, corr.survey.largest
+            if corr.axis == "time" and len(panel.visits) > 2 * largest:
+                widest = np.bincount(panel.ids.codes[panel.chronological]).argmax()
+                codes = np.unique(panel.visit[(panel.ids.codes == widest) & (panel.visit >= 0)])
+                return _elapsed(panel.visits[codes]), panel.visits[codes]
+            if corr.axis == "time":
+                return _elapsed(panel.visits), panel.visits
+            if panel.time is not None and largest <= len(panel.visits) <= 2 * largest:
+                return np.arange(len(panel.visits)), panel.visits
+        positions = corr.example()
+        return positions, pd.RangeIndex(1, len(positions) + 1)
+
+
+def _elapsed(visits: pd.Index) -> Array:
+    return in_days(visits) if visits.dtype.kind in "mM" else visits.to_numpy(float)
+
+
+def _by_visit(matrix: Array, visits: pd.Index, name: str) -> xr.DataArray:
+    labels = visits.to_numpy()
+    return xr.DataArray(matrix, {"visit": labels, "visit_2": labels}, ["visit", "visit_2"], name)

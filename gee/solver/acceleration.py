@@ -1,0 +1,35 @@
+"""Anderson acceleration of a fixed-point iteration."""
+
+import numpy as np
+
+from gee.base.arrays import Array
+
+DEPTH = 5
+MAX_STRETCH = 50
+
+
+class Anderson:
+    """Extrapolates from the last few steps. It cures both creeping and oscillation."""
+
+    def __init__(self) -> None:
+        self._targets: list[Array] = []
+        self._changes: list[Array] = []
+
+    def forget(self) -> None:
+        self._targets, self._changes = [], []
+
+    def improve(self, position: Array, change: Array) -> Array:
+        """A better move than `change` from `position`, or `change` itself."""
+        self._targets = [*self._targets[-DEPTH:], position + change]
+        self._changes = [*self._changes[-DEPTH:], change]
+        if len(self._changes) < 2:
+            return change
+        earlier = np.array(self._changes[:-1]) - change
+        lengths = np.sqrt(np.einsum("ij,ij->i", earlier, earlier)) + 1e-300
+        weights = np.linalg.lstsq(earlier.T / lengths, -change, rcond=1e-6)[0] / lengths
+        move = change + weights @ (np.array(self._targets[:-1]) - self._targets[-1])
+        # A move against the plain step heads for a repelling point, such as a boundary.
+        if move @ change > 0 and move @ move < min(MAX_STRETCH**2 * (change @ change), 1):
+            return move
+        self._targets, self._changes = self._targets[-1:], self._changes[-1:]
+        return change
