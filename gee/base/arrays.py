@@ -34,7 +34,7 @@ def rotate(matrix: Array, columns: Array) -> Array:
 
 def gram(columns: Array) -> Array:
     """The inner products of the rows of a (column, cell) array."""
-    return columns @ columns.T
+    return np.dot(columns, columns.T)  # For a small result, `@` holds the interpreter lock.
 
 
 def quadratic_forms(rows: Array, matrix: Array) -> Array:

@@ -38,27 +38,30 @@ def _blas() -> ThreadpoolController:
 
 
 class _Cores:
-    """Takes the cores from BLAS while any caller, on any thread, is at work."""
+    """Takes the cores from BLAS while any caller, on any thread, is at work.
+
+    It has as many threads as BLAS was allowed, so `threadpoolctl` and OMP_NUM_THREADS limit both.
+    """
 
     def __init__(self) -> None:
         self._lock = Lock()
         self._callers = 0
-        self._threads = 1
 
     @contextmanager
-    def __call__(self) -> Iterator[int]:
+    def __call__(self) -> Iterator[ThreadPoolExecutor]:
         with self._lock:
             if not self._callers:
-                allowed = [library.num_threads for library in _blas().lib_controllers]
-                self._threads = min([MAX_THREADS, *allowed]) if allowed else 2
+                allowed = [library.num_threads for library in _blas().lib_controllers] or [2]
+                self._pool = ThreadPoolExecutor(min(MAX_THREADS, *allowed))
                 self._limit = _blas().limit(limits=1)
             self._callers += 1
         try:
-            yield self._threads
+            yield self._pool
         finally:
             with self._lock:
                 self._callers -= 1
                 if not self._callers:
+                    self._pool.shutdown(cancel_futures=True)
                     self._limit.restore_original_limits()
 
 
@@ -83,7 +86,7 @@ class Parts(Generic[T]):
         if len(self.items) == 1:
             yield quietly(function, self.items[0])
             return
-        with borrow_cores() as threads, ThreadPoolExecutor(threads) as pool:
+        with borrow_cores() as pool:
             yield from pool.map(partial(quietly, function), self.items)
 
     def collect(self, function: Callable[[T], U]) -> list[U]:
@@ -93,6 +96,10 @@ class Parts(Generic[T]):
     def total(self, function: Callable[[T], Any]) -> Any:
         """The sum of the items' results."""
         return reduce(add, self._each(function))
+
+    def tally(self, function: Callable[[T], Any]) -> Any:
+        """`total`, for a function too quick to gain from threads."""
+        return reduce(add, map(function, self.items))
 
     def map(self, function: Callable[[T], U]) -> "Parts[U]":
         """The results as new parts."""

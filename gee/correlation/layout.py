@@ -84,7 +84,7 @@ class Layout:
     @cached_property
     def patterns(self) -> tuple[Array, Array]:
         """One cluster for each distinct pattern of positions, and each cluster's pattern."""
-        keys = np.ascontiguousarray(np.vstack([self.positions, self.sizes]).T)
+        keys = np.ascontiguousarray(np.vstack([*self.positions, self.sizes]).T)
         packed = keys.view(f"V{keys.shape[1] * keys.itemsize}").ravel()
         _, examples, pattern = np.unique(packed, return_index=True, return_inverse=True)
         return examples, pattern

@@ -107,6 +107,12 @@ class Correlation(ABC):
         roots = self._roots(layout, alpha)
         return _apply(roots.mT @ roots, columns, layout)
 
+    @property
+    def solves_quickly(self) -> bool:
+        """False where a subclass has a fast `whiten` but only the dense `solve`."""
+        own = type(self)
+        return own.solve is not Correlation.solve or own.whiten is Correlation.whiten
+
     def dense(self, alpha: Array, positions: Array) -> Array:
         """The matrix of rows at `positions`, for each leading index."""
         first, second = positions[..., :, None], positions[..., None, :]
@@ -141,7 +147,8 @@ class Correlation(ABC):
     def _roots(self, layout: Layout, alpha: Array) -> Array:
         examples, _ = layout.patterns
         real = layout.present[:, examples].T
-        matrices = self.dense(alpha, layout.positions[:, examples].T)
+        positions = layout.positions[:, examples].T if self.axis else np.arange(layout.height)
+        matrices = self.dense(alpha, positions)
         matrices = np.where(real[:, :, None] & real[:, None, :], matrices, np.eye(layout.height))
         return np.linalg.inv(np.linalg.cholesky(matrices))
 

@@ -38,7 +38,7 @@ class SolvedGEE(SolvedEquation):
         self.equation, self.point, self.estimate = root.equation, root.point, root.point.theta
         light, point = self.equation.detached(), root.point
         free = len(self.estimate) if free < 0 else free
-        nearly = inverse_root(root.sums.information)  # Close enough for a bound on leverage.
+        nearly = inverse_root(root.sums.information)
 
         def one_block(block: Block) -> tuple[Any, ...]:
             columns, moments = light.whitened(block, point)
@@ -50,7 +50,10 @@ class SolvedGEE(SolvedEquation):
         self.information, meat, moments, largest, self.n_groups = self.equation.blocks.total(
             one_block
         )
-        self.moments, self.largest_leverage = Moments(*moments), float(largest.value)
+        self.moments = Moments(*moments)
+        # The traces used the information of a point nearby; this makes them a bound.
+        stretch = np.linalg.eigvalsh(nearly @ self.information @ nearly.T)[0]
+        self.largest_leverage = float(largest.value / stretch)
         self.estimated_dispersion = self.equation.dispersion(self.moments, free)
         self.fixed_dispersion = dispersion
         self.dispersion = float(dispersion or self.estimated_dispersion)
@@ -178,7 +181,7 @@ class SolvedGEE(SolvedEquation):
     def _screen(self) -> tuple[float, Array]:
         """The largest eigenvalue of ΣGᵢ², and the blind directions."""
         size = len(self.estimate)
-        if self.largest_leverage < 0.999 * MAX_BIAS:
+        if self.largest_leverage <= MAX_BIAS:
             return self.largest_leverage, np.empty((0, size))
 
         def survey(floor: float) -> tuple[float, Array]:

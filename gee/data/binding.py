@@ -39,7 +39,7 @@ class Binder:
         if isinstance(self.scope.get(name), list | tuple) and len(self.scope[name]) == self.size:
             self.vectors[name] = self.scope[name]
             return Expression.column(name)
-        if np.ndim(self.scope.get(name)) not in (1, 2) or not name.isidentifier():
+        if getattr(self.scope.get(name), "ndim", 0) not in (1, 2) or not name.isidentifier():
             raise unknown_column(name, self.columns)
         return self.bind(ast.Name(name))
 

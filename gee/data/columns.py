@@ -131,7 +131,7 @@ def as_labels(column: Column, missing: Array | None = None) -> Labels:
     """Each distinct value as a level, in rising order. 2.0 is 2, and 0.1 + 0.2 is 0.3."""
     if isinstance(column, Labels):
         return column
-    codes, distinct = pd.factorize(column, sort=True)
+    codes, distinct = _factorize(column)
     if missing is not None:
         codes[missing] = -1
     if distinct.dtype.kind == "f" and len(distinct):
@@ -143,6 +143,18 @@ def as_labels(column: Column, missing: Array | None = None) -> Labels:
         if np.abs(distinct).max() < 2**53 and (distinct % 1 == 0).all():
             distinct = distinct.astype(np.int64)
     return Labels(codes, pd.Index(distinct), Kind.FACTOR)
+
+
+def _factorize(column: Column) -> tuple[Array, Any]:
+    if column.dtype.kind == "i" and len(column):
+        low, high = int(column.min()), int(column.max())
+        if high - low < len(column):  # Visit numbers need no hashing.
+            codes = np.subtract(column, low, dtype=np.intp)
+            found = np.bincount(codes) > 0
+            return codes if found.all() else (np.cumsum(found) - 1)[codes], np.flatnonzero(
+                found
+            ) + low
+    return pd.factorize(column, sort=True)
 
 
 def observed_levels(censuses: Sequence[Labels]) -> pd.Index:

@@ -25,11 +25,11 @@ class Attendance:
     seen: Array
 
     @property
-    def has_gap(self) -> Array:
+    def has_gap(self) -> Any:
         """Which subjects come back after a missed visit."""
         return (self.seen[:, 1:] & ~self.seen[:, :-1]).any(axis=1)
 
-    def of(self, subjects: Array) -> "Attendance":
+    def of(self, subjects: Any) -> "Attendance":
         return Attendance(
             self.panel, self.subjects[subjects], self.row[subjects], self.seen[subjects]
         )

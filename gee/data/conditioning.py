@@ -29,7 +29,7 @@ def condition(blocks: Parts[Block], design: Design) -> tuple[Parts[Block], Array
             f"{design.names[np.isfinite(lengths).argmin()]} has values too large to square. "
             "Correct them, or divide the column by a power of ten."
         )
-    moderate = 1e-30 < lengths.min() and lengths.max() < 1e30
+    moderate = lengths.min() > 1e-30 and lengths.max() < 1e30
     if moderate and np.linalg.eigvalsh(products / np.outer(lengths, lengths))[0] > WELL_CONDITIONED:
         return blocks, np.eye(width), products / count
     centre = products[:, :1] / count * design.has_intercept
@@ -85,6 +85,6 @@ def _refuse_collinear(triangle: Array, raw_lengths: Array, names: Sequence[str])
     if lengths[first] <= noise[first]:
         partners = np.array([0])
     raise DataError(
-        f"The column {names[first]!r} is collinear with {listing(names[j] for j in partners)} in "
+        f"The column {names[first]!r} is collinear with {listing(np.array(names)[partners])} in "
         "the rows used, so their effects cannot be told apart. Remove one of them."
     )

@@ -31,6 +31,8 @@ class DaskParts(Parts[T]):
             sums = [dask.delayed(_merge)(*sums[at : at + 8]) for at in range(0, len(sums), 8)]
         return _compute(sums)[0][0]
 
+    tally = total
+
     def map(self, function: Callable[[T], U]) -> "DaskParts[U]":
         return DaskParts(self._tasks(function))
 

@@ -128,7 +128,8 @@ def _refuse_r_habits(outcome: str, left: Sequence[Any], right: Sequence[Any]) ->
         advice = f"For arithmetic, write I({outcome}) ~ ..."
         if proportion := re.fullmatch(r"(.+?)\s*/\s*(.+)", outcome):
             events, trials = proportion.groups()
-            advice = f"For events out of trials, write cbind({events}, {trials} - {events}) ~ ... {advice}"
+            counts = f"cbind({events}, {trials} - {events})"
+            advice = f"For events out of trials, write {counts} ~ ... {advice}"
         raise DataError(f"{outcome} on the left of ~ would be read as formula terms. {advice}")
     for position, token in enumerate(right):
         if token.kind.value != "operator":

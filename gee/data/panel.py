@@ -98,6 +98,8 @@ class Panel:
         """The sorted distinct times."""
         if self.shared_visits is not None:
             return self.shared_visits
+        if not isinstance(self.time, Labels) and self.time_missing is None:
+            return self.times.levels
         census = self.times.census()
         return census.levels if len(census) == len(census.levels) else census.levels[census.codes]
 
@@ -130,12 +132,19 @@ class Panel:
         return in_days(self.time) if is_date(self.time) else self.time.astype(float)
 
     def neighbours(self) -> tuple[int, int, int]:
-        """The pairs of neighbouring rows, those one visit apart, and the most rows of a cluster."""
-        order = self.chronological
-        same = np.diff(self.ids.codes[order]) == 0
-        steps = np.diff(self.visit[order])
+        """Pairs of neighbouring rows, those one visit apart, and a bound on a cluster's rows."""
+        same, steps = self._steps
+        pairs, adjacent = int(np.count_nonzero(same)), int(np.count_nonzero(same & (steps <= 1)))
+        if pairs == adjacent:
+            return pairs, adjacent, len(self.visits)
         sizes = np.diff(np.flatnonzero(~same), prepend=-1, append=len(same))
-        return np.count_nonzero(same), np.count_nonzero(same & (steps <= 1)), int(sizes.max())
+        return pairs, adjacent, int(sizes.max())
+
+    @cached_property
+    def _steps(self) -> tuple[Array, Array]:
+        """For rows that neighbour in time: whether they share a cluster, and the visits between."""
+        ids, visit = self.ids.codes[self.chronological], self.visit[self.chronological]
+        return ids[1:] == ids[:-1], visit[1:] - visit[:-1]
 
     def require_order(self, user: str) -> None:
         """Refuse times whose order only the alphabet would give."""
@@ -152,7 +161,7 @@ class Panel:
 
     def require_distinct(self, order: Array, user: str) -> None:
         """Refuse two rows of a cluster at one time."""
-        if self.time is None:
+        if self.time is None or not (self._steps[0] & (self._steps[1] == 0)).any():
             return
         repeated = (np.diff(self.ids.codes[order]) == 0) & (np.diff(self.times.codes[order]) == 0)
         if repeated.any():

@@ -1,6 +1,6 @@
 """The columns that a call uses, and the part that each plays."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,7 +73,7 @@ def read_recipe(
     def name_of(role: str, value: Any) -> Any:
         if value is None:
             return None
-        if not isinstance(value, Hashable) or np.ndim(value):
+        if pd.api.types.is_list_like(value):
             arrays[f"({role})"] = value
             return f"({role})"
         if str(value) not in names:

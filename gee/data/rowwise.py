@@ -1,6 +1,7 @@
 """Whether a piece of a formula can be applied to other rows than it was fitted on."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def _is_rowwise(expression: Expression, table: Table, rows: np.ndarray, state: S
     try:
         together = values(rows)
         count = len(rows)
-        subsets = [np.arange(count)[::-3], [0], [count // 2], [count - 1]]
+        subsets: list[Any] = [np.arange(count)[::-3], [0], [count // 2], [count - 1]]
         return all(_same(together[subset], values(rows[subset])) for subset in subsets)
     except DataError:
         return False

@@ -151,7 +151,9 @@ def read_sample(
 
 def _weightless(recipe: Recipe, table: Table, gaps: Gaps, size: int) -> dict[str, Array | None]:
     """The rows with a zero weight or no trials, which count as missing outcomes."""
-    sums = {"no trials": recipe.formula.outcome} if len(recipe.formula.outcome) == 2 else {}
+    sums: dict[str, tuple[Expression, ...]] = {}
+    if len(recipe.formula.outcome) == 2:
+        sums["no trials"] = recipe.formula.outcome
     if recipe.weights:
         sums["zero weight"] = (Expression.column(recipe.weights),)
     causes: dict[str, Array | None] = {}

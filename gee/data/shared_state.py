@@ -103,7 +103,7 @@ def _polynomial(total: Reduce, name: str, key: str, options: dict[str, Any]) -> 
     centres: dict[int, float] = {}
     norms: dict[int, float] = {}
 
-    def sums(x: Array) -> tuple[float, float]:
+    def sums(x: Array) -> tuple[Any, Any]:
         before, current = 0 * x, np.ones_like(x)
         for k in centres:
             ratio = norms[k] / norms[k - 1] if k else 0

@@ -56,7 +56,7 @@ def fit(
         time: A numeric, date or ordered categorical column. By default, the order of the rows in
             each cluster.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"gamma"`, `"inverse_gaussian"`,
-            `"negative_binomial"`, `"ordinal"`, `"nominal"`, or an object such as `gee.Tweedie(1.5)`.
+            `"negative_binomial"`, `"ordinal"`, `"nominal"`, or an object: `gee.Tweedie(1.5)`.
         link: `"identity"`, `"log"`, `"logit"`, `"probit"`, `"cloglog"`, `"inverse"`, `"sqrt"`,
             `"inverse_squared"` or a `gee.Link`. By default the family's usual one; log for gamma.
         corr: `"independence"`, `"exchangeable"`, `"ar1"`, `"car1"`, `"toeplitz"`,

@@ -90,9 +90,8 @@ class Tweedie(Family):
     bounds = (0.0, np.inf)
 
     def __post_init__(self) -> None:
-        name = {1: "poisson", 2: "gamma", 3: "inverse_gaussian"}.get(
-            positive("Tweedie's power", self.power)  # type: ignore[arg-type]
-        )
+        classic: dict[float, str] = {1: "poisson", 2: "gamma", 3: "inverse_gaussian"}
+        name = classic.get(positive("Tweedie's power", self.power))
         object.__setattr__(self, "name", name or f"tweedie({self.power:g})")
         object.__setattr__(self, "closed", self.power < 2)
 

@@ -80,7 +80,7 @@ class Response:
         if isinstance(self.family, Multinomial):
             return LOGIT
         low, high = self.family.bounds
-        scale = {(0, 1): LOGIT, (0, np.inf): LOG}.get((low, high), IDENTITY)
+        scale = {(0.0, 1.0): LOGIT, (0.0, np.inf): LOG}.get((low, high), IDENTITY)
         if self.link.keeps_within(low, high):
             scale = self.link
         inside = (values > scale.limits[0]) & (values < scale.limits[1])

@@ -36,7 +36,8 @@ def type3_hypotheses(design: Design, family: AnyFamily) -> dict[str, Array]:
 def _effect(design: Design, tested: Product, columns: Product) -> Array:
     """What one product's columns add to the tested effect: a Kronecker product over factors."""
     asked, present = dict(tested), dict(columns)
-    operators, row_axes, column_axes = [], [], []
+    operators, row_axes = [], []
+    column_axes: list[int] = []
     for axis, text in enumerate({**present, **asked}):
         coding = design.codings[text]
         # Values at each level; for numbers, at each basis vector.

@@ -186,7 +186,7 @@ class Estimates:
 
     def _label(self, values: Array, name: str) -> xr.DataArray:
         dims = ["term", "term_2"][: values.ndim]
-        return xr.DataArray(values.copy(), dict.fromkeys(dims, list(self._names)), dims, name)
+        return xr.DataArray(values.copy(), [list(self._names)] * len(dims), dims, name)
 
     def _check_exponentiable(self) -> None:
         if not isinstance(self._quantities.scale, Identity):

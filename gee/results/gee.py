@@ -216,7 +216,8 @@ class GEEResult(FittedModel, RegressionResult):
         working = self._solved.equation.corr.name
         return (
             f"GEE ({self.family.name}, {self.link.name} link), {working} working correlation; "
-            f"{Estimates._facts(self)['Covariance']}. {self.n_obs:,} rows in {self.n_groups:,} clusters."
+            f"{Estimates._facts(self)['Covariance']}. "
+            f"{self.n_obs:,} rows in {self.n_groups:,} clusters."
         )
 
 

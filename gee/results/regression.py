@@ -166,7 +166,7 @@ class RegressionResult(Estimates, ABC):
         terms, family = response.design.term_columns, response.family
         if not isinstance(family, Multinomial):
             return terms
-        used = family.coefficient_map(len(response.design.names)).any(axis=0)
+        used: Any = family.coefficient_map(len(response.design.names)).any(axis=0)
         return {term: np.flatnonzero(used[at].any(axis=0)).tolist() for term, at in terms.items()}
 
     def _margins(
@@ -231,7 +231,7 @@ class RegressionResult(Estimates, ABC):
         )
 
     def _draws_as_rows(self, draws: Any) -> tuple[tuple[int, ...], Array]:
-        params = draws.get("params") if isinstance(draws, xr.Dataset) else draws
+        params: Any = draws.get("params") if isinstance(draws, xr.Dataset) else draws
         labelled = isinstance(params, xr.DataArray) and set(params.dims) == {
             "chain",
             "draw",

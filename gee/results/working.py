@@ -104,7 +104,8 @@ class WorkingCorrelation:
         corr, alpha = self._corr, self.alpha()
         values, labels = np.atleast_1d(alpha), np.atleast_1d(alpha["parameter"])
         if len(values) > SHOWN_PARAMETERS:
-            return f"{corr.name}, {len(values)} parameters from {values.min():.3f} to {values.max():.3f}"
+            span = f"from {values.min():.3f} to {values.max():.3f}"
+            return f"{corr.name}, {len(values)} parameters {span}"
         shown = [
             f"{'α' if label == 'alpha' else label} = {value:.4g}"
             for label, value in zip(labels, values, strict=True)

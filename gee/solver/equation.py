@@ -103,7 +103,8 @@ class Equation(ABC):
         survey = replace(self.corr.survey, total=sum)  # type: ignore[arg-type]
         return replace(self, blocks=Parts([]), corr=self.corr._knowing(survey=survey))
 
-    def sums(self, point: Point) -> Sums:
+    def sums(self, point: Point, information: Array | None = None) -> Sums:
+        """One pass. A subclass may save work by reusing the `information` of a point nearby."""
         light = self.detached()
 
         def one_block(block: Block) -> tuple[Array, Moments]:
@@ -137,12 +138,12 @@ class Equation(ABC):
         """The equation with its structure and counts fitted to the blocks' present weights."""
         blocks = self.blocks
 
-        def sizes(block: Block) -> tuple[Largest, float, float]:
+        def sizes(block: Block) -> tuple[Largest, Any, Any]:
             counted = frequency(block)
             size = block.layout.sizes
             return Largest(size[counted > 0].max(initial=0)), counted @ size, counted.sum()
 
-        largest, rows, clusters = blocks.total(sizes)
+        largest, rows, clusters = blocks.tally(sizes)
         survey = Survey(visits, int(largest.value), rows / clusters, _LayoutSum(blocks))
         ready = replace(self, corr=self.corr.prepare(survey))
         light = ready.detached()
@@ -152,7 +153,7 @@ class Equation(ABC):
             weighted = unit if weight is None else unit * weight**2
             cells = block.layout.unfold
             pairs = light.corr.pair_totals(weighted, block.layout)
-            return cells(unit) @ cells(unit), cells(unit) @ cells(weighted), pairs
+            return np.dot(cells(unit), cells(unit)), np.dot(cells(unit), cells(weighted)), pairs
 
         return replace(ready, counts=Counts(*blocks.total(count)))
 

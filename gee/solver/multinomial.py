@@ -51,9 +51,9 @@ class MultinomialEquation(Equation):
         )
         columns[-1] = residuals
         stacked = layout.fold(columns).reshape(size + 1, cuts * layout.height, -1)
-        if point.alpha is not None and isinstance(self.corr, LocalOddsRatios):
-            if layout.height > 1 and np.isfinite(chances).all():
-                self._decorrelate(stacked, layout.fold(chances), layout.present, self.corr.log_odds)
+        paired = point.alpha is not None and layout.height > 1 and np.isfinite(chances).all()
+        if paired and isinstance(self.corr, LocalOddsRatios):
+            self._decorrelate(stacked, layout.fold(chances), layout.present, self.corr.log_odds)
         return stacked, Moments(np.vdot(residuals, residuals) / cuts, np.empty(0))
 
     def starts(self, space: Array) -> list[Array]:

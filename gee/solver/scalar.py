@@ -1,6 +1,7 @@
 """The estimating equation for one number a row."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,27 +45,41 @@ class ScalarEquation(Equation):
                 factor = np.where(counted, factor, 0)
         return eta, mu, factor, (block.y - mu) * factor
 
-    def whitened(self, block: Block, point: Point) -> tuple[Array, Moments]:
-        layout = block.layout
+    def standardized(self, block: Block, point: Point) -> tuple[Array, Array, Moments]:
+        """The factor on x, the residual that enters the equation, and the moments."""
         eta, mu, factor, residuals = self.pearson(block, point)
         factor *= self.link.derivative(eta, mu)
-        columns = np.empty((len(block.x) + 1, len(mu)))
-        np.multiply(block.x, factor, out=columns[:-1])
-        columns[-1] = residuals
+        seen = residuals
         if block.dropout_weight is not None:
-            columns[-1] *= block.dropout_weight
-            residuals *= block.dropout_weight > 0
-        paired, weight = layout.fold(residuals), self.pair_weight(block)
+            seen, residuals = seen * (block.dropout_weight > 0), seen * block.dropout_weight
+        paired, weight = block.layout.fold(seen), self.pair_weight(block)
         moments = Moments(
-            residuals @ residuals,
-            self.corr.pair_totals(paired if weight is None else paired * weight, layout),
-            residuals**2 @ (mu / (1 + point.k * mu)) if self.estimates_k else 0.0,
+            np.dot(seen, seen),
+            self.corr.pair_totals(paired if weight is None else paired * weight, block.layout),
+            np.dot(seen**2, mu / (1 + point.k * mu)) if self.estimates_k else 0.0,
         )
-        if point.alpha is None:
-            return layout.fold(columns), moments
-        return self.corr.whiten(layout.fold(columns), layout, point.alpha), moments
+        return factor, residuals, moments
 
-    def sums(self, point: Point) -> Sums:
+    def whitened(self, block: Block, point: Point) -> tuple[Array, Moments]:
+        columns = np.empty((len(block.x) + 1, len(block.y)))
+        factor, columns[-1], moments = self.standardized(block, point)
+        np.multiply(block.x, factor, out=columns[:-1])
+        folded = block.layout.fold(columns)
+        if point.alpha is None:
+            return folded, moments
+        return self.corr.whiten(folded, block.layout, point.alpha), moments
+
+    def sums(self, point: Point, information: Array | None = None) -> Sums:
+        if information is not None and not self.firth and self.corr.solves_quickly:
+            light = self.detached()
+
+            def score_only(block: Block) -> tuple[Array, Moments]:
+                factor, residuals, moments = light.standardized(block, point)
+                factor *= light._solve(residuals[None], block, point)[0]
+                return np.dot(block.x, factor), moments
+
+            score, moments = self.blocks.total(score_only)
+            return Sums(information, score, Moments(*moments))
         sums = super().sums(point)
         if not self.firth or not np.isfinite(sums.information).all():
             return sums
@@ -96,7 +111,7 @@ class ScalarEquation(Equation):
             weight = 1 if block.dropout_weight is None else block.dropout_weight
             both = np.vstack([block.x * (residual_slope * weight), residuals * weight])
             solved = light._solve(both, block, point)
-            products = (block.x * scale) @ solved.T
+            products = np.dot(block.x * scale, solved.T)
             return products[:, -1], products[:, :-1] + block.x * (
                 scale_slope * solved[-1]
             ) @ block.x.T
@@ -105,7 +120,7 @@ class ScalarEquation(Equation):
 
     def starts(self, space: Array) -> list[Array]:
         light = self.detached()
-        total, weight, offsets, extremes = self.blocks.total(_outcome_summary)
+        total, weight, offsets, extremes = self.blocks.tally(_outcome_summary)
         average = total / weight
         low, high = np.clip(self.family.bounds, *self.link.limits)
         if not low < average < high:
@@ -209,13 +224,15 @@ class ScalarEquation(Equation):
             scale, _, scale_slope, _ = light.slopes(block, point)
             rotated = root @ block.x
             hat = np.einsum("pn,pn->n", rotated, light._solve(rotated * scale, block, point))
-            return block.x @ (hat * scale_slope)
+            return np.dot(block.x, hat * scale_slope)
 
         return self.blocks.total(one_block)
 
 
-def _outcome_summary(block: Block) -> tuple[float, float, float, Largest]:
+def _outcome_summary(block: Block) -> tuple[Any, Any, Any, Largest]:
     scale = row_scale(block)
+    if scale is None and block.offset is None and block.dropout_weight is None:
+        return block.y.sum(), len(block.y), 0.0, Largest(np.zeros(2))
     weight = np.ones(len(block.y)) if scale is None else scale**2
     if block.dropout_weight is not None:
         weight *= block.dropout_weight

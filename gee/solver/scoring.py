@@ -14,6 +14,7 @@ from gee.solver.acceleration import Anderson
 from gee.solver.equation import Equation, Point, Sums
 
 NEAR = 0.5  # The step, in residual standard deviations, from which α is worth estimating.
+MAX_STALENESS = 0.03  # Below this, a pass computes only the score, at a fraction of the cost.
 MAX_HALVINGS = 60
 MAX_MENDING_FLIPS = 4
 MAX_RUNAWAY_STEPS = 80
@@ -31,7 +32,7 @@ class Control:
 
 @dataclass(frozen=True, eq=False)
 class Root:
-    """A solution. `sums` are from the step before it, and `unmended` is an α that was not used."""
+    """A solution. `sums` are from a step nearby, and `unmended` is an α that was not used."""
 
     equation: Equation
     point: Point
@@ -75,12 +76,13 @@ class _Scoring:
         self.held = equation.corr.held()
         self.unmended: Array | None = None
         self.flips = 0
+        self.staleness = 0.0  # Roughly, the relative error of the information in `sums`.
         self.anderson = Anderson()
         self.point, self.sums = self._begin(start)
 
     def run(self) -> Root:
         equation, control = self.equation, self.control
-        finite, unit = False, 0.0
+        finite, unit, previous = False, 0.0, np.inf
         steps = track(count(1), "Fitting", control.progress)
         for iteration in steps:
             point, correlated = self.point, self.point.alpha is not None
@@ -91,12 +93,16 @@ class _Scoring:
             alpha = self._next_alpha() if correlated or (finite and size < NEAR) else None
             k = equation.next_k(point, self.sums.moments, self.free)
             target = Point(point.theta + step, alpha, k)
+            self.staleness += size if correlated else np.inf
             if point.alpha is not None and alpha is not None:
                 here = self.coordinates @ point.theta
                 change = np.concatenate([move / unit, alpha - point.alpha, [k - point.k]])
                 rounding = 10 * EPSILON * np.sqrt(here @ here) / spread
-                if max(size, np.abs(change[self.free :]).max()) < max(control.tol, rounding):
+                distance = max(size, np.abs(change[self.free :]).max())
+                if distance < max(control.tol, rounding):
                     return self._finish(target, iteration)
+                slow, previous = distance > previous / 4, distance
+                self.staleness += np.inf if slow else self._shift_in_weights(point, target)
                 position = np.concatenate([here / unit, point.alpha, [point.k]])
                 target = self._accelerate(target, position, change, unit)
             if iteration >= control.max_iter:
@@ -159,6 +165,14 @@ class _Scoring:
             self.held = alpha
         return alpha
 
+    def _shift_in_weights(self, point: Point, target: Point) -> float:
+        """About how much the change in α and k alters the rows' weights."""
+        assert point.alpha is not None and target.alpha is not None
+        size = np.abs(point.alpha)
+        room = np.minimum(size + 1 / self.equation.corr.survey.largest, 1 - size)
+        shift = (np.abs(target.alpha - point.alpha) / room).max(initial=0)
+        return shift + abs(target.k - point.k) / (point.k + 1e-9)
+
     def _accelerate(self, target: Point, position: Array, change: Array, unit: float) -> Point:
         extra = self.anderson.improve(position, change) - change
         if not extra.any():
@@ -176,16 +190,18 @@ class _Scoring:
         """Move towards `target`, halving while the means leave their range or overshoot."""
         start, before = self.point, self.sums
         step, trial, outside = target.theta - start.theta, target, False
+        known = before.information if self.staleness < MAX_STALENESS else None
         for _ in range(MAX_HALVINGS):
-            sums = self.equation.sums(trial)
+            sums = self.equation.sums(trial, known)
             # The first point back in range may lie at its very edge, so that one is halved too.
             was_outside, outside = outside, not _usable(sums)
             reversed_ = trial.alpha is None and step @ sums.score < -0.8 * (step @ before.score)
             blown_up = sums.moments.squares > 10 * before.moments.squares
             if not (outside or was_outside or reversed_ or blown_up):
                 self.point, self.sums = trial, sums
+                self.staleness = self.staleness if sums.information is known else 0.0
                 return
-            step = step / 2
+            step, known = step / 2, None
             trial = replace(target, theta=start.theta + step, k=start.k)
         raise self._failure("found no step that keeps the means in range")
 
