@@ -1,6 +1,6 @@
 """Generalized estimating equations: fast, labelled, and honest with few clusters."""
 
-from gee import datasets
+from gee import datasets, ppl
 from gee.base.errors import (
     ConvergenceError,
     DataError,
@@ -70,4 +70,5 @@ __all__ = [
     "datasets",
     "fit",
     "pool",
+    "ppl",
 ]

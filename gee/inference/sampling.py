@@ -1,26 +1,102 @@
-"""Draws from the sampling distribution."""
+"""The sampling distribution of estimates: its shape, and draws from it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from gee.base.arrays import Array
-from gee.inference.multiplicity import correlation_root
+from gee.inference.pooling import PooledDF
 from gee.inference.quantities import Quantities
+
+NEGLIGIBLE_VARIANCE = 1e-13  # As a share of the largest, in the solver's coordinates.
+INDEPENDENT = 1e-12  # The least `independence` that rounding error cannot explain.
+MAX_DISTORTION = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Errors of the form `axes @ (s * (root @ z))`, with z standard normal.
+
+    Each multiple s gives one axis its t tails. The covariance is only ever held as a root, as the
+    matrix itself has lost the digits that matter for columns such as year and year².
+    """
+
+    axes: Array
+    root: Array
+    df: Array
+
+    @classmethod
+    def of(cls, quantities: Quantities, rows: Array) -> "Spread":
+        """The spread of these rows, whose standard errors must be above zero.
+
+        The axes are the quantities themselves. But where an intercept cancels against several
+        covariates far from zero, unequal multiples would undo that and inflate every prediction.
+        There the axes are uncorrelated contrasts, taken from the last term to the first.
+        """
+        root, df = covariance_root(quantities)[rows], quantities.df[rows]
+        identity = np.eye(len(rows))
+        if len(set(df)) < 2 or independence(root) < INDEPENDENT:
+            return cls(identity, root, df)
+        axes, multiples = triangular(root[::-1])[::-1, ::-1], t_over_z(df)
+        widest = np.linalg.norm(np.linalg.solve(axes, multiples[:, None] * axes), 2)
+        if widest <= MAX_DISTORTION * multiples.max():
+            return cls(identity, root, df)
+        contrasts = np.linalg.solve(axes, quantities.gradient[rows])
+        return cls(axes, identity, np.fmax(quantities.covariance.dof.each(contrasts), df.min()))
+
+    def widened(self) -> Array:
+        """A root of the normal covariance that has the same 95% intervals."""
+        return self.axes * t_over_z(self.df) @ self.root
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """(draw, quantity). One uniform sets every χ² scale, so equal df give a multivariate t."""
+        errors = rng.standard_normal((count, self.root.shape[1])) @ self.root.T
+        finite = np.isfinite(self.df)
+        df, position = np.unique(self.df[finite], return_inverse=True)
+        errors[:, finite] /= np.sqrt(special.chdtri(df, rng.random((count, 1))) / df)[:, position]
+        return errors @ self.axes.T
 
 
 def asymptotic_draws(quantities: Quantities, count: int, seed: Any) -> Array:
-    """(draw, quantity), with each margin the t distribution behind its interval.
-
-    One uniform sets every margin's χ² scale, so equal df give the multivariate t.
-    """
-    rng = np.random.default_rng(seed)
-    root = correlation_root(quantities.cov)
-    multiples = rng.standard_normal((count, root.shape[1])) @ root.T
-    finite = np.isfinite(quantities.df)
-    if finite.any():
-        df, position = np.unique(quantities.df[finite], return_inverse=True)
-        scales = np.sqrt(special.chdtri(df, rng.random((count, 1))) / df)
-        multiples[:, finite] /= scales[:, position]
+    """(draw, quantity), with each margin the t distribution behind its interval."""
+    rows = np.flatnonzero(quantities.se > 0)
+    errors = Spread.of(quantities, rows).draw(count, np.random.default_rng(seed))
+    multiples = np.zeros((count, len(quantities.values)))
+    multiples[:, rows] = errors / quantities.se[rows]
     return quantities.shifted(multiples)
+
+
+def t_over_z(df: Array) -> Array:
+    """How much wider a 95% t interval is than the normal one."""
+    return special.stdtrit(df, 0.975) / special.ndtri(0.975)
+
+
+def covariance_root(quantities: Quantities) -> Array:
+    """F with F Fᵀ the covariance. Rows whose standard error is NaN mean nothing."""
+    matrix, dof = quantities.covariance.matrix, quantities.covariance.dof
+    if isinstance(dof, PooledDF):  # Its matrix is in the user's coordinates; its parts are not.
+        count, values = len(dof.parts), np.array([part.values for part in dof.parts])
+        within = [covariance_root(part) / np.sqrt(count) for part in dof.parts]
+        between = (values - values.mean(axis=0)).T * np.sqrt((1 + 1 / count) / (count - 1))
+        return quantities.gradient @ triangular(np.hstack([*within, between]))
+    sd = np.sqrt(np.abs(np.diag(matrix)))
+    sd[sd == 0] = 1
+    variances, directions = np.linalg.eigh(matrix / np.outer(sd, sd))
+    kept = variances > NEGLIGIBLE_VARIANCE * variances[-1]
+    return quantities.gradient * sd @ (directions[:, kept] * np.sqrt(variances[kept]))
+
+
+def triangular(root: Array) -> Array:
+    """The Cholesky factor of F Fᵀ, without forming that product."""
+    lower = np.linalg.qr(root.T, mode="r").T
+    return lower * np.where(np.diag(lower) < 0, -1, 1)
+
+
+def independence(root: Array) -> float:
+    """The least spread of a unit combination of the standardised rows: zero if they are tied."""
+    lengths = np.linalg.norm(root, axis=1, keepdims=True)
+    if len(root) > root.shape[1] or not lengths.all():
+        return 0.0
+    return float(np.linalg.svd(root / lengths, compute_uv=False)[-1])

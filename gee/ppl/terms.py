@@ -1,0 +1,88 @@
+"""From the user's choice of terms to their estimates and a root of Σ, or to the reason why not."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError, listing, show
+from gee.base.options import suggestion
+from gee.inference.sampling import INDEPENDENT, Spread, independence, triangular
+from gee.results.estimates import Estimates
+from gee.results.fitted import FittedModel
+from gee.results.pooled import PooledResult
+
+DERIVED_INDEPENDENT = 1e-7  # Means and transforms carry more rounding error than coefficients.
+ROOM_IN_RANGE = 3  # Standard deviations between an estimate and the edge of its range.
+_MODEL_BASED = ("naive", "mbn", "floored")  # Of full rank with any number of clusters.
+_SUBSET = "with kind='gaussian', as a dict for β or with `terms`"
+
+
+def positions(result: Estimates, terms: Iterable[str] | None) -> Array:
+    """Where the named terms stand in the result; all of them for None."""
+    if not isinstance(result, Estimates):
+        raise DataError(
+            f"`result` must be a fit, or means or contrasts of one, not {type(result).__name__}."
+        )
+    known = result._names
+    if terms is None:
+        return np.arange(len(known))
+    names = [terms] if isinstance(terms, str) else list(terms)
+    for name in names:
+        if name not in known:
+            raise DataError(
+                f"There is no term {show(name)}.{suggestion(name, known)} "
+                f"The terms are {listing(known, 20)}."
+            )
+    if not names or len(set(names)) < len(names):
+        raise DataError(f"Name at least one term, and each only once, from {listing(known, 20)}.")
+    return np.array([known.index(name) for name in names])
+
+
+def widened_root(result: Estimates, rows: Array) -> Array:
+    """The Cholesky factor of these terms' Σ: their covariance, widened for few clusters."""
+    quantities, names = result._quantities, np.array(result._names)[rows]
+    se = quantities.se[rows]
+    if np.isnan(se).any():
+        raise DataError(
+            f"One cluster alone determines {listing(names[np.isnan(se)])}, so there is no standard "
+            f"error and no density. Change the model, or name the other terms only, {_SUBSET}."
+        )
+    if not (se > 0).all():
+        raise DataError(
+            f"The standard error of {listing(names[se == 0])} is zero, so there is no density. "
+            f"Name the other terms only, {_SUBSET}."
+        )
+    root = Spread.of(quantities, rows).widened()
+    _refuse_singular(result, root)
+    root = triangular(root)
+    _refuse_near_edge(result, rows, np.linalg.norm(root, axis=1))
+    return root
+
+
+def _refuse_singular(result: Estimates, root: Array) -> None:
+    least = DERIVED_INDEPENDENT
+    if isinstance(result, FittedModel | PooledResult):
+        least = INDEPENDENT
+        if result.n_groups <= len(root) and result.cov_type not in _MODEL_BASED:
+            raise DataError(
+                f"The covariance of {len(root)} terms from {result.n_groups} clusters is singular, "
+                f"or nearly so. Fit a smaller model, or name fewer terms than clusters, {_SUBSET}."
+            )
+    if independence(root) < least:
+        raise DataError(
+            "The covariance of these terms is singular: some follow from the others, as all "
+            "pairwise contrasts do, or rest on too few clusters. "
+            f"Name fewer terms, {_SUBSET}."
+        )
+
+
+def _refuse_near_edge(result: Estimates, rows: Array, sd: Array) -> None:
+    values, (low, high) = result._quantities.values[rows], result._quantities.scale.limits
+    near = np.minimum(values - low, high - values) < ROOM_IN_RANGE * sd
+    if near.any():
+        raise DataError(
+            f"A normal density for {listing(np.array(result._names)[rows][near])} would spill out "
+            f"of the range from {low:g} to {high:g}. Work on an unbounded scale: use "
+            "means(..., scale='link'), or .transform(numpy.log) for a ratio."
+        )
