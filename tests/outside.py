@@ -8,6 +8,7 @@ import pandas as pd
 
 FOLDER = Path(__file__).parent / "reference"
 CASES = json.loads((FOLDER / "cases.json").read_text())
+COMPUTED = json.loads((FOLDER / "computed.json").read_text())
 
 
 def extras(kind):

@@ -66,15 +66,19 @@ class SolvedDropout(SolvedGEE):
         scores, stay_scores = _by_code(self), _by_code(stay)
         if np.isinf(weighting.cap):
             explained = np.linalg.lstsq(gram(stay_scores), stay_scores @ scores.T)[0].T
-        else:  # Truncation breaks the identity behind that projection, so differentiate instead.
-            explained = -self._slope_in_gamma() @ stay.inverse_bread
-        self._adjusted = scores - explained @ stay_scores
+            self._adjusted = scores - explained @ stay_scores
+        else:
+            # Capped weights do not average one. That breaks both the projection and a bread
+            # without W, so the scores are put through the true derivatives instead.
+            stacked = scores + self._slope_in_gamma() @ stay.inverse_bread @ stay_scores
+            self._adjusted = self.bread @ np.linalg.solve(-self.score(self.estimate)[1], stacked)
         self.meat = gram(self._adjusted)
 
     @property
     def unavailable(self) -> Mapping[str, str]:
         reason = "it does not allow for estimated dropout weights"
-        return dict.fromkeys(["naive", "kc", "fg", "mbn", "floored"], reason)
+        names = ["naive", "kc", "fg", "mbn", "floored"]
+        return dict.fromkeys(names if np.isinf(self.weighting.cap) else [*names, "md"], reason)
 
     def at(self, root: Root, free: int) -> SolvedGEE:
         arguments = root, self.control, self.basis, self.fixed_dispersion, free
@@ -87,6 +91,10 @@ class SolvedDropout(SolvedGEE):
     def auto(self) -> Choice:
         if self.bias <= MAX_BIAS:
             return Choice("robust", "The sandwich allows for the estimated dropout weights.")
+        if self.n_groups > MAX_AUTO_JACKKNIFE and "md" in self.unavailable:
+            return Choice(
+                "robust", "Some terms rest on few clusters, as their df show.", "satterthwaite"
+            )
         if self.n_groups > MAX_AUTO_JACKKNIFE:
             return Choice(
                 "md",

@@ -18,6 +18,7 @@ from gee.data.dask_parts import partitions
 from gee.data.design import Design, learn_design, outline
 from gee.data.expressions import State, Table, Values
 from gee.data.formula import Formula, columns_of
+from gee.data.frames import is_dask
 from gee.data.outcome import Outcome, evaluate_outcome, learn_outcome
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample, panel_of, read_sample
@@ -72,6 +73,12 @@ def select_rows(
     keep_unseen: bool = False,
 ) -> Selection:
     """Find the clusters and visits, and drop the rows that cannot be used."""
+    if (
+        is_dask(frame)
+        and not recipe.time
+        and (corr.axis in ("visit", "time") or recipe.formula.lags)
+    ):
+        raise DataError("A Dask frame has no order of rows to stand for the visits. Pass `time`.")
     frames = partitions(frame, recipe)
     if not any(frames.collect(len)):
         raise DataError("No rows are left to fit: the data are empty.")

@@ -214,6 +214,6 @@ def _extreme(weights: Array) -> list[str]:
         return []
     return [
         f"The dropout weights are extreme: the largest is {weights.max():.3g}, against a median "
-        f"of {np.median(weights):.3g}, so a few subjects dominate the fit. Simplify the dropout "
+        f"of {np.median(weights):.3g}, so a few subjects may dominate the fit. Simplify the dropout "
         "model, or cap them with gee.Dropout(..., truncate=)."
     ]

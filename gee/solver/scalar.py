@@ -132,9 +132,9 @@ class ScalarEquation(Equation):
             average = np.clip(average, low + 0.5 / (weight + 1), high - 0.5 / (weight + 1))
         products = self.blocks.total(lambda block: light._least_squares(block, average))
         information = space.T @ products[:-2, :-2] @ space
-        if not np.isfinite(products).all() or np.linalg.cond(information) > 1e14:
+        if not np.isfinite(products).all():
             return [np.zeros(len(space))]
-        best, constant = (space @ np.linalg.solve(information, space.T @ products[:-2, -2:])).T
+        best, constant = (space @ np.linalg.lstsq(information, space.T @ products[:-2, -2:])[0]).T
         # Equal means for all rows are in range; with an offset, shift them to the safe side.
         level = self.link.link(np.array([average]))[0]
         shifts = [offsets / weight, extremes.value[0], -extremes.value[1]]

@@ -1,0 +1,137 @@
+"""Weights for dropout."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from panels import panel
+from scipy import special
+
+import gee
+
+STAY = "~ lag(y) + arm"
+
+
+def with_dropout(clusters=60, seed=0, family="gaussian", pull=0.6):
+    """Every scheduled row, with NaN from the visit at which a subject leaves."""
+    data = panel(seed, clusters, 4, 0, family).sort_values(["id", "t"], ignore_index=True)
+    y = data["y"].to_numpy(float).reshape(-1, 4)
+    stays = np.random.default_rng(seed + 1).random(y.shape) < special.expit(
+        1.6 - pull * (y - y.mean())
+    )
+    seen = np.cumprod(np.c_[np.ones(clusters), stays[:, :-1]], axis=1).ravel() > 0
+    return data.assign(y=data["y"].where(seen))
+
+
+def fit(data, formula="y ~ arm + t", **options):
+    return gee.fit(formula, data, **{"groups": "id", "time": "t", "dropout": STAY, **options})
+
+
+def test_the_equation_spans_all_scheduled_visits():
+    data = with_dropout()
+    result = fit(data, "y ~ arm + x", corr="ar1", weights="w", cov="robust")
+    at_risk = data.assign(last=data.groupby("id")["y"].shift(), seen=data["y"].notna())
+    stay = gee.fit("seen ~ last + arm", at_risk, groups="id", family="binomial")
+    weights = 1 / stay.fitted.fillna(1).groupby(data["id"]).cumprod().where(at_risk["seen"])
+    assert_allclose(result.dropout_weights, weights, rtol=1e-7)
+    x = np.c_[np.ones(len(data)), data["arm"] == "drug", data["x"]] * np.sqrt(data[["w"]].values)
+    residuals = (result.residuals("pearson") * weights).fillna(0).to_numpy().reshape(-1, 4)
+    inverse = np.linalg.inv(result.dispersion * result.working_correlation.values)
+    scores = np.einsum("kmp,mn,kn->kp", x.reshape(-1, 4, 3), inverse, residuals)
+    assert_allclose(scores.sum(axis=0), 0, atol=1e-6)
+    adjusted = scores - stay.scores.values @ np.linalg.lstsq(stay.scores.values, scores)[0]
+    assert_allclose(result.scores, adjusted, atol=1e-6)
+    assert (result.n_obs, result.n_dropped) == (data["y"].count(), data["y"].isna().sum())
+
+
+@pytest.mark.parametrize("level", ["observation", "subject"])
+def test_absent_rows_blank_rows_and_any_order_agree(level):
+    data, options = with_dropout(), {"corr": "exchangeable", "cov": "robust"}
+    options["dropout"] = gee.Dropout(STAY, level=level)
+    data["period"] = pd.Categorical(np.where(data["t"] > 2, "late", "early"))
+    expected = fit(data, "y ~ arm + period", **options)
+    absent = (
+        data.dropna().sample(frac=1, random_state=0).assign(id=lambda d: "s" + d["id"].astype(str))
+    )
+    blank = data.assign(**{name: data[name].where(data["y"].notna()) for name in ("arm", "period")})
+    for other in (absent, blank):
+        before = other.copy()
+        result = fit(other, "y ~ arm + period", **options)
+        pd.testing.assert_frame_equal(other, before)
+        pd.testing.assert_frame_equal(result.tidy(), expected.tidy(), rtol=1e-7)
+        assert_allclose(result.fitted, expected.fitted[other.index], rtol=1e-7)
+        assert_allclose(result.dropout_weights, expected.dropout_weights[other.index], rtol=1e-7)
+        everyone = expected.predict(data.assign(arm="drug"))["estimate"].mean()
+        assert_allclose(result.means("arm").params[1], everyone, rtol=1e-7)
+
+
+@pytest.mark.parametrize("level", ["observation", "subject"])
+def test_few_clusters_get_a_jackknife_that_refits_the_weights(level):
+    data, options = with_dropout(24), {"corr": "ar1", "dropout": gee.Dropout(STAY, level)}
+    result = fit(data, **options)
+    refits = [fit(data[data["id"] != i], cov="robust", **options).params for i in range(24)]
+    shifts = np.array(refits) - result.params.values
+    assert result.cov_type == "jackknife"
+    assert_allclose(result.cov, shifts.T @ shifts * 23 / 24, rtol=1e-5)
+
+
+def test_weights_remove_the_bias_of_dropout():
+    data = with_dropout(20_000, pull=0.7)
+    plain, weighted = (fit(data, dropout=each).tidy().iloc[2] for each in (None, STAY))
+    assert plain["statistic"] < -10 and abs(weighted["statistic"]) < 2.5
+
+
+def test_truncation_caps_the_weights_and_the_sandwich_follows_the_jackknife():
+    data = with_dropout(200)
+    result = fit(data, dropout=gee.Dropout(STAY, truncate=1.6), cov="robust")
+    assert result.dropout_weights.max() == 1.6
+    assert_allclose(result.se, result.with_cov("jackknife").se, rtol=0.04)
+    capped = fit(data, dropout=gee.Dropout(STAY, truncate=0.9)).dropout_weights
+    assert_allclose(capped.max(), fit(data).dropout_weights.quantile(0.9))
+
+
+def test_gaps_are_refused_or_cut_but_never_silently():
+    data = with_dropout()
+    returning = data.loc[data["y"].notna() & (data["t"] == 4), "id"].to_numpy()[:3]
+    gappy = data.assign(y=data["y"].mask(data["id"].isin(returning) & (data["t"] == 2)))
+    with pytest.raises(gee.DataError, match=r"3 of 60 subjects come back.*gaps='cut'"):
+        fit(gappy)
+    with pytest.warns(gee.GEEWarning, match="leaves out 6 observed rows"):
+        result = fit(gappy, dropout=gee.Dropout(STAY, gaps="cut"), cov="robust")
+    cut = data.assign(y=data["y"].mask(data["id"].isin(returning) & (data["t"] >= 2)))
+    assert_allclose(result.cov, fit(cut, cov="robust").cov)
+    assert_array_equal(result.fitted.isna(), cut["y"].isna())
+
+
+def test_a_subject_with_no_baseline_covariate_is_left_out():
+    data = with_dropout()
+    result = fit(data.assign(arm=data["arm"].mask(data["id"] == 7)), cov="robust")
+    assert_allclose(result.cov, fit(data[data["id"] != 7], cov="robust").cov)
+    assert result.n_groups == 59
+
+
+def test_extreme_weights_warn():
+    with pytest.warns(gee.GEEWarning, match="weights are extreme"):
+        fit(with_dropout(3000, pull=2))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"formula": "y ~ x"}, "need the column 'x' at every scheduled visit"),
+        ({"formula": "y ~ lag(y)"}, "Keep lag"),
+        ({"dropout": "~ y"}, r"as in lag\(y\)"),
+        ({"dropout": "~ x"}, "needs x on every row at risk"),
+        ({"dropout": "y ~ arm"}, "no left side"),
+        ({"time": None}, "needs `groups` for the subject and `time`"),
+        ({"cov": "kc"}, "'kc' is not defined here"),
+    ],
+)
+def test_what_cannot_be_weighted_says_why(options, message):
+    with pytest.raises(gee.DataError, match=message):
+        fit(with_dropout().dropna(), **options)
+
+
+def test_complete_data_need_no_weights():
+    with pytest.raises(gee.DataError, match="No subject drops out"):
+        fit(panel(skipped=0))
