@@ -22,15 +22,22 @@ from gee.correlation.unstructured import Unstructured
 from gee.estimators.compare import compare
 from gee.estimators.dropout import Dropout
 from gee.estimators.fit import fit
+from gee.estimators.missingness import missingness
+from gee.estimators.mestimate import mestimate
+from gee.estimators.mle import mle
 from gee.estimators.pool import pool
+from gee.estimators.table import table
 from gee.families.links import Link
 from gee.families.multinomial import Nominal, Ordinal
 from gee.families.scalar import Family, NegativeBinomial, Tweedie
 from gee.inference.wald import JointTest
+from gee.report.table import Table
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import DropoutResult, GEEResult
+from gee.results.likelihood import LikelihoodResult
 from gee.results.means import Means
+from gee.results.missingness import Missingness
 from gee.results.pooled import PooledResult
 
 __version__ = "0.1.0"
@@ -54,21 +61,28 @@ __all__ = [
     "Independence",
     "JointTest",
     "Layout",
+    "LikelihoodResult",
     "Link",
     "Means",
     "MissingExtraError",
+    "Missingness",
     "NegativeBinomial",
     "Nested",
     "Nominal",
     "Ordinal",
     "PooledResult",
     "SeparationError",
+    "Table",
     "Toeplitz",
     "Tweedie",
     "Unstructured",
     "compare",
     "datasets",
     "fit",
+    "missingness",
+    "mestimate",
+    "mle",
     "pool",
+    "table",
     "ppl",
 ]

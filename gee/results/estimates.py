@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from os import PathLike
 from typing import Any
 
 import cloudpickle
@@ -19,16 +18,15 @@ from gee.inference.delta import delta_method
 from gee.inference.quantities import Quantities
 from gee.inference.sampling import asymptotic_draws
 from gee.inference.wald import JointTest, wald_test
-from gee.report.export import export_table
-from gee.report.forest import forest
 from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, restrictions
+from gee.results.presentation import Presentation
 
 FEW_DF = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimates:
+class Estimates(Presentation):
     """Labelled estimates with a covariance: coefficients, means, contrasts or functions of them."""
 
     _names: tuple[str, ...]
@@ -109,17 +107,6 @@ class Estimates:
         attrs = {name.lower().replace(" ", "_"): fact for name, fact in self._facts().items()}
         attrs |= {"title": self._title, "cov_type": self.cov_type}
         return xr.Dataset({a.name: a for a in arrays}, attrs={**attrs, "level": level})
-
-    def export(
-        self, path: str | PathLike[str], level: float = 0.95, exponentiate: bool = False
-    ) -> None:
-        """Write the tidy table as .csv, .xlsx, .parquet, .md, .html, .tex or .docx."""
-        export_table(self.tidy(level, exponentiate), path, level, self._footnote())
-
-    def plot(self, ax: Any = None, level: float = 0.95, exponentiate: bool = False) -> Any:
-        """Draw a forest plot, and return its matplotlib axes."""
-        null = float(self._quantities.scale.inverse(np.zeros(1))[0])
-        return forest(self.tidy(level, exponentiate), ax, level, 1.0 if exponentiate else null)
 
     def wald_test(self, hypothesis: Hypothesis, value: Any = None) -> JointTest:
         """Test a linear hypothesis.
@@ -207,12 +194,12 @@ class Estimates:
 
     def _facts(self) -> dict[str, str]:
         covariance = self._quantities.covariance
-        described = DESCRIPTIONS.get(covariance.name)
-        named = f"{described} ({covariance.name})" if described else covariance.name
+        named = DESCRIPTIONS.get(covariance.name, covariance.name)
+        named += "" if covariance.name in named.split() else f" ({covariance.name})"
         return {"Covariance": f"{named}, {covariance.dof.label}"}
 
-    def _footnote(self) -> str:
-        return " ".join(f"{name}: {fact}." for name, fact in self._facts().items())
+    def _method(self) -> str:
+        return f"{self._model_text()}; {Estimates._facts(self)['Covariance']}."
 
     def _notes(self) -> list[str]:
         reason = self._quantities.covariance.reason

@@ -24,6 +24,7 @@ from gee.inference.residuals import RowValues
 from gee.inference.response import Response
 from gee.inference.score_tests import proportional_odds_test, score_test
 from gee.inference.wald import JointTest
+from gee.results import plots
 from gee.results.arguments import restrictions
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
@@ -31,6 +32,8 @@ from gee.results.regression import RegressionResult
 from gee.results.rows import RowOutputs
 from gee.results.working import WorkingCorrelation
 from gee.solver.scalar import ScalarEquation
+
+_IN_PRINT = {"ar1": "AR(1)", "car1": "continuous-time AR(1)", "toeplitz": "Toeplitz"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -212,13 +215,24 @@ class GEEResult(FittedModel, RegressionResult):
             facts["Clusters"] = "none: the rows are independent"
         return facts
 
-    def _footnote(self) -> str:
-        working = self._solved.equation.corr.name
-        return (
-            f"GEE ({self.family.name}, {self.link.name} link), {working} working correlation; "
-            f"{Estimates._facts(self)['Covariance']}. "
-            f"{self.n_obs:,} rows in {self.n_groups:,} clusters."
+    def _model_text(self) -> str:
+        equation = self._solved.equation
+        working = equation.corr.name
+        firth = (
+            ", Firth's penalty" if isinstance(equation, ScalarEquation) and equation.firth else ""
         )
+        return (
+            f"GEE ({self.family.name.replace('_', ' ')}, {self.link.name} link{firth}), "
+            f"{_IN_PRINT.get(working, working)} working correlation"
+        )
+
+    def _plots(self) -> dict[str, Callable[..., Any]]:
+        return super()._plots() | {
+            "trajectories": plots.plot_subjects,
+            "residuals": plots.plot_residuals,
+            "correlation": plots.plot_correlation,
+            "influence": plots.plot_influence,
+        }
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -243,5 +257,5 @@ class DropoutResult(GEEResult):
         span = f"from {np.nanmin(self._weights):.3g} to {np.nanmax(self._weights):.3g}"
         return super()._facts() | {"Dropout": f"{self._stay.formula}; {self._scheme} {span}"}
 
-    def _footnote(self) -> str:
-        return f"{super()._footnote()} Weighted for dropout: {self._stay.formula}."
+    def _model_text(self) -> str:
+        return f"{super()._model_text()}, weighted for dropout ({self._stay.formula})"

@@ -1,6 +1,6 @@
 """Marginal means, slopes and contrasts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,9 +13,26 @@ from gee.inference.contrasts import EFFECTS, check_count, compare, contrast_weig
 from gee.inference.multiplicity import ADJUSTMENTS
 from gee.inference.pooling import Rubin
 from gee.inference.quantities import Quantities
+from gee.report.estimates import Measure, Presented, Row
 from gee.results.estimates import Estimates
+from gee.results.labels import ODDS_RATIO, Wording, distinct
+from gee.results.plots import plot_means
 
 CONTRAST, CATEGORY = "contrast", "category"
+_MEASURES = {
+    "probability": Measure("Probability", null=None),
+    "mean": Measure("Mean", null=None),
+    "link": Measure("Linear predictor", null=None),
+    "slope": Measure("Slope"),
+    "difference": Measure("Difference"),
+    "ratio": Measure("Ratio", null=1.0),
+    "odds_ratio": ODDS_RATIO,
+}
+_ADJUSTED = {
+    "holm": "Holm p-values, with Bonferroni intervals",
+    "bonferroni": "Bonferroni p-values and intervals",
+    "max-t": "max-t p-values and intervals",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,6 +46,8 @@ class Means(Estimates):
     _outcome: str
     _kind: str  # "probability", "mean", "link", "slope", or an effect.
     _categorical: bool  # Whether the column "category" is the outcome's.
+    _source: str  # The model, as a footnote names it.
+    _time: str | None
 
     @classmethod
     def _of(
@@ -112,6 +131,8 @@ class Means(Estimates):
             _outcome=self._outcome,
             _kind=effect,
             _categorical=self._categorical,
+            _source=self._source,
+            _time=self._time,
         )
 
     def _effect(self, effect: str | None) -> str:
@@ -136,8 +157,60 @@ class Means(Estimates):
 
     def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
         table = super()._summary_table(level, exponentiate)
-        untested = self._kind in ("probability", "mean", "link")  # No one asks if a mean is zero.
-        return table.drop(columns=["z", "t", "p"], errors="ignore") if untested else table
+        return table if self._tested else table.drop(columns=["z", "t", "p"], errors="ignore")
+
+    @property
+    def _tested(self) -> bool:
+        """No one asks if a mean is zero."""
+        return _MEASURES[self._kind].null is not None
+
+    @property
+    def _outcome_name(self) -> str:
+        return self._outcome.removeprefix("the slope of " * (self._kind == "slope"))
+
+    def _presented(self, level: float, exponentiate: bool, wording: Wording) -> Presented:
+        measure = _MEASURES[self._kind]
+        if exponentiate:
+            measure = Measure(f"exp({measure.name.lower()})", null=1.0 if self._tested else None)
+        columns = [
+            [
+                wording.contrast(each) if name == CONTRAST else wording.level(name, each)
+                for each in of
+            ]
+            for name, of in self._keys.items()
+        ]
+        trails = list(zip(*columns, strict=True)) or [("Overall",)]
+        rows = distinct([Row(trail, at) for at, trail in enumerate(trails)])
+        factors = tuple(wording.name("Contrast" if n == CONTRAST else n) for n in self._keys)
+        tidy = self.tidy(level, exponentiate)
+        return Presented(tidy, rows, measure, level, factors or ("",), self._tested)
+
+    def _model_text(self) -> str:
+        return self._source
+
+    def _method(self) -> str:
+        about = {name: fact for name, fact in self._about.items() if name != "Effect"}
+        if adjust := self._quantities.adjust:
+            about["Adjustment"] = _ADJUSTED[adjust]
+        return " ".join([*(f"{name}: {fact}." for name, fact in about.items()), super()._method()])
+
+    def _plots(self) -> dict[str, Callable[..., Any]]:
+        trajectories = {"trajectories": plot_means}
+        if self._tested or not self._time_factor():
+            return super()._plots() | trajectories
+        return trajectories | super()._plots()
+
+    def _time_factor(self) -> str | None:
+        """The fit's `time` if the estimates vary over it, or else a number with several values."""
+        counts = {name: len(set(values)) for name, values in self._keys.items()}
+        if counts.get(self._time or "", 0) > 1:
+            return self._time
+        numeric = [
+            name
+            for name, values in self._keys.items()
+            if counts[name] > 2 and values.dtype.kind in "iufmM" and name != CATEGORY
+        ]
+        return max(numeric, key=counts.__getitem__, default=None)
 
 
 def cell_names(keys: pd.DataFrame) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import xarray as xr
 from gee.base.errors import DataError
 from gee.inference.pooling import PooledDF, Rubin
 from gee.inference.regression import Regression
+from gee.inference.response import Response
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.regression import RegressionResult
@@ -83,9 +84,15 @@ class PooledResult(RegressionResult):
             facts["Correlation"] = facts["Correlation"].split(",")[0]
         return facts | Estimates._facts(self) | {"Imputations": str(len(self._fits))}
 
-    def _footnote(self) -> str:
-        pooled = f"{len(self._fits)} imputations, pooled by Rubin's rules with Barnard-Rubin df."
-        return f"{self._fits[0]._footnote()} {pooled}"
+    @property
+    def _response(self) -> Response | None:
+        return self._fits[0]._response
+
+    def _glance(self) -> dict[str, Any]:
+        return self.glance().to_dict("records")[0]
+
+    def _model_text(self) -> str:
+        return f"{self._fits[0]._model_text()}, on {len(self._fits)} imputations"
 
     def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
         table = super()._summary_table(level, exponentiate)

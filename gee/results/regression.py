@@ -19,7 +19,7 @@ from gee.inference.cells import Cells, make_cells, variable
 from gee.inference.margins import Derivative, at_draws, over_grid, over_observed, with_gradient
 from gee.inference.pooling import Rubin
 from gee.inference.regression import Regression, means_of
-from gee.inference.response import SCALES
+from gee.inference.response import SCALES, Response
 from gee.inference.type3 import type3_hypotheses
 from gee.inference.wald import JointTest
 from gee.results.estimates import Estimates, label_draws
@@ -39,6 +39,10 @@ class RegressionResult(Estimates, ABC):
     @property
     def _pooling(self) -> Rubin | None:
         return None
+
+    @property
+    def _response(self) -> Response | None:
+        return self._regressions[0].response
 
     @property
     def formula(self) -> str:
@@ -228,6 +232,8 @@ class RegressionResult(Estimates, ABC):
             _outcome=f"the slope of {outcome} in {slope}" if slope else outcome,
             _kind="slope" if slope else kind,
             _categorical=bool(categories),
+            _source=self._model_text(),
+            _time=models[0].selection.recipe.time,
         )
 
     def _draws_as_rows(self, draws: Any) -> tuple[tuple[int, ...], Array]:
