@@ -1,0 +1,135 @@
+"""White's test that the squared scores equal the information, as they do if the model is right."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gee.base.arrays import Array, gram, inverse_root, quadratic_forms
+from gee.base.errors import ConvergenceError, DataError, GEEError
+from gee.base.progress import track
+from gee.covariance.resampling import MAX_FAILED_SHARE
+from gee.covariance.solved_likelihood import SolvedLikelihood
+from gee.inference.wald import JointTest
+from gee.solver.likelihood import Likelihood, maximize
+
+MAX_VALUES = 50_000_000  # Rows times distinct entries of the information.
+REDUNDANT = 1e-6
+Simulator = Callable[[np.random.Generator], Likelihood]
+
+
+@dataclass(frozen=True, repr=False)
+class InformationTest(JointTest):
+    """White's information-matrix test. `p_value` is the bootstrap's, unless there was none.
+
+    Attributes:
+        asymptotic_p_value: That of `chi2` on `df_num` df, far too small in small samples.
+        method: `"parametric bootstrap"`, `"cluster bootstrap"` or `"asymptotic"`.
+    """
+
+    asymptotic_p_value: float
+    method: str
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()} ({self.method})"
+
+
+def information_test(
+    solved: SolvedLikelihood,
+    simulate: Simulator | None,
+    replicates: int,
+    seed: Any,
+    progress: bool | None,
+) -> InformationTest:
+    """The test, with data from `simulate` as its reference, or else resampled clusters."""
+    size = len(solved.estimate)
+    if solved.n_obs * size * (size + 1) // 2 > MAX_VALUES:
+        raise DataError(
+            f"The information test takes up to {MAX_VALUES:,} rows times entries of the "
+            "information. Run it on a sample of the data."
+        )
+    basis = solved.basis @ inverse_root(solved.bread / solved.n_obs).T
+    gaps, influence, kept = _influence(solved, basis)
+    centre = influence.mean(axis=0)
+    chi2 = len(influence) * centre @ np.linalg.solve(np.atleast_2d(np.cov(influence.T)), centre)
+    test = JointTest.of(chi2, kept.shape[1])
+    result = InformationTest(**vars(test), asymptotic_p_value=test.p_value, method="asymptotic")
+    if not replicates:
+        return result
+    rng, rounds = (
+        np.random.default_rng(seed),
+        track(range(replicates), "Bootstrap", progress, replicates),
+    )
+    if simulate is None:
+        beyond = sum(_resampled(influence - centre, rng) >= chi2 for _ in rounds)
+        return replace(result, p_value=(1 + beyond) / (1 + replicates), method="cluster bootstrap")
+    drawn = [each for _ in rounds if (each := _simulated(solved, simulate(rng))) is not None]
+    if len(drawn) < (1 - MAX_FAILED_SHARE) * replicates:
+        raise ConvergenceError(
+            f"Only {len(drawn)} of {replicates} simulated data sets had an estimate, so the "
+            "bootstrap is not reliable here. Hold a parameter with `fixed`, or pass replicates=0."
+        )
+    # One sample measures its own high moments badly, so the simulated ones set the metric.
+    points = np.array([gaps, *drawn]) @ kept
+    points -= points.mean(axis=0)
+    distances = quadratic_forms(points, np.linalg.pinv(gram(points.T), rcond=1e-10))
+    share = float(np.mean(distances >= distances[0] * (1 - 1e-9)))
+    return replace(result, p_value=share, method="parametric bootstrap")
+
+
+def _indicators(likelihood: Likelihood, theta: Array, basis: Array) -> tuple[Array, Array]:
+    """Each row's scores, and the distinct entries of its ssᵀ + H."""
+    with np.errstate(all="ignore"):
+        scores, columns = likelihood.row_derivatives(theta, basis)
+        entries = [c[:, j:] + scores[:, j:] * scores[:, [j]] for j, c in enumerate(columns)]
+    return scores, np.hstack(entries)
+
+
+def _influence(solved: SolvedLikelihood, basis: Array) -> tuple[Array, Array, Array]:
+    """The mean indicators, each cluster's part in them, and the combinations that vary."""
+    likelihood, theta, step = solved.likelihood, solved.local.theta, 2e-3
+    scores, indicators = _indicators(likelihood, theta, basis)
+
+    def mean_at(move: Array) -> Array:
+        return _indicators(likelihood, theta + move, basis)[1].mean(axis=0)
+
+    # The information is I in this basis, so a row moves θ by its score.
+    slopes = np.array([mean_at(step * each) - mean_at(-step * each) for each in basis.T])
+    rows = indicators + scores @ slopes / (2 * step)
+    if not np.isfinite(rows).all():
+        raise DataError("The estimate is too near a boundary for the test. Hold it with `fixed`.")
+    # An indicator that is a combination of the scores is zero at any estimate.
+    novel = indicators - scores @ np.linalg.lstsq(scores, indicators, rcond=1e-8)[0]
+    values, vectors = np.linalg.eigh(gram(novel.T) / len(novel))
+    kept = vectors[:, values > REDUNDANT]
+    if not kept.size:
+        raise DataError("This model's information equality holds on any data: nothing to test.")
+    if solved.n_groups < kept.shape[1] + 2:
+        raise DataError(
+            f"The test has {kept.shape[1]} df, so it needs more than {solved.n_groups} clusters. "
+            "Compare the two standard errors in the summary instead."
+        )
+    return indicators.mean(axis=0), solved.grouping.sums(rows @ kept), kept
+
+
+def _resampled(centred: Array, rng: np.random.Generator) -> float:
+    drawn = centred[rng.integers(len(centred), size=len(centred))]
+    mean, cov = drawn.mean(axis=0), np.atleast_2d(np.cov(drawn.T))
+    if np.linalg.cond(cov) > 1e14:
+        return np.inf
+    return float(len(drawn) * mean @ np.linalg.solve(cov, mean))
+
+
+def _simulated(solved: SolvedLikelihood, likelihood: Likelihood) -> Array | None:
+    try:
+        local = maximize(
+            likelihood, solved.local.theta, replace(solved.search, tol=1e-4), solved.basis
+        )
+    except GEEError:
+        return None
+    # In the fit's own basis, so that each entry means what it does for the data.
+    change = np.linalg.solve(local.basis, solved.basis)
+    information = change.T @ local.information @ change / len(local.values)
+    gaps = _indicators(likelihood, local.theta, solved.basis @ inverse_root(information).T)[1]
+    return gaps.mean(axis=0) if np.isfinite(gaps).all() else None
