@@ -2,21 +2,28 @@
 
 import ast
 import builtins
+import copy
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import permutations
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError
 from gee.base.options import suggestion
-from gee.data.expressions import Expression
+from gee.data.expressions import Expression, as_number
 from gee.data.frames import unknown_column
-from gee.data.transforms import FUNCTIONS, RESERVED
+from gee.data.transforms import FUNCTIONS, R_FUNCTIONS, RESERVED
 
 _QUOTED = re.compile(r"""("(?:\\.|[^"])*"|'(?:\\.|[^'])*')|`([^`]*)`""")
+# Others, such as id, type and filter, are far more likely to be misspelt columns.
+_BUILTINS = {
+    each.__name__: each for each in (abs, bool, float, int, len, max, min, round, str, sum)
+}
+_ON_MISSING = re.compile(r"[bf]fill|fillna|(is|not)(na|nan|null)|nan_to_num")
 
 
 class Binder:
@@ -36,10 +43,12 @@ class Binder:
         """A term that is only a name."""
         if column := self.column(name):
             return Expression(name, (column,))
-        if isinstance(self.scope.get(name), list | tuple) and len(self.scope[name]) == self.size:
-            self.vectors[name] = self.scope[name]
+        value = self.scope.get(name)
+        is_list = isinstance(value, list | tuple) and len(value) == self.size
+        if is_list or getattr(value, "ndim", 0) == 1:
+            self.vectors[name] = value
             return Expression.column(name)
-        if getattr(self.scope.get(name), "ndim", 0) not in (1, 2) or not name.isidentifier():
+        if getattr(value, "shape", ())[:1] != (self.size,):
             raise unknown_column(name, self.columns)
         return self.bind(ast.Name(name))
 
@@ -62,8 +71,16 @@ class Binder:
         if column := self.column_of(node):
             return Expression(text, (column,))
         rewriter = _Rewriter(self)
-        source = ast.unparse(rewriter.visit(node))
-        return Expression(text, tuple(rewriter.columns), source, rewriter.scope, rewriter.labelled)
+        code = rewriter.visit(node)
+        used = {each.id for each in ast.walk(code) if isinstance(each, ast.Name)}
+        return Expression(
+            text,
+            tuple(rewriter.columns),
+            ast.unparse(code),
+            {name: _frozen(value) for name, value in rewriter.scope.items() if name in used},
+            rewriter.labelled,
+            rewriter.compared,
+        )
 
     def column(self, name: str) -> str | None:
         if name in self.columns:
@@ -107,6 +124,7 @@ class _Rewriter(ast.NodeTransformer):
         self.columns: dict[str, None] = {}
         self.scope: dict[str, Any] = {}
         self.labelled: tuple[str, ...] = ()
+        self.compared: tuple[tuple[str, Any], ...] = ()
         self._mentions = 0
         self._local: set[str] = set()
 
@@ -120,27 +138,65 @@ class _Rewriter(ast.NodeTransformer):
             self._local = outer | {"_inner"} | _bound_names(node)
             node, self._local = self.generic_visit(node), outer
             return node
-        return super().visit(node)
+        if self._local or not isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+            return super().visit(node)
+        text, mentions = self.binder.text(node), self._mentions
+        node = super().visit(node)
+        if mentions < self._mentions:
+            return node
+        # Code without columns, such as other.age, runs once. It may give a value for each row.
+        try:
+            value = eval(ast.unparse(node), {**self.scope, "_number": as_number})
+        except Exception as error:
+            raise DataError(f"Cannot evaluate {text}: {error}") from error
+        return self._value(text, value)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         name, binder = node.id, self.binder
-        known = (binder.scope, FUNCTIONS, vars(builtins))
-        value = next((scope[name] for scope in known if name in scope), self)
-        if value is self or (value is vars(builtins).get(name) and not isinstance(value, type)):
-            if name not in ("abs", "len", "max", "min", "round", "sum"):
-                raise unknown_column(name, binder.columns)
-        elif isinstance(value, np.ndarray | pd.Series) and value.shape[:1] == (binder.size,):
-            if value.ndim == 1:
-                binder.vectors[name] = value
-                return self._read("_column", name)
-            parts = {f"{name}[{index}]": part for index, part in enumerate(value.T)}
-            binder.vectors |= parts
+        for scope in (binder.scope, FUNCTIONS, _BUILTINS):
+            if name in scope:
+                return self._value(name, scope[name])
+        raise unknown_column(name, binder.columns)
+
+    def _value(self, text: str, value: Any) -> ast.expr:
+        """An array with a value for each row becomes a column, and anything else a constant."""
+        vectors = self.binder.vectors
+        if getattr(value, "shape", None) == (self.binder.size,) and not isinstance(value, type):
+            vectors[text] = value
+            return self._read("_column", text)
+        if isinstance(value, np.ndarray) and value.ndim == 2 and len(value) == self.binder.size:
+            parts = {f"{text}[{index}]": part for index, part in enumerate(value.T)}
+            vectors |= parts
             return self._read("_matrix", *parts)
+        name = f"_value_{len(self.scope)}"
         self.scope[name] = value
-        return node
+        return ast.Name(name)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        for column, other in permutations([node.left, *node.comparators], 2):
+            self._note_comparison(column, other)
+        return cast(ast.expr, self.generic_visit(node))
+
+    def _note_comparison(self, column: ast.expr, other: ast.expr) -> None:
+        if isinstance(other, ast.Constant) and (name := self.binder.column_of(column)):
+            self.compared += ((name, other.value),)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        operand = self.visit(node.operand)
+        return ast.UnaryOp(node.op, _numeric(operand) if isinstance(node.op, ast.USub) else operand)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         key, mentions = self.binder.text(node), self._mentions
+        match node:
+            case ast.Call(ast.Attribute(subject, "isin"), [ast.List(items) | ast.Tuple(items)]):
+                for item in items:
+                    self._note_comparison(subject, item)
+            case ast.Call(ast.Attribute(subject, method), given) if _ON_MISSING.fullmatch(method):
+                if any(map(self.binder.column_of, [subject, *given[:1]])):
+                    raise DataError(
+                        f"{key} would never see a missing value, as those rows are left out "
+                        "first. Make it a column of the data, and name that in the formula."
+                    )
         if isinstance(node.func, ast.Name) and node.func.id not in self._local:
             function = self._function(node.func.id)
         elif isinstance(node.func, ast.Attribute):
@@ -168,7 +224,7 @@ class _Rewriter(ast.NodeTransformer):
             )
         sides = [self.visit(node.left), self.visit(node.right)]
         if isinstance(node.op, ast.Add | ast.Sub):
-            sides = [ast.Call(ast.Name("_number"), [side], []) for side in sides]
+            sides = list(map(_numeric, sides))
         return ast.BinOp(sides[0], node.op, sides[1])
 
     def _function(self, name: str) -> ast.expr:
@@ -176,10 +232,10 @@ class _Rewriter(ast.NodeTransformer):
         scopes = (RESERVED, self.binder.scope, FUNCTIONS, vars(builtins))
         function = next((scope[name] for scope in scopes if callable(scope.get(name))), None)
         if function is None:
-            raise DataError(
-                f"The formula calls {name}(), which is not defined.{suggestion(name, FUNCTIONS)} "
-                "Define or import it before the call."
-            )
+            advice = f"{suggestion(name, FUNCTIONS)} Define or import it before the call."
+            if name in R_FUNCTIONS:
+                advice = f" For R's {name}(), write {R_FUNCTIONS[name]}."
+            raise DataError(f"The formula calls {name}(), which is not defined.{advice}")
         self.scope[f"_function_{name}"] = function
         return ast.Name(f"_function_{name}")
 
@@ -187,6 +243,16 @@ class _Rewriter(ast.NodeTransformer):
         self.columns |= dict.fromkeys(columns)
         self._mentions += 1
         return ast.Call(ast.Name(reader), [ast.Constant(column) for column in columns], [])
+
+
+def _numeric(node: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name("_number"), [node], [])
+
+
+def _frozen(value: Any) -> Any:
+    """A copy of knots, a lookup table or the like, which the caller may change after the fit."""
+    mutable = list | dict | set | np.ndarray | pd.Series | pd.DataFrame
+    return copy.copy(value) if isinstance(value, mutable) else value
 
 
 def _bound_names(node: ast.AST) -> set[str]:

@@ -70,32 +70,42 @@ def _convert(series: pd.Series, sort: bool) -> Column:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         kind = Kind.ORDERED if dtype.ordered else Kind.ARRANGED
-        return _without_blanks(Labels(series.array.codes.astype(np.intp), dtype.categories, kind))
-    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
-        # An Arrow dictionary is in order of appearance unless it is marked as ordered.
-        labels = _convert(series.array.__arrow_array__().to_pandas(), sort)
-        return labels if labels.kind is Kind.ORDERED else _sorted(replace(labels, kind=Kind.FACTOR))
+        levels = dtype.categories
+        if levels.dtype.kind in "iuf":
+            levels = as_levels(levels.to_numpy())
+        return _without_blanks(Labels(series.array.codes.astype(np.intp), levels, kind))
     if isinstance(dtype, pd.PeriodDtype):
         return series.dt.to_timestamp().array
     if dtype.kind in "biuf":
-        plain = {"b": bool, "i": np.int64, "u": np.uint64, "f": float}[dtype.kind]
-        return series.to_numpy(plain, na_value=0)
-    if dtype.kind in "mM" and not isinstance(dtype, pd.ArrowDtype):
+        plain = np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
+        return series.to_numpy(plain, na_value=plain.type(0).item())
+    if isinstance(dtype, pd.ArrowDtype):
+        values = series.array.__arrow_array__().to_pandas(date_as_object=False)
+        labels = _convert(values, sort)
+        if isinstance(labels, Labels) and labels.kind is Kind.ARRANGED:
+            # An Arrow dictionary is in order of appearance unless it is marked as ordered.
+            return _sorted(replace(labels, kind=Kind.FACTOR))
+        return labels
+    if dtype.kind in "mM":
         return series.array
     if dtype.kind == "c":
-        raise DataError(f"The column {series.name!r} holds complex numbers. Use its real part.")
-    if not isinstance(dtype, pd.StringDtype) and dtype.kind != "U":
-        series = _infer(series.astype(object))
-        if not isinstance(series.dtype, pd.StringDtype):
-            return _convert(series, sort)
-    codes, levels = pd.factorize(series)
-    labels = _without_blanks(Labels(codes, levels.astype("str"), Kind.TEXT))
-    return _sorted(labels) if sort else labels
+        raise DataError(f"{series.name or 'A term'} holds complex numbers. Use its real part.")
+    try:
+        codes, levels = pd.factorize(series)
+    except TypeError as error:
+        raise DataError(
+            f"{series.name or 'A term'} holds lists or the like, such as {series.dropna().iloc[0]}."
+            " Give each value a row or a column of its own."
+        ) from error
+    if isinstance(dtype, pd.StringDtype):
+        labels = _without_blanks(Labels(codes, levels.astype("str"), Kind.TEXT))
+        return _sorted(labels) if sort else labels
+    distinct = _convert(_infer(pd.Series([*levels, None], dtype=object)), sort)
+    return distinct[codes]
 
 
 def _infer(series: pd.Series) -> pd.Series:
     """Python objects as the dtype that they stand for. A mix of numbers and text is text."""
-    series = series.where(series.notna(), None)
     match pd.api.types.infer_dtype(series):
         case "boolean":
             return series.astype("boolean")
@@ -105,8 +115,9 @@ def _infer(series: pd.Series) -> pd.Series:
         case "floating" | "mixed-integer-float" | "decimal" | "empty":
             return series.astype(float)
         case "date" | "datetime" | "datetime64":
-            aware = any(getattr(each, "tzinfo", None) for each in series.dropna().iloc[:1])
-            return pd.to_datetime(series, utc=aware)
+            zones = {getattr(each, "tzinfo", None) is not None for each in series.dropna()}
+            if len(zones) == 1:  # Dates with and without a time zone have no common order.
+                return pd.to_datetime(series, utc=zones.pop())
         case "timedelta" | "timedelta64":
             return pd.to_timedelta(series)
     return series.astype("str")
@@ -134,15 +145,22 @@ def as_labels(column: Column, missing: Array | None = None) -> Labels:
     codes, distinct = _factorize(column)
     if missing is not None:
         codes[missing] = -1
-    if distinct.dtype.kind == "f" and len(distinct):
-        if len(distinct) < 10_000:
-            digits = 14 if distinct.itemsize == 8 else 7
-            rounded = [v if v.is_integer() else float(f"{v:.{digits}g}") for v in distinct.tolist()]
-            distinct, merged = np.unique(rounded, return_inverse=True)
-            codes = np.append(merged, -1)[codes]
-        if np.abs(distinct).max() < 2**53 and (distinct % 1 == 0).all():
-            distinct = distinct.astype(np.int64)
-    return Labels(codes, pd.Index(distinct), Kind.FACTOR)
+    if distinct.dtype.kind == "f" and len(distinct) < 10_000:
+        digits = 14 if distinct.itemsize == 8 else 7
+        rounded = [v if v.is_integer() else float(f"{v:.{digits}g}") for v in distinct.tolist()]
+        distinct, merged = np.unique(rounded, return_inverse=True)
+        codes = np.append(merged, -1)[codes]
+    return Labels(codes, as_levels(distinct), Kind.FACTOR)
+
+
+def as_levels(distinct: Any) -> pd.Index:
+    """Whole numbers as integers, so that a missing value does not rename the other levels."""
+    if (
+        distinct.dtype.kind == "f"
+        and ((np.abs(distinct) < 2**53) & (distinct == distinct.round())).all()
+    ):
+        distinct = distinct.astype(np.int64)
+    return pd.Index(distinct, copy=False)
 
 
 def _factorize(column: Column) -> tuple[Array, Any]:
@@ -151,9 +169,8 @@ def _factorize(column: Column) -> tuple[Array, Any]:
         if high - low < len(column):  # Visit numbers need no hashing.
             codes = np.subtract(column, low, dtype=np.intp)
             found = np.bincount(codes) > 0
-            return codes if found.all() else (np.cumsum(found) - 1)[codes], np.flatnonzero(
-                found
-            ) + low
+            codes = codes if found.all() else (np.cumsum(found) - 1)[codes]
+            return codes, np.flatnonzero(found) + low
     return pd.factorize(column, sort=True)
 
 
@@ -185,10 +202,10 @@ def in_days(dates: Any) -> Array:
 
 
 def as_pandas(column: Column) -> pd.Series:
-    """The column as a formula's code sees it. Integers become floats, which cannot wrap around."""
+    """A copy for a formula's code. Integers become floats, which cannot wrap around."""
     if not isinstance(column, Labels):
-        wide = column.astype(float, copy=False) if column.dtype.kind in "iuf" else column
-        return pd.Series(wide, copy=False)
+        own = column.astype(float) if column.dtype.kind in "iuf" else column.copy()
+        return pd.Series(own, copy=False)
     if column.kind is Kind.TEXT:
         return pd.Series(column.levels.take(column.codes))
     ordered = column.kind is Kind.ORDERED
@@ -205,12 +222,12 @@ def conform(name: str, column: Column, template: Column) -> Column:
             return replace(template, codes=known_codes(name, labels, template.levels))
     elif isinstance(column, Labels) and column.levels.dtype.kind in "biuf":
         return conform(name, column.levels.to_numpy()[column.codes], template)
-    elif not isinstance(column, Labels) and is_date(column) == is_date(template):
+    elif describe(column) == describe(template):
         two_valued = template.dtype.kind == "b" and np.isin(column, (0, 1)).all()
         return column.astype(bool) if two_valued else column
     raise DataError(
-        f"The column {name!r} held {_describe(template)} in the fit, but holds "
-        f"{_describe(column)} here, such as {show(as_pandas(column[:1])[0])}. "
+        f"The column {name!r} held {describe(template)} in the fit, but holds "
+        f"{describe(column)} here, such as {show(as_pandas(column[:1])[0])}. "
         "Convert it to the type that it had."
     )
 
@@ -226,7 +243,7 @@ def known_codes(name: str, labels: Labels, levels: pd.Index) -> Array:
     return codes
 
 
-def _describe(column: Column) -> str:
-    return (
-        "text labels" if isinstance(column, Labels) else "dates" if is_date(column) else "numbers"
-    )
+def describe(column: Column) -> str:
+    if isinstance(column, Labels):
+        return "text labels"
+    return {"M": "dates", "m": "durations"}.get(column.dtype.kind, "numbers")

@@ -1,8 +1,9 @@
 """The design matrix: learned once from the fit's rows, and filled the same way for any rows."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
@@ -12,7 +13,6 @@ import numpy as np
 import pandas as pd
 from formulaic.parser.types import Factor
 from formulaic.parser.types import Term as FormulaicTerm
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
@@ -64,7 +64,7 @@ class Design:
     formula: Formula
     state: State
     codings: Mapping[str, Coding]
-    templates: Table  # The covariates with no rows: their types.
+    templates: Table  # The columns with no rows: their types.
 
     @cached_property
     def structure(self) -> dict[Term, tuple[Product, ...]]:
@@ -117,7 +117,11 @@ class Design:
         """Write those rows into `out`, which is (column, row)."""
         start = 0
         for _, factors, names in self.products:
-            out[start : start + len(names)] = self.multiply(factors, encoded, rows)
+            values = encoded[factors[0][0]] if len(factors) == 1 else ()
+            if isinstance(values, tuple) and len(values) == 1 and _takes(values[0], rows):
+                values[0].take(rows, out=out[start], mode="clip")  # Unbuffered, unlike "raise".
+            else:
+                out[start : start + len(names)] = self.multiply(factors, encoded, rows)
             start += len(names)
         return out
 
@@ -126,8 +130,10 @@ class Design:
         columns = np.ones((1, 1))
         for position, (text, reduced) in enumerate(factors):
             values = encoded[text]
-            if not isinstance(values, tuple):
+            if (text, reduced) in self._matrices:
                 part = self._matrices[text, reduced].take(values[rows], axis=1)
+            elif not isinstance(values, tuple):
+                part = values[rows] == np.arange(reduced, self.codings[text].size)[:, None]
             elif len(values) == 1:
                 part = values[0][rows][None]
             else:
@@ -145,12 +151,17 @@ class Design:
     @cached_property
     def _matrices(self) -> dict[tuple[str, bool], Array]:
         used = {pair for _, factors, _ in self.products for pair in factors}
-        labelled = [pair for pair in used if self.codings[pair[0]].levels is not None]
-        return {(text, reduced): self.codings[text].matrix(reduced) for text, reduced in labelled}
+        coded = [pair for pair in used if self.codings[pair[0]].contrasts is not None]
+        return {(text, reduced): self.codings[text].matrix(reduced) for text, reduced in coded}
 
     def _names(self, factors: Product) -> list[str]:
         names = [self.codings[text].names(reduced) for text, reduced in reversed(factors)]
         return [":".join(reversed(parts)) or "Intercept" for parts in product(*names)]
+
+
+def _takes(column: Array, rows: Any) -> bool:
+    """Whether `take` can write these rows without first copying the whole column."""
+    return column.dtype == float and column.flags.c_contiguous and isinstance(rows, np.ndarray)
 
 
 def outline(values: Values) -> Values:
@@ -183,18 +194,29 @@ def learn_design(
         twice = next(name for name in names if names.count(name) > 1)
         raise DataError(f"Two terms would be named {twice!r}. Rename that column.")
     levelled = [(text, c.levels) for text, c in codings.items() if c.levels is not None]
-    return design, [warning for each in levelled for warning in near_duplicates(*each)]
+    expressions = (*formula.outcome, *formula.factors.values())
+    tested = {name: templates.get(name) for each in expressions for name, _ in each.compared}
+    levelled += [(name, c.levels) for name, c in tested.items() if isinstance(c, Labels)]
+    return design, [w for each in dict(levelled).items() for w in near_duplicates(*each)]
 
 
 def check_size(design: Design, rows: int) -> None:
     """Refuse a matrix that would not fit in memory, before it is allocated."""
-    if rows * len(design.names) > MAX_CELLS:
+    limit = min(MAX_CELLS, _memory() // 8)
+    if rows * len(design.names) > limit:
         widest = max(design.term_columns, key=lambda term: len(design.term_columns[term]))
         raise DataError(
-            f"{rows:,} rows by {len(design.names):,} columns is past the limit of {MAX_CELLS:,} "
+            f"{rows:,} rows by {len(design.names):,} columns is past the limit of {limit:,} "
             f"cells in memory; the widest term is {widest}. If it is an id, pass it as `groups` "
             "instead. For data this large, pass a Dask DataFrame."
         )
+
+
+def _memory() -> int:
+    """The machine's memory in bytes. Windows does not say, but refuses what it cannot supply."""
+    if not hasattr(os, "sysconf"):
+        return 8 * MAX_CELLS
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _coding(text: str, outlines: Sequence[Any]) -> Coding:
@@ -209,12 +231,7 @@ def _coding(text: str, outlines: Sequence[Any]) -> Coding:
             f"{text} has only the level {show(levels[0])} in the rows used, so it has no effect "
             "to estimate. Remove it from the formula."
         )
-    coding, contrasts = Coding(text, levels), first.contrasts
-    if isinstance(contrasts, type):
-        contrasts = contrasts()
-    elif contrasts is not None and not isinstance(contrasts, Contrasts):
-        contrasts = CustomContrasts(contrasts)
-    return replace(coding, contrasts=contrasts)
+    return Coding(text, levels, first.contrasts)
 
 
 @lru_cache(maxsize=256)

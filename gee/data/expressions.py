@@ -12,8 +12,8 @@ from formulaic.utils.cast import as_columns
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError, show
-from gee.data.columns import Column, Kind, Labels, as_pandas, is_date, read_column
-from gee.data.text import refuse_numbers_as_text
+from gee.data.columns import Column, Kind, Labels, as_pandas, describe, is_date, read_column
+from gee.data.text import quoted, refuse_numbers_as_text
 
 Table = Mapping[str, Column]
 State = dict[str, Any]  # What calls such as center(x) or x.mean() learned from the fit's rows.
@@ -43,6 +43,9 @@ class Expression:
     source: str = ""
     scope: Mapping[str, Any] = field(default_factory=dict)
     labelled: tuple[str, ...] = ()  # The columns that it wraps in C().
+    compared: tuple[
+        tuple[str, Any], ...
+    ] = ()  # Columns, each with a constant that it is tested on.
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -60,6 +63,8 @@ class Expression:
                 if unlearned and key not in state:
                     unlearned(key, function, args, kwargs)
                 return function(*args, _state=state.setdefault(key, {}), **kwargs)
+            if isinstance(function, np.ufunc) and {"d->d", "dd->d"} & set(function.types):
+                args = tuple(map(as_number, args))  # numpy takes exp(True) in half precision.
             if key in state:
                 return state[key]
             result = function(*args, **kwargs)
@@ -73,7 +78,7 @@ class Expression:
             "_column": lambda name: as_pandas(table[name]),
             "_labels": lambda name: table[name],
             "_matrix": lambda *parts: np.column_stack([table[name] for name in parts]),
-            "_number": _number,
+            "_number": as_number,
         }
         try:
             with np.errstate(all="ignore"):
@@ -88,8 +93,15 @@ class Expression:
 
     def evaluate(self, table: Table, size: int, state: State, learn: bool = False) -> Values:
         """The result as finite numbers or as labels."""
+        for name, constant in self.compared:
+            self._check_comparison(name, table[name], constant)
         result = self.run(table, size, state, learn)
-        values = self._interpret(result, size) if self.source else self._wrap(result)
+        try:
+            values = self._interpret(result, size) if self.source else self._wrap(result)
+        except GEEError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{self.text} gives neither numbers nor labels: {error}") from error
         for column in [values.codes] if isinstance(values, Labels) else values.columns:
             if len(column) != size:
                 raise DataError(
@@ -115,11 +127,24 @@ class Expression:
             raise DataError(f"{self.text} must be one column, but gives {len(values.columns)}.")
         return values.columns[0].astype(float, copy=False)
 
+    def _check_comparison(self, name: str, column: Column, constant: Any) -> None:
+        """Refuse text against a number, which pandas finds unequal in every row."""
+        labelled = isinstance(column, Labels)
+        is_text = labelled and column.levels.inferred_type == "string"
+        if is_text and isinstance(constant, int | float):
+            refuse_numbers_as_text(name, column.levels, can_be_factor=False)
+        elif labelled or is_date(column) or not isinstance(constant, str):
+            return
+        raise DataError(
+            f"{self.text} compares {name} with {show(constant)}, but it holds {describe(column)}, "
+            f"such as {show(as_pandas(column[:1])[0])}. Write the value as the column has it."
+        )
+
     def _wrap(self, column: Column) -> Values:
         if is_date(column):
             raise DataError(
                 f"{self.text} holds dates or durations, such as {column[0]}, which have no unit "
-                f"as a number. Convert it to days or years, or write C({self.text})."
+                f"as a number. Convert it to days or years, or write C({quoted(self.text)})."
             )
         return column if isinstance(column, Labels) else Numbers((column,))
 
@@ -137,7 +162,9 @@ class Expression:
         result = result.__wrapped__ if metadata else result
         series = pd.Series(np.full(size, result) if np.ndim(result) == 0 else result, copy=False)
         if isinstance(result, pd.Series) and len(result) == size:
-            series = series if series.index.is_monotonic_increasing else series.sort_index()
+            rows = series.index.get_level_values(-1)  # Sorting and groupby.apply reorder the rows.
+            if not rows.is_monotonic_increasing and rows.sort_values().equals(pd.RangeIndex(size)):
+                series = series.iloc[rows.argsort()]
         column, missing = read_column(series)
         if missing is not None and not isinstance(column, Labels) and not is_date(column):
             column = np.where(missing, np.nan, column)
@@ -149,7 +176,7 @@ class Expression:
         row = [int(faulty.argmax())]
         where = ", ".join(f"{c} = {show(as_pandas(table[c][row])[0])}" for c in self.columns)
         raise DataError(
-            f"{self.text} {fault} in {faulty.sum():,} row(s), such as where {where}. "
+            f"{self.text} {fault} in {faulty.sum():,} row(s){where and ', such as where '}{where}. "
             "Correct those values, or set them to NaN to leave the rows out."
         )
 
@@ -160,13 +187,13 @@ def _quiet_sum(column: Array) -> float:
 
 
 def _is_summary(result: Any, size: int) -> bool:
-    if isinstance(result, np.ndarray | list | tuple) and np.ndim(result):
+    if isinstance(result, np.ndarray | pd.Series | list | tuple) and np.ndim(result):
         return len(result) != size
     return isinstance(result, np.ndarray) or pd.api.types.is_scalar(result)
 
 
-def _number(operand: Any) -> Any:
-    """True + True must be 2, where numpy would give True."""
+def as_number(operand: Any) -> Any:
+    """True + True must be 2 and -True must be -1, where pandas would give True and False."""
     return operand.astype(float) if getattr(operand, "dtype", None) == np.bool_ else operand
 
 

@@ -2,12 +2,12 @@
 
 import ast
 import inspect
-import keyword
 import re
 from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import dropwhile
 from typing import Any
 
 import formulaic
@@ -18,12 +18,13 @@ from formulaic.parser.algos.tokenize import tokenize
 from gee.base.errors import DataError
 from gee.data.binding import Binder
 from gee.data.expressions import Expression
+from gee.data.transforms import R_FUNCTIONS
 
 Term = tuple[str, ...]  # Its factors; the intercept has none.
 _Piece = tuple[str, bool]  # A factor's text, and whether it is code.
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
-_KEYWORD = re.compile(f"`({'|'.join(keyword.kwlist)})`")
-_MARK = " keyword"  # formulaic cannot quote a column named `class` inside code, but can this.
+_QUOTED = re.compile(r"`[^`]*`")
+_ENCODED = re.compile(r"_quoted([0-9a-f]+)_")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +47,28 @@ def columns_of(expressions: Collection[Expression]) -> list[str]:
 
 
 def caller_scope() -> Mapping[str, Any]:
-    """The variables of the nearest frame outside this library."""
+    """The variables of the nearest frame outside this library, and of the code around it."""
     frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith("gee."):
         frame = frame.f_back
-    return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}
+    if not frame:
+        return {}
+    code, module, scopes = frame.f_code, frame.f_globals, [frame.f_locals]
+    # A comprehension or an inner function holds only the outer variables that its own code names.
+    while "<" in code.co_qualname and code.co_name != "<module>" and (frame := frame.f_back):
+        if any(code is constant for constant in frame.f_code.co_consts):
+            code = frame.f_code
+            scopes.append(frame.f_locals)
+    return ChainMap(*(dict(scope) for scope in scopes if scope is not module), module)
 
 
 def read_formula(text: str, binder: Binder, not_in_dot: Collection[str] = ()) -> Formula:
     """Parse `text`. The `.` stands for every column that has no other use."""
     if not isinstance(text, str):
         raise DataError(f"The formula must be text such as 'y ~ x', not a {type(text).__name__}.")
-    left, right, has_dot = _split(text)
+    left, right, has_dot, names = _split(text)
+    for name in names:  # A misspelt name after a minus would remove nothing.
+        binder.lookup(name)
     outcome = _outcome(left, binder)
     available: tuple[str, ...] = ()
     if has_dot:
@@ -104,8 +115,8 @@ def _right_side(
 
 
 @lru_cache(maxsize=256)
-def _split(text: str) -> tuple[_Piece | None, str, bool]:
-    """The outcome, the text of the right side, and whether that has a `.`."""
+def _split(text: str) -> tuple[_Piece | None, str, bool, list[str]]:
+    """The outcome, the right side's text, whether that has a `.`, and its names after a minus."""
     try:
         tokens = list(tokenize(text))
     except FormulaicError as error:
@@ -114,13 +125,20 @@ def _split(text: str) -> tuple[_Piece | None, str, bool]:
     if len(tildes) != 1:
         raise DataError(f"The formula {text!r} needs one ~, as in 'outcome ~ treat + visit'.")
     at = text.index("~", tildes[0].source_start)
-    left = [token for token in tokens if token.source_start < at]
+    left = [token for token in tokens if token.source_start < tildes[0].source_start]
     right = tokens[len(left) :]
     _refuse_r_habits(text[:at].strip(), left, right)
     pieces = _terms(f"0 + {text[:at]}", ()) if left else ()
     if left and [len(term) for term in pieces] != [1]:
         raise DataError(f"The left side of {text!r} must be one outcome.")
-    return pieces[0][0] if left else None, text[at + 1 :], any(t.token == "." for t in right)
+    after_minus = dropwhile(lambda t: not _is_minus(t), right)
+    names = [t.token for t in after_minus if t.kind.value == "name" and t.token != "."]
+    has_dot = any(token.token == "." for token in right)
+    return pieces[0][0] if left else None, text[at + 1 :], has_dot, names
+
+
+def _is_minus(token: Any) -> bool:
+    return token.kind.value == "operator" and "-" in token.token
 
 
 def _refuse_r_habits(outcome: str, left: Sequence[Any], right: Sequence[Any]) -> None:
@@ -132,6 +150,10 @@ def _refuse_r_habits(outcome: str, left: Sequence[Any], right: Sequence[Any]) ->
             advice = f"For events out of trials, write {counts} ~ ... {advice}"
         raise DataError(f"{outcome} on the left of ~ would be read as formula terms. {advice}")
     for position, token in enumerate(right):
+        if position and token.token.startswith("offset(") and _is_minus(right[position - 1]):
+            raise DataError(
+                f"A minus removes the term {token.token}. To subtract x, write offset(-x)."
+            )
         if token.kind.value != "operator":
             continue
         if "|" in token.token:
@@ -166,7 +188,7 @@ def _closes_a_sum(tokens: Sequence[Any]) -> bool:
 def _terms(right: str, available: tuple[str, ...]) -> tuple[tuple[_Piece, ...], ...]:
     try:
         parsed = formulaic.Formula(
-            _KEYWORD.sub(rf"`\1{_MARK}`", right),
+            _encode(right),
             _parser=_PARSER,
             _context={"__formulaic_variables_available__": available},
         )
@@ -178,17 +200,27 @@ def _terms(right: str, available: tuple[str, ...]) -> tuple[tuple[_Piece, ...], 
         if len(named) < len(term.factors) and str(term) != "1":
             raise DataError(f"Cannot read the term {term}. For arithmetic, write I(...).")
         terms.append(
-            tuple((_unmark(factor.expr), factor.eval_method.value == "python") for factor in named)
+            tuple((_decode(factor.expr), factor.eval_method.value == "python") for factor in named)
         )
     return tuple(terms)
 
 
-def _unmark(text: str) -> str:
-    return re.sub(rf"\b({'|'.join(keyword.kwlist)}){_MARK}\b", r"\1", text)
+def _encode(text: str) -> str:
+    """Hide quoted names in code from formulaic, which garbles exp(`x`) and log(`class`)."""
+    for token in tokenize(text):
+        if token.kind.value == "python":
+            plain = _QUOTED.sub(lambda name: f"_quoted{name[0].encode().hex()}_", token.token)
+            text = text.replace(token.token, plain)
+    return text
+
+
+def _decode(text: str) -> str:
+    return _ENCODED.sub(lambda name: bytes.fromhex(name[1]).decode(), text)
 
 
 def _unreadable(text: str, error: Exception) -> DataError:
-    return DataError(
-        f"Cannot read {text!r} in the formula: {str(error).splitlines()[0]} "
-        "Put a column name with spaces or signs in `backticks`."
-    )
+    advice = "Put a column name with spaces or signs in `backticks`, and other code in I(...)."
+    if habit := re.search(r"\bas\.(factor|numeric)\b", text):
+        advice = f"For R's {habit[0]}(), write {R_FUNCTIONS[habit[0]]}."
+    cause = error.msg if isinstance(error, SyntaxError) else str(error).splitlines()[0]
+    return DataError(f"Cannot read {text!r} in the formula: {cause.rstrip('.')}. {advice}")

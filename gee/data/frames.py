@@ -1,11 +1,13 @@
 """Any table that users bring, as pandas columns."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pandas.api.types import is_list_like
 
 from gee.base.errors import DataError, listing
 from gee.base.options import import_extra, suggestion
@@ -27,9 +29,9 @@ def as_table(data: Any) -> Any:
     if isinstance(data, Mapping):
         return _from_arrays(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return pd.DataFrame(data)
+        return pd.DataFrame(data, copy=True)
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
-        return import_extra("pyarrow", "tables").table(data).to_pandas(types_mapper=pd.ArrowDtype)
+        return _from_arrow(data)
     advice = "Call .collect() on it first." if hasattr(data, "collect") else ""
     raise DataError(
         f"`data` is a {type(data).__name__}, but must be a pandas, polars or Dask DataFrame, an "
@@ -42,7 +44,8 @@ def as_frame(table: Any, used: Collection[str] = ()) -> pd.DataFrame:
     if isinstance(table, xr.Dataset):
         # A variable that is not used must not repeat the rows along a dimension of its own.
         dims = {dim for name in used if name in table for dim in table[name].dims}
-        return table.drop_dims(set(table.dims) - dims if dims else ()).to_dataframe()
+        table = table.drop_dims(set(table.dims) - dims if dims else ())
+        return (table if table.dims else table.expand_dims("row")).to_dataframe().copy()
     if is_dask(table):
         raise DataError("This takes a table in memory. Call .compute() on the Dask frame first.")
     return table
@@ -75,11 +78,14 @@ def get_column(frame: pd.DataFrame, name: str) -> pd.Series:
 def unknown_column(name: str, names: Collection[str]) -> DataError:
     """The error, with what a wrong separator or header row would look like."""
     advice = ""
-    separators = [s for s in ";,\t|" if any(name in each.split(s) for each in names if s in each)]
+    fields = [(s, part) for s in ";,\t|" for each in names if s in each for part in each.split(s)]
+    separators = [s for s, part in fields if part.strip(' "') == name]
     if separators:
         advice = f" The file seems to be separated by {separators[0]!r}: read it with that `sep=`."
-    elif any(each.startswith("Unnamed: ") and each != "Unnamed: 0" for each in names) or all(
-        each.replace(".", "").isdigit() for each in names
+    elif any(each.strip() == name for each in names):
+        advice = " Remove the spaces around the names with data.columns = data.columns.str.strip()."
+    elif any(re.fullmatch(r"Unnamed: [1-9]\d*", each) for each in names) or (
+        2 * sum(bool(re.fullmatch(r"-?[\d.,]+", each)) for each in names) > len(names)
     ):
         advice = " The names may be in another row of the file: read it with that `header=`."
     elif len(names) == 1:
@@ -94,6 +100,7 @@ def unknown_column(name: str, names: Collection[str]) -> DataError:
 
 def as_series(name: str, values: Any, index: pd.Index) -> pd.Series:
     """An array that the user passed beside the data, matched to its rows by position."""
+    values = _plain(values)
     if np.ndim(values) == 2 and np.shape(values)[1] == 1:
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
     if np.shape(values) != (len(index),):
@@ -102,8 +109,9 @@ def as_series(name: str, values: Any, index: pd.Index) -> pd.Series:
             "Pass a column name, or an array whose length is the number of rows."
         )
     if not isinstance(values, pd.Series):
-        return pd.Series(values if isinstance(values, pd.Categorical) else _plain(values), index)
-    if not values.index.equals(index) and index.is_unique and index.isin(values.index).all():
+        return pd.Series(values, index, copy=True)
+    own = values.index
+    if not own.equals(index) and index.isin(own).all() and own.isin(index).all():
         raise DataError(
             f"{name} has the data's index in another order, so it could be matched by label or by "
             "position. Make it a column of the data, or pass its .to_numpy()."
@@ -112,11 +120,25 @@ def as_series(name: str, values: Any, index: pd.Index) -> pd.Series:
 
 
 def _plain(values: Any) -> Any:
-    keeps_its_type = isinstance(values, list | tuple | pd.Index | np.ma.MaskedArray)
-    return values if keeps_its_type or hasattr(values, "isna") else np.asarray(values)
+    if isinstance(values, list | tuple):
+        return pd.Series(values).array  # numpy would turn ["a", nan] into the text "nan".
+    if isinstance(values, np.ma.MaskedArray) or hasattr(values, "isna"):
+        return values.to_flat_index() if isinstance(values, pd.MultiIndex) else values
+    return np.asarray(values)
+
+
+def _from_arrow(data: Any) -> pd.DataFrame:
+    arrow = import_extra("pyarrow", "tables")
+
+    def dtype(kind: Any) -> Any:
+        # pandas cannot work on the string views that polars exports.
+        return pd.ArrowDtype(arrow.large_string() if kind == arrow.string_view() else kind)
+
+    return arrow.table(data).to_pandas(types_mapper=dtype)
 
 
 def _from_arrays(arrays: Mapping[Any, Any]) -> pd.DataFrame:
+    arrays = {name: _plain(v) if is_list_like(v) else v for name, v in arrays.items()}
     lengths = {name: len(values) for name, values in arrays.items() if np.ndim(values)}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{name!r} has {length:,}" for name, length in lengths.items())

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.data.columns import conform
+from gee.data.columns import Labels, conform, known_codes
 from gee.data.design import Design
 from gee.data.frames import as_frame, as_series, as_table, get_column
+from gee.data.rowwise import require_rowwise
 from gee.data.sample import Sample, any_missing, panel_of, read_columns
-from gee.data.study import Selection
+from gee.data.study import Selection, total_offset
 
 
 def read_new_rows(newdata: Any, selection: Selection, design: Design, **overrides: Any) -> Sample:
@@ -23,6 +25,7 @@ def read_new_rows(newdata: Any, selection: Selection, design: Design, **override
         frame, arrays = selection.samples.items[0].frame, dict(recipe.arrays)
     else:
         frame, arrays = as_frame(as_table(newdata), formula.covariates), {}
+        recipe = replace(recipe, weights=None)
     for role, value in overrides.items():
         name = getattr(recipe, role)
         if value is not None and name is None:
@@ -40,11 +43,39 @@ def read_new_rows(newdata: Any, selection: Selection, design: Design, **override
     panel = panel_of(frame, recipe if formula.lags else replace(recipe, groups=(), time=None))
     if formula.lags and recipe.time and len(panel.visits):
         known = pd.Index(selection.visits)
-        visits = known if panel.visits.isin(known).all() else known.union(panel.visits)
-        panel = replace(panel, shared_visits=visits)
+        if panel.visits.isin(known).all():
+            panel = replace(panel, shared_visits=known)
+        elif not isinstance(panel.time, Labels):
+            panel = replace(panel, shared_visits=known.union(panel.visits))
+        else:
+            known_codes(recipe.time, panel.times.census(), known)
     table, gaps = read_columns(frame, recipe, formula.covariates, panel, selection.lags_by_visit)
-    kept = np.flatnonzero(~any_missing(gaps, len(frame)))
-    if len(kept):
+
+    def keeping(usable: Array) -> Sample:
+        kept = np.flatnonzero(usable)
         rows = slice(None) if len(kept) == len(frame) else kept
-        table = {name: conform(name, table[name][rows], design.templates[name]) for name in table}
-    return Sample(frame, panel, table, kept, selection.dropped)
+        columns = {name: column[rows] for name, column in table.items()}
+        if len(kept):
+            columns = {name: conform(name, columns[name], design.templates[name]) for name in table}
+        return Sample(frame, panel, columns, kept, selection.dropped)
+
+    complete = ~any_missing(gaps, len(frame))
+    sample = keeping(complete)
+    if newdata is None:
+        fitted = complete & (selection.samples.items[0].position >= 0)
+        if fitted.sum() < sample.size and not _extends(design, sample):
+            return keeping(fitted)
+    return sample
+
+
+def _extends(design: Design, sample: Sample) -> bool:
+    """Whether the terms carry over to rows that the fit left out, whose levels may be new."""
+    formula = design.formula
+    expressions = [*formula.factors.values(), *formula.offsets]
+    try:
+        require_rowwise(expressions, sample.table, sample.size, design.state, "")
+        design.evaluate(formula.factors, sample.table, sample.size)
+        total_offset(formula, sample.table, sample.size, design.state)
+    except DataError:
+        return False
+    return True

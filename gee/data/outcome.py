@@ -11,7 +11,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.data.columns import Kind, Labels, as_labels, observed_levels
 from gee.data.expressions import Expression, Numbers, State, Table, Values
-from gee.data.text import near_duplicates, refuse_numbers_as_text
+from gee.data.text import near_duplicates, quoted, refuse_numbers_as_text
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.families.names import AnyFamily
 from gee.families.scalar import Binomial, Family
@@ -97,11 +97,18 @@ def _two_levels(text: str, family: Family, levels: pd.Index, labels: Labels) -> 
     elif len(levels) <= 2 and labels.kind >= Kind.ARRANGED:
         is_event = np.asarray(levels == (levels if len(levels) == 2 else labels.levels)[-1])
     else:
-        quoted = text if text.isidentifier() or "(" in text else f"`{text}`"
-        more = ", or use family='ordinal' or 'nominal'" if len(levels) > 2 else ""
+        example = next(
+            (v for v, word in zip(levels, words, strict=True) if word in _YES), levels[0]
+        )
+        more = (
+            " First set any label that means a missing value to NaN. For several categories, use "
+            "family='ordinal' or 'nominal'."
+        )
         raise DataError(
             f"The outcome {text} has the labels {listing(levels)}, and it is not clear which is "
-            f"the event. Say so, as in I({quoted} == {show(levels[0])}) ~ ...{more}"
+            f"the event. Say so, as in I({quoted(text)} == {show(example)}) ~ ..."
+            + more
+            * (len(levels) > 2)
         )
     _check_range(text, is_event.astype(float), family)
     event = f"{text} = {listing(levels[is_event]) or 'yes'}"
@@ -151,7 +158,8 @@ def _check_range(text: str, y: Array, family: Family) -> None:
     value = extremes[outside][0]
     advice = "If it stands for a missing value, set it to NaN."
     if isinstance(family, Binomial) and len(np.unique(y)) == 2:
-        advice = f"It is coded {listing(extremes)}: write I({text} == {show(y.max())}) ~ ..."
+        event = f"I({quoted(text)} == {show(y.max())})"
+        advice = f"It is coded {listing(extremes)}: name the event, as in {event} ~ ..."
     elif isinstance(family, Binomial) and value > 1:
         advice += " For counts out of a total, write cbind(successes, failures) ~ ..."
     elif value == 0:

@@ -10,7 +10,16 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.data.columns import Column, Kind, Labels, as_labels, in_days, is_date, read_column
+from gee.data.columns import (
+    Column,
+    Kind,
+    Labels,
+    as_labels,
+    as_levels,
+    in_days,
+    is_date,
+    read_column,
+)
 from gee.data.text import refuse_numbers_as_text
 
 
@@ -33,18 +42,23 @@ def _read_id(series: pd.Series) -> Labels:
     values, missing = read_column(series, sort=False)
     if isinstance(values, Labels):
         return values
-    if missing is None and len(values) and not is_date(values) and _rising(values):
-        first = np.append(True, values[1:] != values[:-1])  # Sorted ids need no hashing.
-        starts = np.flatnonzero(first)
-        codes = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
-        levels = values[starts]
+    known = values if missing is None else values[~missing]
+    if len(known) and not is_date(known) and _rising(known):  # Sorted ids need no hashing.
+        starts = np.flatnonzero(np.append(True, known[1:] != known[:-1]))
+        codes = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(known)))
+        levels = known[starts]
     else:
-        codes, levels = pd.factorize(values)
-        if missing is not None:
-            codes[missing] = -1
-    if levels.dtype.kind == "f" and (np.abs(levels) < 2**53).all() and (levels % 1 == 0).all():
-        levels = levels.astype(np.int64)
-    return Labels(codes, pd.Index(levels, copy=False), Kind.FACTOR)
+        codes, levels = pd.factorize(known)
+    if levels.dtype.kind == "f" and not (np.spacing(np.abs(levels)) <= 1).all():
+        raise DataError(
+            f"The ids in {series.name or 'groups'!r}, such as {np.abs(levels).max()}, are too "
+            f"large for {levels.dtype} to keep their last digits, so clusters may have merged. "
+            "Read that column as text, with dtype=str."
+        )
+    if missing is not None:
+        codes, present = np.full(len(values), -1), codes
+        codes[~missing] = present
+    return Labels(codes, as_levels(levels), Kind.FACTOR)
 
 
 def _rising(values: Array) -> bool:
@@ -196,8 +210,8 @@ def read_panel(ids: Labels, time_name: str | None, time: pd.Series | None) -> Pa
     if isinstance(values, Labels) and values.levels.dtype.kind in "iufmM":
         rising = values.kind is not Kind.ORDERED or values.levels.is_monotonic_increasing
         if rising and len(values.levels):  # A Categorical of numbers or dates is those values.
-            values, _ = read_column(pd.Series(values.levels.take(values.codes)))
-    if getattr(values, "dtype", None) == np.float64 and np.isinf(values).any():
+            values = read_column(pd.Series(values.levels))[0][values.codes]
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.isinf(values).any():
         raise DataError(f"The time column {time_name!r} holds inf. Correct it, or set it to NaN.")
     return Panel(ids, time_name, values, missing)
 

@@ -77,17 +77,18 @@ def read_recipe(
             arrays[f"({role})"] = value
             return f"({role})"
         if str(value) not in names:
-            if not isinstance(value, str):
-                raise DataError(f"{role}={value!r} must be a column name or an array.")
-            raise unknown_column(value, names)
+            if isinstance(value, str):
+                raise unknown_column(value, names)
+            raise DataError(
+                f"{role} must be a column name or an array over the rows, not {value!r}."
+            )
         return str(value)
 
     size = len(table) if isinstance(table, pd.DataFrame) else None
     if isinstance(groups, pd.DataFrame):
-        groups = pd.MultiIndex.from_frame(groups).to_flat_index()
-    several = isinstance(groups, list | tuple) and 0 < len(groups) < min(size or 10, 10)
-    if several and all(isinstance(each, str) for each in groups):
-        ids = tuple(name_of("groups", each) for each in groups)
+        ids = tuple(name_of(f"groups {name}", each) for name, each in groups.items())
+    elif isinstance(groups, list | tuple) and 0 < len(groups) < min(size or 10, 10):
+        ids = tuple(name_of(f"groups {place}", each) for place, each in enumerate(groups, 1))
     else:
         ids = () if groups is None else (name_of("groups", groups),)
     given = {"weights": weights, "offset": offset, "exposure": exposure, "subgroup": subgroup}
@@ -95,13 +96,15 @@ def read_recipe(
     time = name_of("time", time)
     binder = Binder(names, scope, size)
     labels = [] if is_dask(table) or size is None else list(table.index.names)
-    parsed = read_formula(formula, binder, [*ids, *roles.values(), *labels])
+    copied: list[Any] = [getattr(a, "name", None) for role, a in arrays.items() if role != time]
+    parsed = read_formula(formula, binder, [*ids, *roles.values(), *labels, *copied])
     offsets = list(parsed.offsets)
     if roles["offset"]:
         offsets.append(Expression.column(roles["offset"]))
     if name := roles["exposure"]:
         source = f"log(_column({name!r}))"
-        offsets.append(Expression(f"The log of the exposure {name}", (name,), source, _LOG))
+        text = f"The log of the exposure {name}"
+        offsets.append(Expression(text, (name,), source, {"log": np.log}))
     recipe = Recipe(replace(parsed, offsets=tuple(offsets)), ids, time, **roles, arrays={})
     arrays |= binder.vectors
     if is_dask(table):
@@ -109,8 +112,10 @@ def read_recipe(
             raise DataError(f"With a Dask frame, {next(iter(arrays))} must be one of its columns.")
         return recipe, table
     frame = as_frame(table, recipe.sources)
-    beside = {name: as_series(name.strip("()"), each, frame.index) for name, each in arrays.items()}
+    beside = {name: as_series(_bare(name), each, frame.index) for name, each in arrays.items()}
     return replace(recipe, arrays=beside), frame
 
 
-_LOG = {"log": np.log}
+def _bare(name: str) -> str:
+    """The argument that an array was passed as."""
+    return name[1:-1] if name.startswith("(") else name

@@ -32,17 +32,19 @@ def _is_rowwise(expression: Expression, table: Table, rows: np.ndarray, state: S
 
     try:
         together = values(rows)
-        count = len(rows)
-        subsets: list[Any] = [np.arange(count)[::-3], [0], [count // 2], [count - 1]]
+        first = together.codes if isinstance(together, Labels) else together.columns[0]
+        alone = {0, len(rows) // 2, len(rows) - 1, int(first.argmin()), int(first.argmax())}
+        subsets: list[Any] = [np.arange(len(rows))[::-3], *([row] for row in alone)]
         return all(_same(together[subset], values(rows[subset])) for subset in subsets)
     except DataError:
         return False
 
 
 def _same(left: Values, right: Values) -> bool:
+    if isinstance(left, Labels) and isinstance(right, Labels):
+        return np.array_equal(left.codes, right.recode(left.levels))
     if isinstance(left, Labels) or isinstance(right, Labels):
-        both = isinstance(left, Labels) and isinstance(right, Labels)
-        return both and np.array_equal(left.codes, right.recode(left.levels))  # type: ignore[union-attr]
+        return False
     return len(left.columns) == len(right.columns) and all(
         np.allclose(a, b, rtol=1e-10, atol=1e-13 * np.abs(a.astype(float)).max())
         for a, b in zip(left.columns, right.columns, strict=True)

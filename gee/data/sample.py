@@ -82,16 +82,21 @@ def read_columns(
         inner, steps = recipe.formula.lags[name]
         for each in inner.columns:
             read(each)
-        table[name], gaps[name] = _lagged(inner, panel.earlier(steps, by_visit), table, gaps)
+        absent = any_missing({each: gaps[each] for each in inner.columns}, len(frame))
+        if recipe.weights and set(inner.columns) & set(columns_of(recipe.formula.outcome)):
+            # A zero weight equals a missing outcome, for later visits too.
+            absent |= recipe.series(frame, recipe.weights).eq(0).to_numpy(bool, na_value=False)
+        table[name], gaps[name] = _lagged(inner, panel.earlier(steps, by_visit), table, absent)
 
     for name in names:
         read(name)
     return {name: table[name] for name in names}, {name: gaps[name] for name in names}
 
 
-def _lagged(inner: Expression, source: Array, table: Table, gaps: Gaps) -> tuple[Column, Array]:
-    absent = any_missing({name: gaps[name] for name in inner.columns}, len(source))
+def _lagged(inner: Expression, source: Array, table: Table, absent: Array) -> tuple[Column, Array]:
     missing = (source < 0) | absent[source]
+    if not inner.source:
+        return table[inner.columns[0]][source], missing
     rows = source[~missing]
     if not len(rows):
         return np.zeros(len(source)), missing
@@ -126,6 +131,7 @@ def read_sample(
     size = len(frame)
     table, gaps = read_columns(frame, recipe, recipe.variables, panel, by_visit)
     if panel.placed is not None:
+        _refuse_merged_cells(panel.ids, recipe, gaps)
         gaps[" and ".join(recipe.groups)] = panel.ids.codes < 0
         gaps[recipe.time or ""] = panel.time_missing
     gaps = {name: gap for name, gap in gaps.items() if gap is not None and gap.any()}
@@ -149,6 +155,21 @@ def read_sample(
     return Sample(frame, panel, table, kept, +dropped, ~unusable[kept] if keep_unseen else None)
 
 
+def _refuse_merged_cells(ids: Labels, recipe: Recipe, gaps: Gaps) -> None:
+    """Refuse ids written once for each cluster, which would leave out all its other rows."""
+    named = ids.codes >= 0
+    clusters = len(ids.levels)
+    if not 0 < np.count_nonzero(named) <= clusters:
+        return
+    no_outcome = any_missing({n: gaps[n] for n in columns_of(recipe.formula.outcome)}, len(ids))
+    if (orphans := np.count_nonzero(~named & ~no_outcome)) > clusters / 2:
+        raise DataError(
+            f"{' and '.join(recipe.groups)} is missing in {orphans:,} rows that have an outcome, "
+            "and no id occurs twice. If it is written in the first row of each cluster only, as "
+            "in merged cells, fill it down with .ffill(). Otherwise drop those rows."
+        )
+
+
 def _weightless(recipe: Recipe, table: Table, gaps: Gaps, size: int) -> dict[str, Array | None]:
     """The rows with a zero weight or no trials, which count as missing outcomes."""
     sums: dict[str, tuple[Expression, ...]] = {}
@@ -158,11 +179,12 @@ def _weightless(recipe: Recipe, table: Table, gaps: Gaps, size: int) -> dict[str
         sums["zero weight"] = (Expression.column(recipe.weights),)
     causes: dict[str, Array | None] = {}
     for cause, parts in sums.items():
-        rows = np.flatnonzero(~any_missing(gaps, size)) if gaps else np.arange(size)
-        if not len(rows):
-            break
+        rows = np.flatnonzero(~any_missing(gaps, size)) if gaps else slice(None)
         known = {name: table[name][rows] for name in columns_of(parts)}
-        values = np.array([part.numbers(known, len(rows), {}) for part in parts])
+        count = size if isinstance(rows, slice) else len(rows)
+        if not count:
+            break
+        values = np.array([part.numbers(known, count, {}) for part in parts])
         if cause == "zero weight" and values.min() < 0:
             raise DataError(
                 f"The weights {recipe.weights} have the negative value {show(values.min())}. "

@@ -12,6 +12,7 @@ from gee.correlation.structure import Correlation
 from gee.data.columns import as_labels, in_days, observed_levels
 from gee.data.panel import Panel, shares_schedule
 from gee.data.sample import Sample
+from gee.data.text import near_duplicates
 
 Placed = tuple[pd.DataFrame, Panel]
 UNEVEN = 1.15  # Calendar months differ by 31/28, and count as even.
@@ -41,7 +42,7 @@ def check_schedule(
             "neighbouring ones. Use corr='car1' for elapsed time, or pass a visit column as `time`."
         )
     if not corr.stationary or len(visits) < 3 or visits.dtype.kind not in "iufmM":
-        return []
+        return near_duplicates(str(time), visits)
     gaps = np.abs(np.diff(in_days(visits) if visits.dtype.kind in "mM" else visits.to_numpy(float)))
     if gaps.max() <= UNEVEN * gaps.min():
         return []

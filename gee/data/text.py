@@ -1,6 +1,8 @@
 """Text that is probably not what it seems."""
 
+import keyword
 import re
+from collections import Counter
 
 import pandas as pd
 
@@ -9,46 +11,81 @@ from gee.base.errors import DataError, listing
 _NUMBER = r"[-+−(]?\s*[$€£]?\s*[-−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£*)]?"
 _PLAIN = re.compile(rf"'?{_NUMBER}")
 _CENSORED = re.compile(rf"[<>≤≥~]=?\s*{_NUMBER}")
-_MEASURED = re.compile(rf"{_NUMBER}\s*[^\W\d][\w/°²]{{0,7}}|\d+[-/]\w+[-/]\d+.*")
+_MEASURED = re.compile(rf"{_NUMBER}\s*(?P<unit>[^\W\d][\w/°²]{{0,7}})")
+_DATED = re.compile(r"\d+[-/]\w+[-/]\d+.*")
+_BAND = re.compile(r"\d[\d.]*\s*(\+|(-|–|to)\s*\d[\d.]*|(or|and) \w+)")
 _NO_VALUE = re.compile(r"[-.?*–—]+|\.[a-z]|n/?a|n\.a\.|nan|null|none|missing|nd|#.*|-?inf", re.I)
+_PLACEHOLDERS = [".", "?", "nan", "null", "n/a", "#n/a", "<na>"]  # Never a real label.
 MANY_LEVELS = 12
 INSPECTED = 500
 
 
+def _are_numbers(labels: list[str]) -> bool:
+    """Whether most are numbers, leaving aside codes such as "007" and bands such as "3+"."""
+    padded = all(map(str.isdigit, labels)) and len(set(map(len, labels))) == 1
+    if padded and len(labels[0]) > 1 and min(labels).startswith("0"):
+        return False
+    values = [label.strip() for label in labels if not _NO_VALUE.fullmatch(label.strip())]
+
+    def count(pattern: re.Pattern[str]) -> int:
+        return sum(bool(pattern.fullmatch(value)) for value in values)
+
+    numbers = count(_PLAIN) and count(_PLAIN) + count(_CENSORED)
+    if len(values) > MANY_LEVELS:
+        units = Counter(match["unit"] for match in map(_MEASURED.fullmatch, values) if match)
+        in_one_unit = max(units.values(), default=0)
+        numbers = max(numbers + in_one_unit * (in_one_unit > MANY_LEVELS), count(_DATED))
+    elif count(_BAND):
+        return False
+    return numbers > 0 and 2 * numbers >= len(values)
+
+
 def refuse_numbers_as_text(name: str, levels: pd.Index, can_be_factor: bool = True) -> None:
     """Raise if most of these labels are numbers, which would silently become a factor."""
-    labels = levels[:: len(levels) // INSPECTED + 1].tolist() + levels[[0, -1]].tolist()
-    labels = list(dict.fromkeys(map(str, labels)))
-    values = [label.strip() for label in labels if not _NO_VALUE.fullmatch(label.strip())]
-    numbers = sum(bool(_PLAIN.fullmatch(value)) for value in values)
-    if numbers:
-        numbers += sum(bool(_CENSORED.fullmatch(value)) for value in values)
-    if len(values) > MANY_LEVELS:
-        numbers = max(numbers, sum(bool(_MEASURED.fullmatch(value)) for value in values))
-    if not numbers or 2 * numbers < len(values):
+    labels = list(map(str, levels[:: len(levels) // INSPECTED + 1].tolist()))
+    if not labels or not _are_numbers(labels):
         return
+    as_factor = f" If they are labels, write C({quoted(name)}) or make it a Categorical."
+    as_factor *= can_be_factor
+    if all(map(_DATED.fullmatch, labels)):
+        raise DataError(
+            f"The column {name!r} holds dates as text, such as {listing(levels, 3)}. Convert it "
+            f"with pd.to_datetime, and then to days or years.{as_factor}"
+        )
     odd = levels[~levels.astype("str").str.fullmatch(r"-?\d*\.?\d+")]
     odd = odd[odd.astype("str").str.len().argsort()]
-    as_factor = f" If they are labels, write C({name}) or make it a Categorical."
     raise DataError(
         f"The column {name!r} holds numbers as text, such as "
         f"{listing(odd if len(odd) else levels, 3)}. Convert it with pd.to_numeric, or read the "
-        f"file with decimal=, thousands= or na_values=.{as_factor if can_be_factor else ''}"
+        f"file with decimal=, thousands= or na_values=.{as_factor}"
     )
 
 
 def near_duplicates(name: str, levels: pd.Index) -> list[str]:
-    """A warning if labels differ only in case or surrounding spaces."""
+    """A warning if labels differ only in case or surrounding spaces, or stand for no value."""
     if levels.inferred_type != "string":
         return []
-    if len(levels) < 100 and len({s.strip().lower() for s in levels.tolist()}) == len(levels):
-        return []
+    if len(levels) < 100:  # For a few labels, pandas costs more than the check.
+        few = {label.strip().lower() for label in levels.tolist()}
+        if len(few.difference(_PLACEHOLDERS)) == len(levels):
+            return []
     folded = levels.str.strip().str.lower()
-    repeated = folded.duplicated()
-    if not repeated.any():
+    if (unknown := folded.isin(_PLACEHOLDERS)).any():
+        return [
+            f"{name} has the label {listing(levels[unknown])}, which is kept as a value of its "
+            "own. If it stands for a missing value, set it to NaN, or read it with na_values=."
+        ]
+    if len(folded.unique()) == len(levels):
         return []
+    twins = levels[folded == folded[folded.duplicated()][0]]
     return [
         f"{name} has labels that differ only in case or surrounding spaces, such as "
-        f"{listing(levels[folded == folded[repeated][0]])}. They are kept apart. If they mean the "
-        "same, clean the column with .str.strip().str.lower()."
+        f"{listing(twins)}. They are kept apart. If they mean the same, clean the column with "
+        ".str.strip().str.lower()."
     ]
+
+
+def quoted(name: str) -> str:
+    """A column's name as code in a formula must spell it. Code is left as it is."""
+    is_code = re.fullmatch(r"[\w.]+\(.*\)", name) or "`" in name
+    return name if is_code or (name.isidentifier() and not keyword.iskeyword(name)) else f"`{name}`"

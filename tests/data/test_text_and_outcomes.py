@@ -1,0 +1,194 @@
+"""Text that is numbers, text that is labels, and which outcome is the event."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from small_trial import assert_refused, assert_same, fit, fit_ar1, terms, trial, with_value
+
+import gee
+
+DATA = trial()
+LOGISTIC = fit(DATA, "event ~ x", family="binomial")
+
+
+def labelled(labels):
+    return DATA.assign(g=np.resize(labels, len(DATA)))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["<18", "18-64", "65+"],
+        [f"{age}-{age + 4}" for age in range(0, 90, 5)] + ["90+"],
+        ["0", "1", "2", "3+"],
+        ["0", "1-5"],
+        ["1", "2", "3 or more"],
+        ["<5", ">=5"],
+        ["placebo", "10 mg", "20 mg"],
+        ["5mg", "10mg"],
+        ["001", "002", "010", "120"],
+        [f"{year}{stream}" for year in range(1, 8) for stream in "AB"],
+        [f"S{number}" for number in range(20)],
+        ["2019/20", "2020/21"],
+        ["none", "some"],
+        ["+", "-"],
+    ],
+    ids=lambda labels: labels[1],
+)
+def test_labels_are_a_factor(labels):
+    result = fit(labelled(labels), "y ~ g")
+    assert terms(result)[1:] == [f"g[T.{label}]" for label in sorted(labels)[1:]]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["1", "2", "3"],
+        ["0", "1", "."],
+        ["01", "02", "."],
+        ["1,5", "2,25"],
+        ["1,200", "950"],
+        ["1\u00a0200", "1\u00a0300"],
+        ["$10", "$12.50"],
+        ["12%", "7.5%"],
+        ["−1", "−2"],
+        ["'1", "'2"],
+        ["1", "2", "refused"],
+        ["<5", "<10", "12"],
+        [f"{kilos} kg" for kilos in range(50, 80)],
+    ],
+    ids=lambda labels: labels[-1],
+)
+@pytest.mark.filterwarnings("ignore:.*has the label '.'")
+def test_numbers_are_a_factor_only_on_request(labels):
+    data = labelled(labels)
+    assert_refused(r"'g' holds numbers as text.*C\(g\)", data, "y ~ g")
+    asked = fit(data, "y ~ C(g)")
+    assert len(asked.params) == len(labels)
+    assert_same(fit(data.astype({"g": "category"}), "y ~ g"), asked)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["log(g)", "I(g * 2)", "I(g > 1)", "I(g == 1)", "center(g)", "offset(g)", "lag(g)", "g:x"],
+)
+def test_numbers_as_text_inside_code(term):
+    assert_refused("holds numbers as text", labelled(["1", "2", "3"]), f"y ~ {term}")
+
+
+def test_dates_as_text():
+    data = labelled([f"2024-01-{day:02}" for day in range(1, 29)])
+    assert_refused("'g' holds dates as text.*to_datetime", data, "y ~ g")
+    assert_refused("'g' holds text.*to_datetime", data, time="g", corr="ar1")
+
+
+def test_remedies_quote_the_column():
+    data = labelled(["1", "2"]).rename(columns={"g": "dose (mg)"})
+    assert_refused(re.escape("C(`dose (mg)`)"), data, "y ~ `dose (mg)`")
+
+
+def test_genotypes_are_kept_apart_with_a_warning():
+    with pytest.warns(gee.GEEWarning, match="g has labels that differ.*'AA', 'Aa', 'aa'"):
+        result = fit(labelled(["AA", "Aa", "aa"]), "y ~ g")
+    assert terms(result) == ["Intercept", "g[T.Aa]", "g[T.aa]"]
+    assert "'Aa'" in str(result)
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ I(g == 'case')", "I(g == 'case') ~ x"])
+def test_stray_spaces_warn_wherever_the_labels_are_used(formula):
+    with pytest.warns(gee.GEEWarning, match="'case', 'case '"):
+        fit(labelled(["case", "control", "case "]), formula)
+
+
+@pytest.mark.parametrize("subjects", [60, 150])
+@pytest.mark.parametrize(("odd", "message"), [("S1", "'S1', 's1'"), (".", "label '.'.*missing")])
+def test_odd_ids_warn(subjects, odd, message):
+    data = trial(subjects)
+    data = with_value(data.assign(id="s" + data["id"].astype(str)), "id", 0, odd)
+    with pytest.warns(gee.GEEWarning, match=f"^id has .*{message}"):
+        assert fit(data).n_groups == subjects + 1
+
+
+def test_odd_visit_labels_warn():
+    data = with_value(DATA.assign(visit="v" + DATA["visit"].astype(str)), "visit", 0, "v1 ")
+    with pytest.warns(gee.GEEWarning) as caught:
+        fit_ar1(data, corr="unstructured")
+    assert "'v1', 'v1 '" in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("values", "event"),
+    [
+        (pd.Series(["No", "Yes"]), "'Yes'"),
+        (pd.Series(["NO ", " YES"]), "' YES'"),
+        (pd.Series(["FALSE", "TRUE"]), "'TRUE'"),
+        (pd.Series([False, True], dtype="boolean"), "True"),
+        (pd.Series([False, True], dtype=object), "True"),
+        (pd.Series([0.0, 1.0]), "1"),
+        (pd.Categorical(["well", "ill"], ["well", "ill"]), "'ill'"),
+        (pd.Categorical(["well", "ill"], ["lost", "well", "ill", "dead"]), "'ill'"),
+        (pd.Categorical([1, 2]), "2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_event(values, event):
+    data = DATA.assign(event=pd.Series(values).array.take(DATA["event"]))
+    result = fit(data, "event ~ x", family="binomial")
+    assert_same(result, LOGISTIC)
+    assert f"event = {event}" in str(result)
+
+
+@pytest.mark.parametrize("outcome", ["status", "C(status)"])
+def test_the_alphabet_does_not_pick_the_event(outcome):
+    data = DATA.assign(status=np.where(DATA["event"], "case", "control"))
+    assert_refused(r"'case', 'control'.*== 'case'\) ~", data, f"{outcome} ~ x", family="binomial")
+    assert_same(fit(data, "I(status == 'case') ~ x", family="binomial"), LOGISTIC)
+
+
+def test_a_third_label():
+    data = labelled(["no", "yes", "."])
+    assert_refused(r"I\(g == 'yes'\).*NaN", data, "g ~ x", family="binomial")
+
+
+def test_outcomes_outside_the_family():
+    assert_refused("above 0, but count has the value 0.*Tweedie", DATA, "count ~ x", family="gamma")
+    assert_refused("count has the value.*cbind", DATA, "count ~ x", family="binomial")
+    assert_refused("Categorical of numbers", DATA.astype({"count": "category"}), "count ~ x")
+    assert_refused("no stated order", DATA, "site ~ x", family="ordinal")
+    assert_refused("2 to 50 categories", DATA, "y ~ x", family="nominal")
+
+
+def test_cbind_is_a_weighted_proportion():
+    data = DATA.assign(failures=DATA["visit"] - 1, trials=DATA["count"] + DATA["visit"] - 1)
+    result = fit(data, "cbind(count, failures) ~ x", family="binomial")
+    assert result.n_dropped == (data["trials"] == 0).sum() > 0
+    assert_same(result, fit(data, "I(count / trials) ~ x", family="binomial", weights="trials"))
+    assert_refused("1 - count in cbind.*-", data, "cbind(count, 1 - count) ~ x", family="binomial")
+    assert_refused("needs family='binomial'", data, "cbind(count, failures) ~ x")
+
+
+def test_a_rare_but_estimable_effect_fits():
+    data = trial(2_000)
+    data["event"] = np.where(data["treat"], data.index == 0, data["event"])
+    result = fit(data, "event ~ treat", family="binomial", corr="independence")
+    risks = data.groupby("treat")["event"].mean()
+    assert_allclose(result.params.sum(), np.log(risks[1] / (1 - risks[1])), rtol=1e-7)
+
+
+def test_fewer_clusters_than_coefficients_is_a_stepped_wedge():
+    data = DATA.assign(ward=DATA["id"] % 4, treat=DATA["visit"] > DATA["id"] % 4 + 1)
+    result = fit(data, "y ~ C(visit) + treat", groups="ward", cov="auto")
+    assert (result.se > 0).all()
+    assert_refused("K", data, "y ~ C(visit) + treat", groups="ward", df="clusters")
+    with pytest.raises(gee.DataError, match="rank"):
+        result.wald_test(np.eye(6))
+
+
+def test_an_ar1_estimate_above_one_is_reported_and_replaced():
+    pigs = gee.datasets.load("dietox")
+    with pytest.warns(gee.GEEWarning, match=r"alpha = (1\.|0\.99).*uses 0\.9"):
+        result = fit_ar1(pigs, "weight ~ week", groups="subject", time="week", family="gamma")
+    assert result.alpha.item() < 0.99
