@@ -149,7 +149,7 @@ def build_study(
         return [_Evaluated(sample, factors, *outcome, offset)]
 
     def describe(each: _Evaluated) -> tuple[Any, Any, Table]:
-        templates = {name: each.sample.table[name][[]] for name in formula.covariates}
+        templates = {name: column[[]] for name, column in each.sample.table.items()}
         return {t: outline(v) for t, v in each.factors.items()}, outline(each.outcome), templates
 
     evaluated = selection.samples.flat_map(evaluate)
