@@ -12,7 +12,8 @@ from gee.inference.quantities import Quantities
 
 NEGLIGIBLE_VARIANCE = 1e-13  # As a share of the largest, in the solver's coordinates.
 INDEPENDENT = 1e-12  # The least `independence` that rounding error cannot explain.
-MAX_DISTORTION = 1.5
+MAX_DISTORTION = 1.5  # How much more than any term a contrast may be widened.
+DETERMINED = 0.3  # The share of a term's standard error that the later terms leave.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +34,22 @@ class Spread:
 
         The axes are the quantities themselves. But where an intercept cancels against several
         covariates far from zero, unequal multiples would undo that and inflate every prediction.
-        There the axes are uncorrelated contrasts, taken from the last term to the first.
+        There, a term that the later ones nearly determine has what they leave of it as its axis.
         """
         root, df = covariance_root(quantities)[rows], quantities.df[rows]
-        identity = np.eye(len(rows))
+        plain = cls(np.eye(len(rows)), root, df)
         if len(set(df)) < 2 or independence(root) < INDEPENDENT:
-            return cls(identity, root, df)
-        axes, multiples = triangular(root[::-1])[::-1, ::-1], t_over_z(df)
-        widest = np.linalg.norm(np.linalg.solve(axes, multiples[:, None] * axes), 2)
+            return plain
+        upper, multiples = triangular(root[::-1])[::-1, ::-1], t_over_z(df)
+        widest = np.linalg.norm(np.linalg.solve(upper, multiples[:, None] * upper), 2)
         if widest <= MAX_DISTORTION * multiples.max():
-            return cls(identity, root, df)
-        contrasts = np.linalg.solve(axes, quantities.gradient[rows])
-        return cls(axes, identity, np.fmax(quantities.covariance.dof.each(contrasts), df.min()))
+            return plain
+        left = np.diag(upper)
+        determined = left < DETERMINED * quantities.se[rows]
+        root = np.where(determined[:, None], np.diag(left), upper)
+        contrasts = root @ np.linalg.solve(upper, quantities.gradient[rows])
+        own = np.fmax(quantities.covariance.dof.each(contrasts), df.min())
+        return cls(upper @ np.linalg.inv(root), root, np.where(determined, own, df))
 
     def widened(self) -> Array:
         """A root of the normal covariance that has the same 95% intervals."""

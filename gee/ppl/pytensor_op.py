@@ -30,4 +30,4 @@ class DensityOp(Op):
         return [cotangents[0] * outputs[1]]
 
     if not hasattr(Op, "pullback"):  # PyTensor 2 has this name for it; 3 warns if it is defined.
-        L_op = pullback
+        L_op: Any = pullback
