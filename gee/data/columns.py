@@ -74,14 +74,18 @@ def _convert(series: pd.Series, sort: bool) -> Column:
         if levels.dtype.kind in "iuf":
             levels = as_levels(levels.to_numpy())
         return _without_blanks(Labels(series.array.codes.astype(np.intp), levels, kind))
+    if isinstance(dtype, pd.IntervalDtype):
+        return _convert(series.astype("category"), sort)
     if isinstance(dtype, pd.PeriodDtype):
         return series.dt.to_timestamp().array
     if dtype.kind in "biuf":
         plain = np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
         return series.to_numpy(plain, na_value=plain.type(0).item())
     if isinstance(dtype, pd.ArrowDtype):
-        values = series.array.__arrow_array__().to_pandas(date_as_object=False)
-        labels = _convert(values, sort)
+        array = series.array.__arrow_array__()
+        nested = array.type.num_fields > 0
+        values = pd.Series(array.to_pylist()) if nested else array.to_pandas(date_as_object=False)
+        labels = _convert(values.rename(series.name), sort)
         if isinstance(labels, Labels) and labels.kind is Kind.ARRANGED:
             # An Arrow dictionary is in order of appearance unless it is marked as ordered.
             return _sorted(replace(labels, kind=Kind.FACTOR))
@@ -155,11 +159,10 @@ def as_labels(column: Column, missing: Array | None = None) -> Labels:
 
 def as_levels(distinct: Any) -> pd.Index:
     """Whole numbers as integers, so that a missing value does not rename the other levels."""
-    if (
-        distinct.dtype.kind == "f"
-        and ((np.abs(distinct) < 2**53) & (distinct == distinct.round())).all()
-    ):
-        distinct = distinct.astype(np.int64)
+    if distinct.dtype.kind == "f":
+        distinct = distinct.astype(float, copy=False)
+        if ((np.abs(distinct) < 2**53) & (distinct == distinct.round())).all():
+            distinct = distinct.astype(np.int64)
     return pd.Index(distinct, copy=False)
 
 
