@@ -1,5 +1,8 @@
 """Dask frames on a real cluster, on loopback, against the fit in memory."""
 
+import os
+import signal
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -10,23 +13,13 @@ from numpy.testing import assert_allclose
 from panels import panel
 
 import gee
-
-pytestmark = pytest.mark.xdist_group("dask")
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with (
-        LocalCluster(host="127.0.0.1", **options) as cluster,
-        Client(cluster, set_as_default=False) as connected,
-    ):
-        yield connected
+from gee.solver.scoring import _Scoring
 
 
 @pytest.fixture
-def on_cluster(client):
-    with dask.config.set(scheduler=client):
+def on_cluster():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         yield client
 
 
@@ -78,15 +71,13 @@ def test_a_cluster_gives_the_fit_in_memory(on_cluster):
 
 
 def test_a_worker_killed_midway_changes_nothing(on_cluster, monkeypatch):
-    from gee.solver.scoring import _Scoring
-
     advance, killed = _Scoring._advance, []
 
     def advance_after_a_kill(self, target):
         if not killed:
             held = on_cluster.has_what()
             killed.append(max(held, key=lambda worker: len(held[worker])))
-            on_cluster.restart_workers(killed)
+            os.kill(on_cluster.run(os.getpid)[killed[0]], signal.SIGKILL)
         advance(self, target)
 
     monkeypatch.setattr(_Scoring, "_advance", advance_after_a_kill)
@@ -101,7 +92,7 @@ def test_a_worker_killed_midway_changes_nothing(on_cluster, monkeypatch):
         ("y ~ center(x) + standardize(w) + C(t)", "gaussian", {"corr": "unstructured"}),
         ("y ~ poly(x, 3) + log(scale(w) + 3)", "gamma", {"corr": "car1", "cov": "fg"}),
         ("y ~ bs(x, df=6) + cr(w, knots=[1, 1.5])", "poisson", {"corr": gee.Nested("room")}),
-        ("y ~ lag(y) + I(t + 2000) + I((t + 2000)**2)", "negative_binomial", {"cov": "md"}),
+        ("y ~ lag(y) + I(t + 50) + I((t + 50)**2)", "negative_binomial", {"cov": "md"}),
         ("y ~ arm + x", "ordinal", {"corr": "exchangeable"}),
         ("y ~ site", "nominal", {}),
         ("y ~ arm + offset(o)", "binomial", {"penalty": "firth", "corr": "toeplitz"}),

@@ -14,6 +14,10 @@ class DataError(GEEError, ValueError):
     """The data, formula or an argument cannot be used. The message says what to change."""
 
 
+class UntestableError(DataError):
+    """These data cannot support a joint test, which a table of tests shows as NaN."""
+
+
 class SeparationError(GEEError):
     """A term predicts the outcome perfectly, so its estimate is infinite."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gee.base.arrays import Array, gram, quadratic_forms, spans
-from gee.base.errors import DataError
+from gee.base.errors import UntestableError
 from gee.covariance.leverage import Clusters
 
 MAX_JOINT_SIZE = 5_000  # Parameters times restrictions; its square is held in memory.
@@ -38,7 +38,7 @@ class Satterthwaite:
         """The approximate Hotelling test of Pustejovsky and Tipton (2018)."""
         count, size = contrasts.shape
         if count * size > MAX_JOINT_SIZE:
-            raise DataError(
+            raise UntestableError(
                 f"A small-sample test of {count} restrictions on {size} coefficients is past the "
                 f"limit of {MAX_JOINT_SIZE:,} for their product. Use with_cov('kc', df='clusters')."
             )
@@ -56,7 +56,7 @@ class Satterthwaite:
         spread = own + np.vdot(outer, outer) + np.einsum("asbt,atbs->", outer, outer)
         eta = count * (count + 1) / spread
         if eta - count + 1 <= 1e-8:
-            raise DataError(
+            raise UntestableError(
                 f"Cannot test {count} restrictions at once: they rest on too few clusters "
                 f"({eta:.1f} effective df). Test fewer at a time."
             )

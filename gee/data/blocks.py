@@ -34,6 +34,10 @@ class Block:
     frequency: Array | None = None  # How often each cluster counts, in resampling.
     dropout_weight: Array | None = None  # Multiplies the residual alone; zero where unseen.
 
+    def __sizeof__(self) -> int:
+        """Dask spills to disk by this."""
+        return self.x.nbytes + 4 * self.y.nbytes
+
     def observed(self) -> Array:
         """Which cells hold a real outcome."""
         present = self.layout.unfold(self.layout.present)

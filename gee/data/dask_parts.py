@@ -1,77 +1,92 @@
 """Parts that live in a Dask graph, with the interface of those in memory."""
 
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain, compress
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from gee.base.options import import_extra
-from gee.base.parts import Parts, add, borrow_cores, quietly
+from gee.base.parts import Parts, add, borrow_cores
 from gee.data.frames import get_column, is_dask
 from gee.data.recipe import Recipe
 
 T = TypeVar("T")
 U = TypeVar("U")
+Step = Callable[[Any], list[Any]]
 _KEY = "(shuffle key)"
 
 
 class DaskParts(Parts[T]):
-    """`items` are delayed lists, one a partition. Only what a function returns comes back."""
+    """`items` are delayed lists, one a partition, and `steps` are still to be applied to them.
+
+    Steps run inside the task that uses their result, so nothing between is held in memory, and
+    only what a function returns comes back to the client.
+    """
 
     distributed = True
 
+    def __init__(self, items: Iterable[Any], steps: tuple[Step, ...] = ()) -> None:
+        super().__init__(items)
+        self.steps = steps
+
     def collect(self, function: Callable[[T], U]) -> list[U]:
-        return [each for results in _compute(self._tasks(function)) for each in results]
+        return [each for results in _compute(self.map(function)._tasks(list)) for each in results]
 
     def total(self, function: Callable[[T], Any]) -> Any:
-        dask = import_extra("dask", "dask")
-        sums = [dask.delayed(partial(_sum, function))(items) for items in self.items]
+        delayed, sums = import_extra("dask", "dask").delayed, self.map(function)._tasks(_sum)
         while len(sums) > 1:  # A fixed tree, so that the result does not depend on the workers.
-            sums = [dask.delayed(_merge)(*sums[at : at + 8]) for at in range(0, len(sums), 8)]
+            sums = [delayed(_merge)(*sums[at : at + 8]) for at in range(0, len(sums), 8)]
         return _compute(sums)[0][0]
 
     tally = total
 
     def map(self, function: Callable[[T], U]) -> "DaskParts[U]":
-        return DaskParts(self._tasks(function))
+        return self.flat_map(lambda item: [function(item)])
 
     def flat_map(self, function: Callable[[T], list[U]]) -> "DaskParts[U]":
-        dask = import_extra("dask", "dask")
-        return DaskParts(dask.delayed(partial(_flatten, function))(items) for items in self.items)
+        return DaskParts(self.items, (*self.steps, function))
 
     def keep(self) -> "DaskParts[T]":
-        return DaskParts(import_extra("dask", "dask").persist(*self.items))
+        return DaskParts(import_extra("dask", "dask").persist(*self._tasks(list)))
 
     def stack(self, function: Callable[[T], Any]) -> Any:
         dask, frames = import_extra("dask", "dask"), import_extra("dask.dataframe", "dask")
         lengths = _compute([dask.delayed(len)(items) for items in self.items])
-        filled = [task for task, n in zip(self._tasks(function), lengths, strict=True) if n]
+        tasks = compress(self.map(function)._tasks(pd.concat), lengths)
         with dask.config.set({"dataframe.convert-string": False}):
-            return frames.from_delayed(
-                list(map(dask.delayed(pd.concat), filled)), verify_meta=False
-            )
+            return frames.from_delayed(list(tasks), verify_meta=False)
 
-    def _tasks(self, function: Callable[[T], U]) -> list[Any]:
-        return self.flat_map(lambda item: [function(item)]).items
+    def _tasks(self, finish: Callable[[Iterable[Any]], Any]) -> list[Any]:
+        task = import_extra("dask", "dask").delayed(partial(_run, self.steps, finish))
+        return [task(items) for items in self.items]
 
 
 def _compute(tasks: Sequence[Any]) -> Any:
     return import_extra("dask", "dask").compute(*tasks)
 
 
-def _flatten(function: Callable[[T], list[U]], items: list[T]) -> list[U]:
-    with borrow_cores():
-        return [each for item in items for each in quietly(function, item)]
+def _run(
+    steps: Sequence[Step], finish: Callable[[Iterable[Any]], Any], items: Iterable[Any]
+) -> Any:
+    with borrow_cores(), np.errstate(all="ignore"):
+        for step in steps:
+            items = chain.from_iterable(map(step, items))
+        return finish(items)
 
 
-def _sum(function: Callable[[T], Any], items: list[T]) -> list[Any]:
-    with borrow_cores():
-        return [reduce(add, (quietly(function, item) for item in items))] if items else []
+def _sum(results: Iterable[Any]) -> list[Any]:
+    """The sum in a list, which is empty for an empty partition."""
+    summed: list[Any] = []
+    for result in results:
+        summed = [add(summed[0], result) if summed else result]
+    return summed
 
 
 def _merge(*sums: list[Any]) -> list[Any]:
-    return _sum(lambda each: each, [each for some in sums for each in some])
+    return _sum(chain(*sums))
 
 
 def partitions(frame: Any, recipe: Recipe) -> Parts[pd.DataFrame]:

@@ -57,7 +57,7 @@ def _learn_next(samples: Parts[Sample], expression: Expression, state: State) ->
         if not (call := pending(sample)):
             return None
         key, function, args, kwargs = call
-        name = next((name for name in _LEARNERS if TRANSFORMS[name] is function), None)
+        name = _name_of(function)
         if name is None or np.ndim(args[0]) != 1:
             raise _refusal(key)
         bound = inspect.signature(function).bind(*args, **kwargs)
@@ -72,6 +72,10 @@ def _learn_next(samples: Parts[Sample], expression: Expression, state: State) ->
 
     state[key] = _LEARNERS[name](total, name, key, options)
     return True
+
+
+def _name_of(transform: Any) -> str | None:
+    return next((name for name in _LEARNERS if TRANSFORMS[name] is transform), None)
 
 
 def _refusal(text: str) -> DataError:

@@ -7,7 +7,7 @@ import numpy as np
 from gee.base.arrays import Array, gram
 from gee.correlation.structure import Correlation
 from gee.covariance.leverage import Clusters
-from gee.covariance.record import ConstantDF, Covariance
+from gee.covariance.record import Covariance
 from gee.covariance.solved_gee import SolvedGEE
 from gee.data.blocks import Block
 from gee.families.links import Link
@@ -32,6 +32,23 @@ class FisherZ(Link):
 
     def derivative(self, eta: Array, mu: Array) -> Array:
         return (self.inverse(eta + 1e-5) - self.inverse(eta - 1e-5)) / 2e-5
+
+
+@dataclass(frozen=True, eq=False)
+class _EffectiveClusters:
+    """(Σs²)²/Σs⁴ over the clusters' shifts s. Products of residuals have heavy tails, so their
+    variance rests on far fewer clusters than there are."""
+
+    variances: Array
+    counts: Array
+    label = "df from the effective number of clusters"
+
+    def each(self, contrasts: Array) -> Array:
+        shares = contrasts**2 * self.variances
+        return shares.sum(axis=1) / np.nansum(shares / self.counts, axis=1)
+
+    def joint(self, contrasts: Array) -> tuple[float, float]:
+        return 1.0, float(self.each(contrasts).min())
 
 
 def alpha_quantities(solved: SolvedGEE) -> Quantities:
@@ -72,7 +89,7 @@ def alpha_quantities(solved: SolvedGEE) -> Quantities:
     root = solved.normalizer
     through_beta = root @ through_beta / squares
 
-    def spread(block: Block) -> Array:
+    def spread(block: Block) -> tuple[Array, Array]:
         residuals, _, unit, weight = residuals_of(block)
         own_pairs = light.corr.pair_sums(unit * weight**2, block.layout)
         own_weight = np.square(unit * weight).sum(axis=0)
@@ -81,10 +98,12 @@ def alpha_quantities(solved: SolvedGEE) -> Quantities:
         shifts = (products - ratios[:, None] * own_pairs) / (pairs[:, None] - own_pairs)
         shifts -= ratios[:, None] * variance / (counts.weight - own_weight)
         scores = Clusters.of(light.whitened(block, point)[0], root).scores(0)
-        return gram(shifts + through_beta.T @ scores.T)
+        shifts += through_beta.T @ scores.T
+        return gram(shifts), np.sum(shifts**4, axis=1)
 
     count = solved.n_groups
-    covariance = equation.blocks.total(spread) * (count - 1) / count
+    covariance, fourth = equation.blocks.total(spread)
+    dof = _EffectiveClusters(np.diag(covariance), np.diag(covariance) ** 2 / fourth)
     steps = 1e-6 * np.eye(len(means))
     slopes = [
         corr.estimate(means + h, counts.pairs) - corr.estimate(means - h, counts.pairs)
@@ -100,5 +119,5 @@ def alpha_quantities(solved: SolvedGEE) -> Quantities:
         * np.column_stack(slopes)
         / 2e-6
     )
-    record = Covariance("one-step jackknife", covariance, ConstantDF(count - 1))
+    record = Covariance("one-step jackknife", covariance * (count - 1) / count, dof)
     return Quantities(scale.link(values), in_z, record).through(scale)

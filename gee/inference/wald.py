@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
+from gee.base.errors import DataError, UntestableError
 from gee.inference.multiplicity import f_tail
 from gee.inference.quantities import Quantities
 
@@ -67,7 +67,7 @@ def quadratic_statistic(gaps: Array, cov: Array) -> float:
     values, vectors = np.linalg.eigh(cov / np.outer(se, se))
     rank = np.count_nonzero(values > 1e-11 * values[-1])
     if rank < len(gaps):
-        raise DataError(
+        raise UntestableError(
             f"Cannot test {len(gaps)} restrictions at once: their covariance has rank {rank}, as "
             "there are too few clusters. Test fewer at a time."
         )

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing, show, warn
+from gee.base.errors import DataError, UntestableError, listing, show, warn
 from gee.base.options import choose
 from gee.base.parts import borrow_cores
 from gee.data.new_rows import read_new_rows
@@ -156,7 +156,7 @@ class RegressionResult(Estimates, ABC):
         for term, hypothesis in type3_hypotheses(response.design, response.family).items():
             try:
                 result = run(hypothesis)
-            except DataError as error:
+            except UntestableError as error:
                 warn(f"The term {term} has no test. {error}")
                 result = JointTest.of(np.nan, len(hypothesis), df_den=np.nan)
             rows.append({"term": term, **asdict(result)})

@@ -1,0 +1,117 @@
+"""Coverage of 95% intervals under dropout, under separation, and for α.
+
+python benchmarks/honesty.py dropout|firth|alpha [runs]
+"""
+
+import sys
+import warnings
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from studies import header, row
+
+import gee
+
+
+def clustered(rng, sizes, shared):
+    ids = np.repeat(np.arange(len(sizes)), sizes)
+    noise = np.sqrt(shared) * rng.normal(size=len(sizes))[ids]
+    return ids, noise + np.sqrt(1 - shared) * rng.normal(size=len(ids))
+
+
+def tally(runs, seed, simulate, estimators, truth):
+    """Each estimator's bias and coverage for its last term, and the number of failed runs."""
+    rng, rows, failed = np.random.default_rng(seed), [], 0
+    for _ in range(runs):
+        try:
+            tables = [each.tidy().iloc[-1] for each in estimators(simulate(rng))]
+        except gee.GEEError:
+            failed += 1
+            continue
+        rows.append(
+            [(t["estimate"] - truth, t["conf_low"] <= truth <= t["conf_high"]) for t in tables]
+        )
+    return np.mean(rows, axis=0) * [1, 100], failed
+
+
+def dropout(runs):
+    """Four visits and no true slope; about 40% leave, those with high outcomes first."""
+    header(
+        "Subjects",
+        "Correlation",
+        "Plain bias",
+        "Plain, %",
+        "Weighted bias",
+        "Weighted, %",
+        "Failed",
+    )
+    for subjects, corr in product([40, 500], ["independence", "exchangeable", "ar1"]):
+
+        def simulate(rng, subjects=subjects):
+            ids, y = clustered(rng, np.full(subjects, 4), 0.5)
+            stays = rng.random(len(y)) < special.expit(1.8 - 0.6 * y)
+            seen = np.cumprod(np.c_[np.ones(subjects), stays.reshape(-1, 4)[:, :-1]], axis=1)
+            return pd.DataFrame({"id": ids, "t": np.arange(len(y)) % 4, "y": y})[seen.ravel() > 0]
+
+        def estimators(data, corr=corr):
+            options = {"groups": "id", "time": "t", "corr": corr}
+            return [gee.fit("y ~ t", data, dropout=each, **options) for each in (None, "~ lag(y)")]
+
+        (plain, weighted), failed = tally(runs, subjects, simulate, estimators, 0)
+        cells = [f"{each[0]:.4f} | {each[1]:.1f}" for each in (plain, weighted)]
+        row(subjects, corr, *cells, failed)
+
+
+def firth(runs):
+    """Rare events in clusters of 5, half of them treated, so that an arm often has none."""
+    covariances = ["auto", "robust", "kc", "mbn"]
+    header(
+        "Family",
+        "Clusters",
+        "Control mean",
+        "Effect",
+        *(f"`{c}`, %" for c in covariances),
+        "Failed",
+    )
+    designs = product(["binomial", "poisson"], [10, 30, 100], [(0.2, -2), (0.03, -1), (0.03, 0)])
+    for family, clusters, (control, effect) in designs:
+
+        def simulate(rng, family=family, clusters=clusters, control=control, effect=effect):
+            ids, noise = clustered(rng, np.full(clusters, 5), 0.3)
+            shift, uniform = effect * (ids % 2), special.ndtr(noise)
+            if family == "binomial":
+                y = 1 * (uniform < special.expit(special.logit(control) + shift))
+            else:
+                y = stats.poisson.ppf(uniform, control * np.exp(shift))
+            return pd.DataFrame({"id": ids, "treat": ids % 2, "y": y})
+
+        def estimators(data, family=family):
+            options = {"groups": "id", "family": family, "corr": "exchangeable", "penalty": "firth"}
+            return map(gee.fit("y ~ treat", data, **options).with_cov, covariances)
+
+        results, failed = tally(runs, clusters, simulate, estimators, effect)
+        row(family, clusters, control, effect, *(f"{each:.1f}" for each in results[:, 1]), failed)
+
+
+def alpha(runs):
+    """The intracluster correlation of a Gaussian outcome, in clusters of 10 to 50 rows."""
+    header("Clusters", "True α", "Coverage, %", "No interval")
+    for clusters, truth in product([12, 30, 100], [0.02, 0.1, 0.5]):
+
+        def simulate(rng, clusters=clusters, truth=truth):
+            ids, y = clustered(rng, rng.integers(10, 51, clusters), truth)
+            return pd.DataFrame({"id": ids, "treat": ids % 2, "y": y})
+
+        def estimators(data):
+            return [gee.fit("y ~ treat", data, groups="id", corr="exchangeable").alpha_estimates()]
+
+        results, failed = tally(runs, clusters, simulate, estimators, truth)
+        row(clusters, truth, f"{results[0, 1]:.1f}", failed)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", gee.GEEWarning)
+    study = {"dropout": dropout, "firth": firth, "alpha": alpha}[sys.argv[1]]
+    study(int(sys.argv[2]) if sys.argv[2:] else 1000)

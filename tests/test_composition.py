@@ -1,0 +1,187 @@
+"""Families, structures, covariances, weights, offsets and dropped rows, through every method.
+
+The cases are a seeded sample of the full cross, in which every pair of options occurs.
+"""
+
+import pickle
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from panels import panel
+
+import gee
+
+OPTIONS = {
+    "family": [
+        *["gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial"],
+        *["ordinal", "nominal"],
+    ],
+    "corr": [
+        "independence",
+        "exchangeable",
+        "ar1",
+        "car1",
+        "toeplitz",
+        "unstructured",
+        "nested",
+        "fixed",
+    ],
+    "cov": ["auto", "robust", "naive", "kc", "md", "fg", "mbn", "df", "jackknife", "bootstrap"],
+    "weights": [None, "w"],
+    "offset": [None, "o"],
+    "dropped": [False, True],
+    "extra": [None, "geepack", "firth", "dropout"],
+}
+OBJECTS = {"nested": gee.Nested("room"), "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4))}
+CATEGORICAL = ("ordinal", "nominal")
+FORMULA = "y ~ arm * t + x"
+
+
+def undefined(case):
+    """The message for a pair of options that has no meaning, or None."""
+    family, extra = case["family"], case["extra"]
+    if extra == "firth" and family not in ("binomial", "poisson", "negative_binomial"):
+        return "binary and count outcomes"
+    if family in CATEGORICAL and case["corr"] not in ("independence", "exchangeable"):
+        return "is not defined for it"
+    if family == "nominal" and case["offset"]:
+        return "no meaning"
+    if extra == "dropout" and case["cov"] in ("naive", "kc", "fg", "mbn"):
+        return "is not defined here"
+    return None
+
+
+def covering_cases():
+    cases = [dict(zip(OPTIONS, each, strict=True)) for each in product(*OPTIONS.values())]
+    np.random.default_rng(0).shuffle(cases)
+    covered, chosen = set(), []
+    for wanted in (8, 4, 2, 1):  # Cases that bring many new pairs go first.
+        for case in cases:
+            message = undefined(case)
+            pairs = {message} if message else set(combinations(case.items(), 2))
+            if len(pairs - covered) >= wanted:
+                covered |= pairs
+                chosen.append(case)
+    return chosen
+
+
+def prepare(case):
+    data = panel(1, 60, 4, 0, case["family"]).astype({"y": float})
+    if case["extra"] == "dropout":
+        data.loc[data["t"] > 1 + data["id"] * 7 % 5, "y"] = np.nan
+    if case["dropped"]:
+        data.loc[data["id"] == 5 if case["extra"] == "dropout" else data.index % 11 == 0, "x"] = (
+            np.nan
+        )
+    options = {key: case[key] for key in ("family", "cov", "weights", "offset")}
+    options |= {"corr": OBJECTS.get(case["corr"], case["corr"]), "replicates": 12}
+    options |= {
+        "geepack": {"convention": "geepack"},
+        "firth": {"penalty": "firth"},
+        "dropout": {"dropout": "~ lag(y)"},
+    }.get(case["extra"], {})
+    return data.set_axis(data.index // 2), {"groups": "id", "time": "t", **options}
+
+
+def refusals(case):
+    """The methods that must decline, with a word of the reason."""
+    declined = {}
+    if case["family"] in CATEGORICAL:
+        declined |= dict.fromkeys(["whitened", "correlations"], "one number a row")
+        declined["alpha"] = "no standard error"
+    if case["corr"] in ("independence", "fixed"):
+        declined["alpha"] = "no parameters"
+    if case["corr"] == "nested":
+        declined["correlations"] = "does not follow visits"
+    if case["extra"] == "dropout":
+        declined = {"whitened": "not defined", "compare": "not defined"} | declined
+    if case["extra"] == "firth":
+        declined["score"] = "not defined"
+    return declined
+
+
+@pytest.mark.parametrize("case", covering_cases(), ids=lambda c: "-".join(map(str, c.values())))
+@pytest.mark.filterwarnings("ignore:.*(nearly singular|resamples|Too few pairs):gee.GEEWarning")
+def test_every_method_agrees_or_declines(case, tmp_path):
+    data, options = prepare(case)
+    if message := undefined(case):
+        with pytest.raises(gee.DataError, match=message):
+            gee.fit(FORMULA, data, **options)
+        return
+    result = pickle.loads(pickle.dumps(gee.fit(FORMULA, data, **options)))
+    check_coefficients(result, tmp_path)
+    check_rows(result, data)
+    check_margins(result, data, case["extra"] == "dropout")
+    if case["dropped"] and case["extra"] != "dropout":
+        complete = gee.fit(FORMULA, data.dropna()[::-1], **options)
+        pd.testing.assert_frame_equal(complete.tidy(), result.tidy(), rtol=1e-6)
+    optional = {
+        "whitened": lambda: result.residuals("whitened").dropna(),
+        "correlations": lambda: result.correlations()["observed"],
+        "alpha": lambda: result.alpha_estimates().se,
+        "score": lambda: result.anova("score")["p_value"],
+        "compare": lambda: gee.compare([result])["qic"],
+    }
+    declined = refusals(case) | (
+        {"alpha": "mended"} if "nearly singular" in str(result.warnings) else {}
+    )
+    for name, ask in optional.items():
+        if name in declined:
+            with pytest.raises(gee.DataError, match=declined[name]):
+                ask()
+        else:
+            assert np.isfinite(ask()).all(), name
+
+
+def check_coefficients(result, folder):
+    table = result.tidy()
+    assert table.drop(columns="df").map(pd.notna).all(axis=None)
+    assert_allclose(result.conf_int(), table[["conf_low", "conf_high"]])
+    assert_allclose(np.diag(result.cov), table["std_error"] ** 2)
+    assert_allclose(result.wald_test(table["term"].iloc[-1]).p_value, table["p_value"].iloc[-1])
+    assert_allclose(result.transform(lambda b: 2 * b).df, result.df, rtol=1e-6)
+    shifts = np.linalg.solve(result.bread, result.scores.values.T)
+    assert_allclose(result.with_cov("robust").cov, shifts @ shifts.T, rtol=1e-7, atol=1e-12)
+    assert_allclose(result.influence()["leverage"].sum(), len(table))
+    assert_allclose(
+        result.draws(500, seed=0)["params"].median(["chain", "draw"]),
+        result.params,
+        atol=0.15 * table["std_error"].max(),
+    )
+    assert_allclose(gee.pool([result, result]).se, result.se)
+    assert result.anova()["term"].tolist() == ["arm", "t", "x", "arm:t"]
+    assert result.cov_type in str(result) and result.cov_type == result.glance()["cov_type"][0]
+    assert_array_equal(result.to_xarray()["se"], result.se)
+    result.export(folder / "fit.csv")
+    assert_allclose(pd.read_csv(folder / "fit.csv")["estimate"], result.params)
+    assert result.plot(ax=Figure().subplots()).get_yticklabels()
+
+
+def check_rows(result, data):
+    used = data[["x", "y"]].notna().all(axis=1).to_numpy()
+    fitted = pd.DataFrame(result.fitted)
+    assert (result.n_obs, result.n_dropped) == (used.sum(), (~used).sum())
+    for each in (fitted, pd.DataFrame(result.residuals("pearson")), result.augment().iloc[:, -1:]):
+        assert each.index.equals(data.index)
+        assert_array_equal(each.notna().all(axis=1), used)
+    predicted = result.predict(data)["estimate"].to_numpy().reshape(fitted.shape)
+    assert_allclose(predicted[used], fitted[used])
+
+
+def check_margins(result, data, over_scheduled):
+    rows = data.dropna(subset=["x"] if over_scheduled else ["x", "y"])
+
+    def average(**settings):
+        predicted = result.predict(rows.assign(**settings))["estimate"].to_numpy()
+        return predicted.reshape(len(rows), -1).mean(axis=0)
+
+    control, drug = average(arm="control"), average(arm="drug")
+    assert_allclose(result.means("arm").params, np.append(control, drug))
+    assert_allclose(result.means("arm").contrast("reference", "ratio").params, drug / control)
+    slope = (average(x=rows["x"] + 1e-5) - average(x=rows["x"] - 1e-5)) / 2e-5
+    assert_allclose(result.slopes("x").params, slope, rtol=1e-5, atol=1e-8)
+    assert result.means("arm", by="t", average="grid").se.notnull().all()
