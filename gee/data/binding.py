@@ -14,7 +14,7 @@ import pandas as pd
 
 from gee.base.errors import DataError
 from gee.base.options import suggestion
-from gee.data.expressions import Expression, as_number
+from gee.data.expressions import OPERANDS, Expression
 from gee.data.frames import unknown_column
 from gee.data.transforms import FUNCTIONS, R_FUNCTIONS, RESERVED
 
@@ -22,6 +22,10 @@ _QUOTED = re.compile(r"""("(?:\\.|[^"])*"|'(?:\\.|[^'])*')|`([^`]*)`""")
 # Others, such as id, type and filter, are far more likely to be misspelt columns.
 _BUILTINS = {
     each.__name__: each for each in (abs, bool, float, int, len, max, min, round, str, sum)
+}
+_CASTS: dict[type, str] = {
+    **dict.fromkeys([ast.Add, ast.Sub, ast.USub], "_number"),
+    **dict.fromkeys([ast.BitAnd, ast.BitOr, ast.Invert], "_logical"),
 }
 _ON_MISSING = re.compile(r"[bf]fill|fillna|(is|not)(na|nan|null)|nan_to_num")
 
@@ -146,7 +150,7 @@ class _Rewriter(ast.NodeTransformer):
             return node
         # Code without columns, such as other.age, runs once. It may give a value for each row.
         try:
-            value = eval(ast.unparse(node), {**self.scope, "_number": as_number})
+            value = eval(ast.unparse(node), self.scope | OPERANDS)
         except Exception as error:
             raise DataError(f"Cannot evaluate {text}: {error}") from error
         return self._value(text, value)
@@ -182,8 +186,7 @@ class _Rewriter(ast.NodeTransformer):
             self.compared += ((name, other.value),)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        operand = self.visit(node.operand)
-        return ast.UnaryOp(node.op, _numeric(operand) if isinstance(node.op, ast.USub) else operand)
+        return ast.UnaryOp(node.op, self._operand(node.op, node.operand))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         key, mentions = self.binder.text(node), self._mentions
@@ -200,7 +203,12 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node.func, ast.Name) and node.func.id not in self._local:
             function = self._function(node.func.id)
         elif isinstance(node.func, ast.Attribute):
-            function = ast.Attribute(self.visit(node.func.value), node.func.attr)
+            owner, method = node.func.value, node.func.attr
+            # A column may be named pd, as for Parkinson's disease, and pd.cut() is still meant.
+            if isinstance(owner, ast.Name) and owner.id in ("np", "pd"):
+                function = ast.Attribute(self.visit_Name(owner), method)
+            else:
+                function = ast.Attribute(self.visit(owner), method)
         else:
             function = self.visit(node.func)
         args = [self.visit(arg) for arg in node.args]
@@ -222,10 +230,12 @@ class _Rewriter(ast.NodeTransformer):
                 f"In Python, ^ is not a power, so {text} would not mean what it does in R. "
                 f"Write I({text.replace('^', '**')})."
             )
-        sides = [self.visit(node.left), self.visit(node.right)]
-        if isinstance(node.op, ast.Add | ast.Sub):
-            sides = list(map(_numeric, sides))
-        return ast.BinOp(sides[0], node.op, sides[1])
+        left, right = (self._operand(node.op, side) for side in (node.left, node.right))
+        return ast.BinOp(left, node.op, right)
+
+    def _operand(self, operator: ast.AST, node: ast.expr) -> ast.expr:
+        cast_by = _CASTS.get(type(operator))
+        return ast.Call(ast.Name(cast_by), [self.visit(node)], []) if cast_by else self.visit(node)
 
     def _function(self, name: str) -> ast.expr:
         """A called name is a function, even where a column has that name too."""
@@ -243,10 +253,6 @@ class _Rewriter(ast.NodeTransformer):
         self.columns |= dict.fromkeys(columns)
         self._mentions += 1
         return ast.Call(ast.Name(reader), [ast.Constant(column) for column in columns], [])
-
-
-def _numeric(node: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name("_number"), [node], [])
 
 
 def _frozen(value: Any) -> Any:

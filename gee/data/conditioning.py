@@ -1,6 +1,5 @@
 """Well-conditioned columns for the solver, and collinear ones by name."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,7 +34,7 @@ def condition(blocks: Parts[Block], design: Design) -> tuple[Parts[Block], Array
     centre = products[:, :1] / count * design.has_intercept
     centre[0] = 0
     stacked = blocks.total(lambda b: _Triangle(_real(b, centre).T))
-    _refuse_collinear(stacked.matrix, lengths, design.names)
+    _refuse_collinear(stacked.matrix, lengths, design)
     basis = solve_triangular(stacked.matrix, np.eye(width)) * np.sqrt(count)
     basis *= np.sign(np.diag(basis))
     rotation, in_place = basis.T.copy(), not blocks.distributed  # Dask may run a task twice.
@@ -64,17 +63,24 @@ class _Triangle:
         return _Triangle(np.vstack([self.matrix, other.matrix]))
 
 
-def _refuse_collinear(triangle: Array, raw_lengths: Array, names: Sequence[str]) -> None:
-    lengths = np.linalg.norm(triangle, axis=0)
+def _precision(design: Design) -> Array:
+    """Each column's relative rounding error. Stata and polars often hold single precision."""
+    dtypes = [getattr(design.templates.get(name), "dtype", None) for name in design.names]
+    return np.array([6e-8 if dtype == np.float32 else 1e-14 for dtype in dtypes])
+
+
+def _refuse_collinear(triangle: Array, raw_lengths: Array, design: Design) -> None:
+    names, lengths = design.names, np.linalg.norm(triangle, axis=0)
     # Centring cannot remove the rounding error that a column had at its full size.
-    noise = np.maximum(COLLINEAR * lengths, 1e-14 * raw_lengths)
-    dependent = np.abs(np.diag(triangle)) <= noise
+    rounding = _precision(design) * raw_lengths
+    noise = np.maximum(COLLINEAR * lengths, rounding)
+    dependent = (np.abs(np.diag(triangle)) <= noise) | (raw_lengths == 0)
     first = int(dependent.argmax())
     if not dependent.any():
-        amplified = np.abs(solve_triangular(triangle, np.eye(len(names)))).T @ raw_lengths
-        if amplified.max() < 1e14:
+        amplified = np.abs(solve_triangular(triangle, np.eye(len(names)))).T @ rounding
+        if amplified.max() < 1:
             return
-        first = int((amplified >= 1e14).argmax())
+        first = int((amplified >= 1).argmax())
     if raw_lengths[first] == 0:
         raise DataError(
             f"The column {names[first]!r} is zero in every row used, as when two levels never "

@@ -19,7 +19,7 @@ from gee.base.errors import DataError, show
 from gee.data.columns import Kind, Labels, known_codes, observed_levels
 from gee.data.expressions import Numbers, State, Table, Values
 from gee.data.formula import Formula, Term
-from gee.data.text import near_duplicates, refuse_numbers_as_text
+from gee.data.text import near_duplicates, near_miss, refuse_numbers_as_text
 
 MAX_COLUMNS = 5_000
 MAX_CELLS = 2_000_000_000  # 16 GB
@@ -194,10 +194,13 @@ def learn_design(
         twice = next(name for name in names if names.count(name) > 1)
         raise DataError(f"Two terms would be named {twice!r}. Rename that column.")
     levelled = [(text, c.levels) for text, c in codings.items() if c.levels is not None]
-    expressions = (*formula.outcome, *formula.factors.values())
-    tested = {name: templates.get(name) for each in expressions for name, _ in each.compared}
-    levelled += [(name, c.levels) for name, c in tested.items() if isinstance(c, Labels)]
-    return design, [w for each in dict(levelled).items() for w in near_duplicates(*each)]
+    warnings = [warning for each in levelled for warning in near_duplicates(*each)]
+    for expression in (*formula.outcome, *formula.factors.values()):
+        for name, constant in expression.compared:
+            if isinstance(column := templates.get(name), Labels):
+                warnings += near_duplicates(name, column.levels)
+                warnings += near_miss(name, column.levels, constant)
+    return design, list(dict.fromkeys(warnings))
 
 
 def check_size(design: Design, rows: int) -> None:

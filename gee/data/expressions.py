@@ -63,8 +63,8 @@ class Expression:
                 if unlearned and key not in state:
                     unlearned(key, function, args, kwargs)
                 return function(*args, _state=state.setdefault(key, {}), **kwargs)
-            if isinstance(function, np.ufunc) and {"d->d", "dd->d"} & set(function.types):
-                args = tuple(map(as_number, args))  # numpy takes exp(True) in half precision.
+            if isinstance(function, np.ufunc):
+                args = _ufunc_arguments(function, args)
             if key in state:
                 return state[key]
             result = function(*args, **kwargs)
@@ -78,7 +78,7 @@ class Expression:
             "_column": lambda name: as_pandas(table[name]),
             "_labels": lambda name: table[name],
             "_matrix": lambda *parts: np.column_stack([table[name] for name in parts]),
-            "_number": as_number,
+            **OPERANDS,
         }
         try:
             with np.errstate(all="ignore"):
@@ -192,9 +192,25 @@ def _is_summary(result: Any, size: int) -> bool:
     return isinstance(result, np.ndarray) or pd.api.types.is_scalar(result)
 
 
+def _ufunc_arguments(function: np.ufunc, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len(args) > function.nin:  # numpy would take the base in log(x, base) for its output.
+        raise ValueError(f"{function.__name__}() takes {function.nin} argument(s)")
+    on_floats = {"d->d", "dd->d"} & set(function.types)  # It takes exp(True) in half precision.
+    return tuple(map(as_number, args)) if on_floats else args
+
+
+def as_logical(operand: Any) -> Any:
+    """A column of zeros and ones, which code sees as floats, for & and |."""
+    is_float = getattr(operand, "dtype", None) == np.float64
+    return operand.astype(bool) if is_float and np.isin(operand, (0, 1)).all() else operand
+
+
 def as_number(operand: Any) -> Any:
     """True + True must be 2 and -True must be -1, where pandas would give True and False."""
     return operand.astype(float) if getattr(operand, "dtype", None) == np.bool_ else operand
+
+
+OPERANDS = {"_number": as_number, "_logical": as_logical}
 
 
 @lru_cache(maxsize=512)

@@ -30,7 +30,7 @@ def as_table(data: Any) -> Any:
         return _from_arrays(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data, copy=True)
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         return _from_arrow(data)
     advice = "Call .collect() on it first." if hasattr(data, "collect") else ""
     raise DataError(
@@ -109,21 +109,25 @@ def as_series(name: str, values: Any, index: pd.Index) -> pd.Series:
             "Pass a column name, or an array whose length is the number of rows."
         )
     if not isinstance(values, pd.Series):
-        return pd.Series(values, index, copy=True)
+        return pd.Series(values, index, name=name, copy=True)
     own = values.index
     if not own.equals(index) and index.isin(own).all() and own.isin(index).all():
         raise DataError(
             f"{name} has the data's index in another order, so it could be matched by label or by "
             "position. Make it a column of the data, or pass its .to_numpy()."
         )
-    return values.set_axis(index)
+    return values.set_axis(index).rename(name)
 
 
 def _plain(values: Any) -> Any:
     if isinstance(values, list | tuple):
         return pd.Series(values).array  # numpy would turn ["a", nan] into the text "nan".
+    if isinstance(values, Mapping):
+        return pd.Series(values)
     if isinstance(values, np.ma.MaskedArray) or hasattr(values, "isna"):
         return values.to_flat_index() if isinstance(values, pd.MultiIndex) else values
+    if hasattr(values, "to_frame"):  # A polars Series, whose Enum order numpy would lose.
+        return _from_arrow(values.to_frame()).iloc[:, 0].array
     return np.asarray(values)
 
 

@@ -187,7 +187,7 @@ def _weightless(recipe: Recipe, table: Table, gaps: Gaps, size: int) -> dict[str
         values = np.array([part.numbers(known, count, {}) for part in parts])
         if cause == "zero weight" and values.min() < 0:
             raise DataError(
-                f"The weights {recipe.weights} have the negative value {show(values.min())}. "
+                f"The weight column {recipe.weights} has the negative value {show(values.min())}. "
                 "Correct it, or set it to zero or NaN to leave the row out."
             )
         causes[cause] = zero = np.zeros(size, bool)

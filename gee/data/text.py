@@ -85,6 +85,14 @@ def near_duplicates(name: str, levels: pd.Index) -> list[str]:
     ]
 
 
+def near_miss(name: str, levels: pd.Index, wanted: object) -> list[str]:
+    """A warning if a formula tests for a label that only occurs in another case or spacing."""
+    if not isinstance(wanted, str) or levels.inferred_type != "string" or wanted in levels:
+        return []
+    near = levels[levels.str.strip().str.lower() == wanted.strip().lower()]
+    return [f"{name} is never {wanted!r}. Did you mean {listing(near)}?"] if len(near) else []
+
+
 def quoted(name: str) -> str:
     """A column's name as code in a formula must spell it. Code is left as it is."""
     is_code = re.fullmatch(r"[\w.]+\(.*\)", name) or "`" in name

@@ -104,8 +104,10 @@ def test_14_one_treated_cluster(cov):
     assert result.means("treat").se.isnull().values.tolist() == [False, True]
 
 
-def test_15_collinear_columns():
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_15_collinear_columns(dtype):
     data = DATA.assign(total=DATA["x"] + 2 * DATA["dose"])
+    data = data.astype(dict.fromkeys(["x", "dose", "total"], dtype))
     assert_refused("'total' is collinear with 'x', 'dose' in", data, "y ~ x + sex + dose + total")
 
 
@@ -160,7 +162,7 @@ def test_26_zero_weights():
 
 def test_27_negative_weights():
     data = with_value(DATA.assign(w=1.0), "w", SOME, -2)
-    assert_refused("weights w have the negative value -2", data, weights="w")
+    assert_refused("weight column w has the negative value -2", data, weights="w")
 
 
 @pytest.mark.parametrize(("outcome", "family"), [("y", "gaussian"), ("event", "binomial")])

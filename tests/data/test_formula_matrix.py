@@ -59,6 +59,7 @@ def test_matches_formulaic_in_the_fit_and_on_new_rows(right):
         ("exp10(x)", 10 ** DATA["x"]),
         ("I(flag + flag)", 2 * DATA["flag"]),
         ("I(-flag)", -1 * DATA["flag"]),
+        ("I(treat & ~event)", DATA["treat"] > DATA["event"]),
         ("I(~flag)", ~DATA["flag"]),
         ("exp(flag)", np.exp(1.0 * DATA["flag"])),
         ("I(x - x.mean())", DATA["x"] - DATA["x"].mean()),
@@ -83,6 +84,7 @@ def test_reordered_results_return_to_their_rows():
 
 def test_a_column_does_not_hide_a_function():
     assert terms(fit(DATA, "y ~ C + C(sex)")) == ["Intercept", "C", "C(sex)[T.m]"]
+    assert_same(fit(DATA.assign(np=DATA["dose"]), "y ~ np.log(np)"), fit(DATA, "y ~ log(dose)"))
 
 
 def test_a_column_cannot_replace_the_intercept():
@@ -158,6 +160,7 @@ def test_every_form_of_offset_gives_the_rate():
         ("y ~ C(site, Treatment('south'))", "'south'.*not among"),
         ("y ~ x - offset(dose)", r"offset\(-x\)"),
         ("y ~ x:offset(dose)", "term of its own"),
+        ("y ~ log(dose, visit)", r"log\(\) takes 1 argument"),
         ("y ~ x/10", r"I\(\.\.\.\)"),
         ("y ~ 2:x", r"I\(\.\.\.\)"),
         ("y ~ a b", "backticks"),

@@ -27,6 +27,7 @@ TABLES = {
     "arrays": lambda d: {name: column.to_numpy() for name, column in d.items()},
     "lists": lambda d: d.to_dict("list"),
     "series": dict,
+    "dicts": lambda d: d.to_dict(),
     "polars series": lambda d: pl.from_pandas(d).to_dict(),
     "records": lambda d: d.to_records(index=False),
     "xarray rows": lambda d: d.to_xarray(),
@@ -93,7 +94,13 @@ def test_times_of_any_type(times):
     assert_same(fit_ar1(data[::-1]), fit_ar1(DATA.drop(7)))
 
 
+def test_a_polars_enum_beside_the_data_keeps_its_order():
+    times = pl.Series(np.tile(list("cabed"), 60), dtype=pl.Enum(list("cabed")))
+    assert_same(fit_ar1(DATA, time=times), fit_ar1(DATA))
+
+
 def test_unusable_columns():
+    assert_refused("x holds lists", pl.from_pandas(DATA).with_columns(x=pl.concat_list("site")))
     assert_refused("holds dates.*days or years", DATA.assign(x=WEEKS))
     assert_refused("holds dates or durations", DATA.assign(x=WEEKS - WEEKS[0]))
     assert_refused("x holds complex", DATA.assign(x=1j))
@@ -104,6 +111,7 @@ def test_unusable_columns():
 
 
 def test_unusable_tables():
+    assert_refused("is a Series, but must be", pl.Series([1]))
     assert_refused(r"LazyFrame.*\.collect\(\)", pl.from_pandas(DATA).lazy())
     assert_refused("is a ndarray, but must be", DATA.to_numpy())
     assert_refused("'y' has 2, 'x' has 1", {"y": [1, 2], "x": [1]})

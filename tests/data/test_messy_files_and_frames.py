@@ -47,11 +47,11 @@ UNREADABLE = {
     r"separated by '\\t'": lambda: read(GAPPY.to_csv(index=False, sep="\t")),
     "numbers as text.*decimal=": lambda: read(GAPPY.to_csv(sep=";", decimal=","), sep=";"),
     r"'x' holds numbers as text.*'\.'": lambda: read(GAPPY.to_csv(na_rep=".")),
-    "'x' holds numbers as text.*' '|'n.a.'": lambda: workbook(GAPPY, na_rep="n.a."),
+    "'x' holds numbers as text.*'n.a.'": lambda: workbook(GAPPY, na_rep="n.a."),
     "numbers as text.*'visit'": lambda: read(CSV + CSV),
     "'Trial 7'.*header=": lambda: read("Trial 7,,,,,,,,,\n" + CSV),
     "Unnamed: 1.*header=": lambda: workbook(GAPPY, startrow=2),
-    "'east'|'north'|'west'.*header=": lambda: read(CSV.partition("\n")[2]),
+    "no column 'id'.*'1.1'.*header=": lambda: read(CSV.partition("\n")[2]),
     "spaces around the names": lambda: read(CSV.replace(",", ", ")),
     "Did you mean 'ID'": lambda: read(CSV.upper()),
 }

@@ -112,6 +112,11 @@ def test_odd_ids_warn(subjects, odd, message):
         assert fit(data).n_groups == subjects + 1
 
 
+def test_a_label_misspelt_in_the_formula_warns():
+    with pytest.warns(gee.GEEWarning, match=r"site is never 'East'\. Did you mean 'east'"):
+        fit(DATA, "y ~ site.isin(['East', 'west'])")
+
+
 def test_odd_visit_labels_warn():
     data = with_value(DATA.assign(visit="v" + DATA["visit"].astype(str)), "visit", 0, "v1 ")
     with pytest.warns(gee.GEEWarning) as caught:
