@@ -46,7 +46,7 @@ def missingness(data: Any, outcome: str, *, groups: Any, time: Any, by: Any = No
         _arm=arm,
         _arms=arms,
         _outcome=outcome,
-        _time=str(recipe.time),
+        _time=time if isinstance(time, str) else "time",
         _by=recipe.subgroup and (recipe.subgroup if isinstance(by, str) else "group"),
         _unplaced=len(frame) - len(panel.chronological),
     )

@@ -9,7 +9,7 @@ from gee.base.arrays import Array
 from gee.report.axes import COLOURS, GREY, binned_means, label_ticks, matplotlib, prepare, text
 
 MAX_POINTS = 3_000
-MAX_NUMBERED_VISITS = 12
+MAX_NUMBERED_VISITS = 8
 NAMED_CLUSTERS = 5
 
 
@@ -34,13 +34,13 @@ def correlation_plot(
     observed: Array, working: Array, visits: Sequence[str], time: str, ax: Any
 ) -> Any:
     """One matrix: the observed correlation below the diagonal, and the working one above."""
-    ax, size = prepare(ax, 6.0, 5.0), len(visits)
+    ax, size = prepare(ax, 6.0, 4.8), len(visits)
     matrix = np.where(np.tri(size, dtype=bool), observed, working)
     np.fill_diagonal(matrix, np.nan)
-    image = ax.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, interpolation="nearest")
+    image = ax.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, interpolation="nearest", aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="Correlation", shrink=0.8)
     if size <= MAX_NUMBERED_VISITS:
-        style = {"ha": "center", "va": "center", "fontsize": min(10, 84 / size)}
+        style = {"ha": "center", "va": "center", "fontsize": min(10, 64 / size)}
         for row, column in np.argwhere(np.isfinite(matrix)):
             value = matrix[row, column]
             number = f"{value:z.2f}".replace("-", "\N{MINUS SIGN}")

@@ -120,8 +120,8 @@ def abbreviations(results: Sequence[Presented]) -> list[str]:
 
 def _printed(record: Mapping[Any, float], decimals: int, automatic: bool) -> dict[str, str]:
     low, high, p = record["conf_low"], record["conf_high"], record["p_value"]
-    size = abs(record["estimate"])
-    significant = max(3, decimals + math.ceil(math.log10(size))) if 0 < size < 1e9 else 3
+    sharpness = abs(record["estimate"]) / (high - low) if high > low else 0
+    significant = 3 + int(math.log10(sharpness)) if 1 < sharpness < np.inf else 3
 
     def text(value: float) -> str:
         if not np.isfinite(value):

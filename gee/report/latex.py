@@ -6,7 +6,7 @@ from pathlib import Path
 from gee.base.options import import_extra
 from gee.report.sheet import INDENT, Sheet, one_line
 
-LINE_CHARACTERS = 86  # In \footnotesize, on an article's 345 pt.
+LINE_CHARACTERS = 85  # In \footnotesize, on an article's 345 pt.
 PAGE_ROWS = 45
 # Signs that the default font draws as others, or that the \\ before a row would swallow.
 _SIGNS = {
@@ -28,7 +28,7 @@ def write_latex(sheet: Sheet, path: Path) -> None:
     )
 
     def escape(text: str) -> str:
-        code = encoder.unicode_to_latex(one_line(text).replace("% CI", "%\xa0CI"))
+        code = encoder.unicode_to_latex(one_line(text))
         return re.sub("-(?=-)", "-{}", code)
 
     widths = sheet.widths(LINE_CHARACTERS - 2 * (len(sheet.align) - 1))

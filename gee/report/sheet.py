@@ -60,6 +60,8 @@ class Sheet:
         texts = [[*heading, *cells] for heading, cells in columns]
         words = [[word for text in column for word in text.split(" ")] for column in texts]
         wanted, least = (np.array([_longest(each) for each in kind]) for kind in (texts, words))
+        measures = [len(heading[-1]) * heading[-1].endswith("CI)") for heading in self.headings]
+        least = np.maximum(least, measures)
         indent = INDENT * max(line.depth for line in self.lines)
         wanted[0], least[0] = wanted[0] + indent, least[0] + indent
         is_label = np.array([side == "l" for side in self.align])
@@ -70,9 +72,8 @@ class Sheet:
             np.where(is_label, wanted, least),
             least,
         ):
-            spare = np.maximum(wanted - floor, 0)
-            excess = np.clip(wanted.sum() - available, 0, spare.sum())
-            wanted = wanted - spare * excess / max(spare.sum(), 1)
+            while wanted.sum() > available and (wanted > floor).any():
+                wanted[np.where(wanted > floor, wanted, 0).argmax()] -= 1
         return wanted
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.report.axes import (
+    COLOURS,
     GREY,
     MAX_TICKS,
     binned_means,
@@ -46,7 +47,8 @@ def mean_trajectories(shown: Presented, along: int, times: pd.Index, outcome: st
         lines += ax.plot(part["_x"], part["estimate"], markersize=size, **style)
     if shown.measure.null is not None:
         ax.axhline(shown.measure.null, color=GREY, linewidth=0.8, linestyle="--")
-    ax.set_ylabel(text(f"{shown.measure.name} of {outcome} ({shown.interval})", 42))
+    joint = "in" if shown.measure.name == "Difference" else "of"
+    ax.set_ylabel(text(f"{shown.measure.name} {joint} {outcome} ({shown.interval})", 42))
     if others := shown.factors[:along] + shown.factors[along + 1 :]:
         legend(ax, lines, [", ".join(cell) for cell in series], ", ".join(others))
     return ax
@@ -82,8 +84,8 @@ def subject_trajectories(
         np.column_stack([x[start:stop], rows.observed[start:stop] + shift])
         for start, stop, shift in zip(bounds[chosen], bounds[chosen + 1], shifts, strict=True)
     ]
-    colours = [series_style(arm)["color"] for arm in rows.arm[bounds[chosen]]]
-    alpha = float(np.clip(12 / len(chosen), 0.15, 0.5))
+    colours = [series_style(arm)["color"] if by else GREY for arm in rows.arm[bounds[chosen]]]
+    alpha = float(np.clip(20 / len(chosen), 0.1, 0.5))
     lines = matplotlib("collections").LineCollection(paths, colors=colours, alpha=alpha, lw=0.7)
     ax.add_collection(lines)
     handles, labels = [], []
@@ -93,10 +95,12 @@ def subject_trajectories(
         both = [rows.observed[inside], rows.fitted[inside]]
         at, observed, fitted = binned_means(x[inside], both, MAX_MEAN_POINTS)
         style = series_style(number)
+        ax.plot(at, fitted, color=style["color"], linewidth=2.2)
         handles += ax.plot(at, observed, linestyle="", markeredgecolor="white", zorder=3, **style)
-        handles += ax.plot(at, fitted, color=style["color"], linewidth=2.2)
-        labels += [f"{arm}: {mean}" if by else f"{mean} mean" for mean in ("observed", "fitted")]
-    legend(ax, handles, labels, f"Mean by {by}" if by else "")
+        labels.append(arm or "Observed mean")
+    line = matplotlib("lines").Line2D
+    handles.append(line([], [], color=GREY if by else COLOURS[0], linewidth=2.2))
+    legend(ax, handles, [*labels, "Fitted mean"], by and f"Observed mean by {by}")
     ax.set_ylabel(text(outcome + " (lines jittered)" * tied, 42))
     if len(chosen) < total:
         ax.set_title(f"{len(chosen):,} of {total:,} subjects; means of all", fontsize="medium")

@@ -6,7 +6,8 @@ from typing import Any
 from gee.base.options import import_extra
 from gee.report.sheet import INDENT, Sheet, one_line
 
-TEXT_POINTS = 468  # A page less margins of an inch.
+MARGIN_POINTS = 72
+TEXT_POINTS = 612 - 2 * MARGIN_POINTS
 CHARACTER_POINTS = 4.7  # In 10 pt Times.
 NARROWEST = 7  # Characters: a short word in bold or capitals is wider than the average.
 CELL_MARGINS = 3  # Characters.
@@ -17,7 +18,7 @@ def write_word(sheet: Sheet, path: Path) -> None:
     points, document = docx.shared.Pt, docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
     page, normal = document.sections[0], document.styles["Normal"]
-    page.left_margin = page.right_margin = points(72)
+    page.left_margin = page.right_margin = points(MARGIN_POINTS)
     normal.font.name, normal.font.size = "Times New Roman", points(10)
     spacing = normal.paragraph_format
     spacing.space_before, spacing.space_after, spacing.line_spacing = points(2), points(2), 1
@@ -26,7 +27,8 @@ def write_word(sheet: Sheet, path: Path) -> None:
     widths = CHARACTER_POINTS * (sheet.widths(available).clip(NARROWEST) + CELL_MARGINS)
     if widths.sum() > 1.1 * TEXT_POINTS:
         page.orientation = docx.enum.section.WD_ORIENT.LANDSCAPE
-        page.page_width, page.page_height = page.page_height, page.page_width
+        fitting = points(widths.sum() + 2 * MARGIN_POINTS)  # Word cuts off what passes the edge.
+        page.page_width, page.page_height = max(page.page_height, fitting), page.page_width
     if sheet.title:
         title = document.add_paragraph()
         title.add_run(one_line(sheet.title)).bold = True

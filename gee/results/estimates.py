@@ -195,7 +195,7 @@ class Estimates(Presentation):
     def _facts(self) -> dict[str, str]:
         covariance = self._quantities.covariance
         named = DESCRIPTIONS.get(covariance.name, covariance.name)
-        named += "" if covariance.name in named.split() else f" ({covariance.name})"
+        named += "" if f" {covariance.name} " in f" {named} " else f" ({covariance.name})"
         return {"Covariance": f"{named}, {covariance.dof.label}"}
 
     def _method(self) -> str:

@@ -111,8 +111,8 @@ def plot_correlation(result: "GEEResult", look: Look) -> Any:
 
 
 def plot_influence(result: "GEEResult", look: Look) -> Any:
-    distances = result.influence()["cooks_distance"].compute()
-    distances = distances if result._study.blocks.distributed else distances.to_series()
+    distances = result.influence()["cooks_distance"]
+    distances = distances.compute() if result._study.blocks.distributed else distances.to_series()
     groups = ", ".join(map(look.wording.name, result._study.selection.recipe.groups)) or "Row"
     return influence_plot(distances.to_numpy(), distances.index, groups, look.ax)
 
