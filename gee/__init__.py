@@ -22,8 +22,10 @@ from gee.correlation.unstructured import Unstructured
 from gee.estimators.compare import compare
 from gee.estimators.dropout import Dropout
 from gee.estimators.fit import fit
-from gee.estimators.missingness import missingness
+from gee.estimators.huber import huber
+from gee.estimators.kl import kl_divergence, kl_projection
 from gee.estimators.mestimate import mestimate
+from gee.estimators.missingness import missingness
 from gee.estimators.mle import mle
 from gee.estimators.pool import pool
 from gee.estimators.table import table
@@ -35,10 +37,14 @@ from gee.report.table import Table
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import DropoutResult, GEEResult
-from gee.results.likelihood import LikelihoodResult
+from gee.results.huber import HuberResult
+from gee.results.likelihood import LikelihoodResult, Projection
 from gee.results.means import Means
 from gee.results.missingness import Missingness
 from gee.results.pooled import PooledResult
+from gee.simulation.coverage import coverage
+from gee.simulation.outcomes import simulate
+from gee.simulation.power import power
 
 __version__ = "0.1.0"
 
@@ -58,6 +64,7 @@ __all__ = [
     "GEEError",
     "GEEResult",
     "GEEWarning",
+    "HuberResult",
     "Independence",
     "JointTest",
     "Layout",
@@ -71,18 +78,25 @@ __all__ = [
     "Nominal",
     "Ordinal",
     "PooledResult",
+    "Projection",
     "SeparationError",
     "Table",
     "Toeplitz",
     "Tweedie",
     "Unstructured",
     "compare",
+    "coverage",
     "datasets",
     "fit",
-    "missingness",
+    "huber",
+    "kl_divergence",
+    "kl_projection",
     "mestimate",
+    "missingness",
     "mle",
     "pool",
-    "table",
+    "power",
     "ppl",
+    "simulate",
+    "table",
 ]

@@ -25,7 +25,7 @@ class Leverages:
     @cached_property
     def bias(self) -> float:
         """The spectral radius of ΣHᵢ²: the classic sandwich's worst relative bias."""
-        squares = np.tensordot(self.matrices, self.matrices, ([0, 2], [0, 1]))
+        squares = (self.matrices.T @ self.matrices.transpose(1, 0, 2)).sum(axis=0)
         return float(np.abs(np.linalg.eigvals(squares)).max())
 
     @cached_property

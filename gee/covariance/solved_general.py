@@ -177,8 +177,8 @@ class SolvedGeneral(SolvedEquation):
             kept = np.sort(np.argsort(norms)[-(MAX_VALUES // size**2) :])
         matrices = np.empty((size, size, len(kept)))
         for index, column in enumerate(scaled()):
-            matrices[:, index] = column if len(kept) == self.n_groups else column[:, kept]
-        return kept, Leverages(matrices.transpose(2, 0, 1))
+            matrices[index] = column if len(kept) == self.n_groups else column[:, kept]
+        return kept, Leverages(matrices.T)
 
     def _observed_columns(self) -> Iterable[Array]:
         if self.derivatives.whole:

@@ -76,10 +76,11 @@ def mestimate(
     search = read_search(parameters.names, tol, max_iter, progress)
     data = snapshot(data)
     with np.errstate(all="ignore"):
-        rows = _rows(psi, parameters, data, count_rows(data), parameters.values)
+        function = _Psi(psi, parameters, data, count_rows(data))
+        rows = function(parameters.values)
         grouping, size = Grouping.read(groups, data, len(rows)), len(rows)
         require_finite(rows, data, "psi")
-        equations = Equations(partial(_rows, psi, parameters, data, size), np.ones(size))
+        equations = Equations(function, np.ones(size))
         first = _pilot_root(psi, parameters, pilot(data, size), search, equations)
         solved = SolvedPsi(
             equations, grouping, search, **first or {"start": parameters.values, "rows": rows}
@@ -93,19 +94,34 @@ def read_search(names: tuple[str, ...], tol: Any, max_iter: Any, progress: bool 
     return Search(names, positive("tol", tol), whole_number("max_iter", max_iter), progress)
 
 
-def _rows(
-    psi: Function, parameters: Parameters, data: Any, size: int | None, theta: Array
-) -> Array:
-    given = as_numbers(psi(parameters.labelled(theta), data), "What psi returns")
-    rows = given[:, None] if given.ndim == 1 and len(theta) == 1 else given
-    if rows.ndim == 2 and rows.shape[1] == len(theta) and size in (None, len(rows)):
-        return rows
-    transposed = rows.ndim == 2 and len(rows) == len(theta)
-    raise DataError(
-        f"psi returned the shape {given.shape}, but must return ({size or 'n'}, {len(theta)}): a "
-        f"row for each observation, and a column for each of {listing(parameters.names)}. "
-        + ("Transpose it, or use np.column_stack." if transposed else "Do not sum over the rows.")
-    )
+class _Psi:
+    """A user's ψ as a function of a plain vector, with its shape checked."""
+
+    def __init__(self, psi: Function, parameters: Parameters, data: Any, size: int | None) -> None:
+        self.psi, self.parameters, self.data, self.size = psi, parameters, data, size
+        self.copies = True
+        self.last: Array | None = None
+
+    def __call__(self, theta: Array) -> Array:
+        given = as_numbers(self.psi(self.parameters.labelled(theta), self.data), "What psi returns")
+        rows = given[:, None] if given.ndim == 1 and len(theta) == 1 else given
+        if rows.ndim != 2 or rows.shape[1] != len(theta) or self.size not in (None, len(rows)):
+            raise self._wrong_shape(given.shape)
+        if not self.copies:
+            return rows
+        # A ψ that fills one array again and again would overwrite its earlier values.
+        self.copies = self.last is None or np.may_share_memory(rows, self.last)
+        self.size, self.last = len(rows), rows if self.copies else None
+        return rows.copy(order="K") if self.copies else rows
+
+    def _wrong_shape(self, shape: tuple[int, ...]) -> DataError:
+        names = self.parameters.names
+        transposed = len(shape) == 2 and shape[0] == len(names)
+        advice = "Transpose it, or use np.column_stack." if transposed else "Do not sum the rows."
+        return DataError(
+            f"psi returned the shape {shape}, but must return ({self.size or 'n'}, {len(names)}): "
+            f"a row for each observation, and a column for each of {listing(names)}. {advice}"
+        )
 
 
 def _pilot_root(
@@ -115,7 +131,7 @@ def _pilot_root(
     if part is None:
         return None
     weights = np.full(PILOT_ROWS, len(equations.weights) / PILOT_ROWS)
-    few = Equations(partial(_rows, psi, parameters, part, PILOT_ROWS), weights)
+    few = Equations(_Psi(psi, parameters, part, PILOT_ROWS), weights)
     with suppress(Exception):  # psi need not work on a part, as when it reads outside `data`.
         root = find_root(few, parameters.values, replace(search, max_iter=50, progress=False))
         if np.isfinite(equations.weights @ (rows := equations.rows(root.theta))).all():

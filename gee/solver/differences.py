@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import EPSILON, Array
+from gee.base.arrays import EPSILON, Array, spans
 
+CHUNK_VALUES = 50_000
 MAX_TRIES = 14
 SINGULAR = 1e-13  # The smallest ratio of singular values, once units are taken out.
 
@@ -106,7 +107,7 @@ class Equations:
         `rotate` takes the principal directions of `near`, which keeps digits where parameters
         are nearly collinear. `observe` sees each move and the change in the rows that it makes.
         """
-        own, total = self.weights @ np.abs(rows), self.weights @ rows
+        own, total = self.magnitudes(rows), self.weights @ rows
         # An equation that only defines a parameter is the same in every row, and zero at the root.
         flat = np.abs(np.abs(rows[0] + rows[-1]) * self._half_weight - own) <= 1e-12 * own
         flat &= rows[0] == rows[len(rows) // 2]
@@ -122,7 +123,7 @@ class Equations:
         def measure(move: Array) -> tuple[float, Any]:
             ahead = self.rows(theta + (move / 2 if central else move))
             change = ahead - (self.rows(theta - move / 2) if central else rows)
-            activity = self.weights @ np.abs(change)
+            activity = self.magnitudes(change)
             size = (activity / sizes).max() / target
             return 1.0 if size == 0 and activity.any() else size, (change, activity, ahead)
 
@@ -147,6 +148,13 @@ class Equations:
         reach = (activity / sizes[:, None]).max(axis=0)
         reach[reach == 0] = 1
         return Slope(directions / reach, matrix / reach, sizes, activity / reach, smooth)
+
+    def magnitudes(self, rows: Array) -> Array:
+        """Σ wᵢ|rowᵢ|, with no second array of the full size."""
+        if rows.size <= CHUNK_VALUES:
+            return self.weights @ np.abs(rows)
+        parts = spans(len(rows), CHUNK_VALUES // rows.shape[1])
+        return np.sum([self.weights[part] @ np.abs(rows[part]) for part in parts], axis=0)
 
     def changes(self, theta: Array, moves: Array) -> Iterator[Array]:
         """The change in the rows for each column of `moves`, by central differences."""

@@ -1,0 +1,1 @@
+"""Simulated outcomes, and studies of coverage and power."""
