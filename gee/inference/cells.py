@@ -10,8 +10,10 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing
 from gee.base.options import suggestion
+from gee.base.parts import Largest
 from gee.data.columns import Labels, as_labels, conform, observed_levels, read_column
 from gee.data.expressions import Table
+from gee.data.sample import Sample
 from gee.inference.regression import Regression
 
 MAX_CELLS = 5_000
@@ -102,7 +104,7 @@ def distinct(model: Regression, name: str) -> pd.Index:
     """The values that a variable takes in the rows used."""
     factor, limit = is_factor(model, name), MAX_NUMERIC_LEVELS
 
-    def census(sample: Any) -> Labels:
+    def census(sample: Sample) -> Labels:
         labels = as_labels(sample.table[name]).census()
         return (
             labels
@@ -117,6 +119,19 @@ def distinct(model: Regression, name: str) -> pd.Index:
             f"at={{{name!r}: [...]}}, or use slopes({name!r})."
         )
     return levels
+
+
+def describe(model: Regression, name: str) -> tuple[float, float, float, float]:
+    """A numeric variable's least and greatest value, mean and standard deviation."""
+
+    def sums(sample: Sample) -> tuple[Any, ...]:
+        x = sample.table[name].astype(float, copy=False)
+        return len(x), x.sum(), Largest(np.array([-x.min(initial=np.inf), x.max(initial=-np.inf)]))
+
+    samples = model.selection.samples
+    count, total, extremes = samples.total(sums)
+    squares = samples.total(lambda sample: np.square(sample.table[name] - total / count).sum())
+    return -extremes.value[0], extremes.value[1], total / count, np.sqrt(squares / count)
 
 
 def _listed(values: Any) -> Sequence[Any]:

@@ -1,22 +1,22 @@
-"""Marginal means and slopes: over the observed rows, or over an equal-weight grid."""
+"""Marginal means and slopes, standardised over the observed rows."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError
-from gee.base.parts import Largest, Parts
+from gee.base.parts import Parts, add
 from gee.data.blocks import block_cells
 from gee.data.columns import is_date
+from gee.data.design import Design
 from gee.data.expressions import Expression, Table
 from gee.data.formula import columns_of
 from gee.data.sample import Sample
-from gee.inference.cells import Cells, as_table, cross, distinct, is_factor
+from gee.inference.cells import Cells, describe, is_factor
 from gee.inference.regression import Regression
 from gee.inference.response import Response
 
@@ -60,151 +60,107 @@ class Derivative:
                 f"{name} is not a numeric covariate, so it has no slope. "
                 f"Use means({name!r}).contrast() for its effect."
             )
-        low, high, _, spread = _describe(model, name)
+        low, high, _, spread = describe(model, name)
         return cls(name, low, high, spread or 1.0)
 
-    def nodes(self, values: Array) -> Iterator[tuple[Array, Array]]:
-        """Values at which to evaluate, each with its weights."""
+    def nodes(self, table: Table) -> Iterator[tuple[Table, Array]]:
+        """Values of the variable at which to evaluate, each with its weights."""
+        values = table[self.name]
         step = 1e-4 * (np.minimum(self.spread, values) if self.low > 0 else self.spread)
         # The rule is one-sided at the ends of the range, beyond which splines are not defined.
         side = 1.0 * (np.abs(values - self.low) < step) - (np.abs(values - self.high) < step)
         for shift, weight in ((-1, -side - 0.5), (0, 2 * side), (1, 0.5 - side)):
             if weight.any():
-                yield values + (side + shift) * step, weight / step
+                yield {self.name: values + (side + shift) * step}, weight / step
+
+
+@dataclass(frozen=True, eq=False)
+class _Pieces:
+    """Some of the formula's factors and offsets."""
+
+    design: Design
+    texts: list[str]
+    offsets: list[Expression]
+
+    @classmethod
+    def where(cls, design: Design, wanted: Callable[[set[str]], Any]) -> "_Pieces":
+        """Those whose columns are `wanted`."""
+        formula = design.formula
+        texts = [text for text, each in formula.factors.items() if wanted(set(each.columns))]
+        return cls(design, texts, [each for each in formula.offsets if wanted(set(each.columns))])
+
+    @property
+    def columns(self) -> list[str]:
+        return columns_of([*(self.design.formula.factors[t] for t in self.texts), *self.offsets])
+
+    def evaluate(self, table: Table, size: int) -> "_Values":
+        offsets = (each.numbers(table, size, self.design.state) for each in self.offsets)
+        encoded = self.design.evaluate(self.texts, table, size)
+        return _Values(encoded, sum(offsets, np.broadcast_to(0.0, size)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Values:
+    encoded: dict[str, Any]
+    offset: Array
+
+    def __getitem__(self, rows: Any) -> "_Values":
+        encoded = {
+            text: tuple(c[rows] for c in values) if isinstance(values, tuple) else values[rows]
+            for text, values in self.encoded.items()
+        }
+        return _Values(encoded, self.offset[rows])
+
+
+class _Standardization:
+    """Each piece of the formula is evaluated as seldom as it can be: once for the rows if it uses
+    no set variable, once for the cells if it uses only those, and otherwise for each pair."""
+
+    def __init__(
+        self, design: Design, cells: Cells, summary: Summary, derivative: Derivative | None
+    ) -> None:
+        self.design, self.cells, self.summary, self.derivative = design, cells, summary, derivative
+        varied = {derivative.name} if derivative else set()
+        constant, self.changed = set(cells.table) - varied, set(cells.table) | varied
+        self.of_rows = _Pieces.where(design, lambda used: not used & self.changed)
+        self.of_both = _Pieces.where(design, lambda used: used & self.changed and used - constant)
+        of_cells = _Pieces.where(design, lambda used: used and used <= constant)
+        self.by_cell = of_cells.evaluate(cells.table, len(cells))
+
+    def sums(self, sample: Sample) -> list[tuple[Any, ...]]:
+        """A partition's number of rows and its cells' sums, in a list that is empty if it is."""
+        if not sample.size:
+            return []
+        by_row, width = self.of_rows.evaluate(sample.table, sample.size), len(self.design.names)
+
+        def one_chunk(rows: slice) -> tuple[Any, ...]:
+            x = np.empty((width, rows.stop - rows.start))
+            table = {name: sample.table[name][rows] for name in self.of_both.columns}
+            cells = range(len(self.cells))
+            sums = [reduce(add, self._one_cell(each, table, by_row[rows], x)) for each in cells]
+            return x.shape[1], *map(np.concatenate, zip(*sums, strict=True))
+
+        return [Parts(spans(sample.size, block_cells(width))).total(one_chunk)]
+
+    def _one_cell(
+        self, cell: int, table: Table, by_row: _Values, x: Array
+    ) -> Iterator[tuple[Array, ...]]:
+        size, by_cell = x.shape[1], self.by_cell[[cell]]
+        settings = {name: column for name, column in self.cells.table.items() if name in table}
+        table = {**table, **{name: each[np.full(size, cell)] for name, each in settings.items()}}
+        for shifted, weight in self.derivative.nodes(table) if self.derivative else [({}, None)]:
+            mixed = self.of_both.evaluate({**table, **shifted}, size)
+            self.design.fill(by_row.encoded | by_cell.encoded | mixed.encoded, slice(None), x)
+            has_offset = self.design.formula.offsets
+            offset = by_row.offset + by_cell.offset + mixed.offset if has_offset else None
+            yield self.summary(x, offset, weight)
 
 
 def over_observed(
     model: Regression, cells: Cells, summary: Summary, derivative: Derivative | None = None
 ) -> list[Array]:
     """Each cell's summary, averaged over all rows with the cell's values set on every one."""
-    design, count = model.response.design, len(cells)
-    formula, width = design.formula, len(design.names)
-    varied = {derivative.name} if derivative else set()
-    model.require_rowwise("to set its variables", {*cells.table, *varied})
-    constant = set(cells.table) - varied
-
-    def kind(expression: Expression) -> str:
-        used = set(expression.columns)
-        return "row" if not used & {*constant, *varied} else "cell" if used <= constant else "both"
-
-    texts = {k: [t for t, e in formula.factors.items() if kind(e) == k] for k in _KINDS}
-    offsets = {k: [e for e in formula.offsets if kind(e) == k] for k in _KINDS}
-    by_cell = design.evaluate(texts["cell"], cells.table, count)
-    cell_offset = _offset(offsets["cell"], cells.table, count, design.state)
-    mixed = columns_of([*(formula.factors[text] for text in texts["both"]), *offsets["both"]])
-
-    def one_partition(sample: Sample) -> list[tuple[Any, ...]]:
-        if not sample.size:
-            return []
-        by_row = design.evaluate(texts["row"], sample.table, sample.size)
-        row_offset = _offset(offsets["row"], sample.table, sample.size, design.state)
-
-        def one_cell(rows: slice, cell: int, x: Array) -> Iterator[tuple[Array, ...]]:
-            size = x.shape[1]
-            encoded = _select(by_row, rows) | _select(by_cell, [cell])
-            table = {
-                name: cells.table[name][np.full(size, cell)]
-                if name in cells.table
-                else sample.table[name][rows]
-                for name in mixed
-            }
-            nodes: Any = derivative.nodes(table[derivative.name]) if derivative else [(None, None)]
-            for values, weight in nodes:
-                table |= {derivative.name: values} if derivative else {}
-                design.fill(encoded | design.evaluate(texts["both"], table, size), slice(None), x)
-                offset = (
-                    _offset(offsets["both"], table, size, design.state) if formula.offsets else None
-                )
-                yield summary(
-                    x,
-                    None if offset is None else offset + row_offset[rows] + cell_offset[cell],
-                    weight,
-                )
-
-        def one_chunk(rows: slice) -> tuple[Any, ...]:
-            x = np.empty((width, rows.stop - rows.start))
-            sums = [map(sum, zip(*one_cell(rows, cell, x), strict=True)) for cell in range(count)]
-            return x.shape[1], *map(np.concatenate, zip(*sums, strict=True))
-
-        return [Parts(spans(sample.size, block_cells(width))).total(one_chunk)]
-
-    rows, *sums = model.selection.samples.flat_map(one_partition).total(lambda each: each)
+    task = _Standardization(model.response.design, cells, summary, derivative)
+    model.require_rowwise("to set its variables", task.changed)
+    rows, *sums = model.selection.samples.flat_map(task.sums).total(lambda each: each)
     return [each / rows for each in sums]
-
-
-_KINDS = ("row", "cell", "both")
-
-
-def over_grid(model: Regression, cells: Cells, summary: Summary) -> list[Array]:
-    """Each cell's summary at the design's equal-weight average.
-
-    The average is linear, so each term needs only the grid of its own variables.
-    """
-    design, count = model.response.design, len(cells)
-    formula = design.formula
-    model.require_rowwise("on a grid")
-    free = {
-        name: _grid_values(model, name) for name in formula.covariates if name not in cells.table
-    }
-
-    def grid(expressions: Sequence[Expression]) -> tuple[Table, int]:
-        names = columns_of(expressions)
-        own = {name: free[name] for name in names if name in free}
-        points = math.prod(map(len, own.values()))
-        table = as_table(
-            model,
-            {name: each[np.tile(np.arange(points), count)] for name, each in cross(own).items()},
-        )
-        cell = np.repeat(np.arange(count), points)
-        return {**table, **{n: cells.table[n][cell] for n in names if n not in free}}, len(cell)
-
-    averages = []
-    for _, factors, _ in design.products:
-        table, size = grid([formula.factors[text] for text, _ in factors])
-        encoded = design.evaluate([text for text, _ in factors], table, size)
-        columns = design.multiply(factors, encoded, slice(None)) * np.ones(size)
-        averages.append(columns.reshape(len(columns), count, -1).mean(axis=2))
-    x, offset = np.vstack(averages), np.zeros(count)
-    for each in formula.offsets:
-        offset += each.numbers(*grid([each]), design.state).reshape(count, -1).mean(axis=1)
-    sums = [summary(x[:, [cell]], offset[[cell]], None) for cell in range(count)]
-    return list(map(np.concatenate, zip(*sums, strict=True)))
-
-
-def _grid_values(model: Regression, name: str) -> pd.Index:
-    if is_factor(model, name):
-        return distinct(model, name)
-    if is_date(model.response.design.templates[name]):
-        raise DataError(f"The grid needs a date for {name}. Give one, as in at={{{name!r}: ...}}.")
-    low, high, mean, _ = _describe(model, name)
-
-    def between(sample: Sample) -> int:
-        return int(np.count_nonzero((sample.table[name] > low) & (sample.table[name] < high)))
-
-    factors = model.response.design.formula.factors.values()
-    two_valued = name in columns_of(factors) and not model.selection.samples.total(between)
-    return pd.Index([low, high] if two_valued else [mean])
-
-
-def _describe(model: Regression, name: str) -> tuple[float, float, float, float]:
-    """A numeric variable's least and greatest value, mean and standard deviation."""
-
-    def sums(sample: Sample) -> tuple[Any, ...]:
-        x = sample.table[name].astype(float, copy=False)
-        return len(x), x.sum(), Largest(np.array([-x.min(initial=np.inf), x.max(initial=-np.inf)]))
-
-    samples = model.selection.samples
-    count, total, extremes = samples.total(sums)
-    squares = samples.total(lambda sample: np.square(sample.table[name] - total / count).sum())
-    return -extremes.value[0], extremes.value[1], total / count, np.sqrt(squares / count)
-
-
-def _offset(offsets: Sequence[Expression], table: Table, size: int, state: Any) -> Array:
-    return sum((each.numbers(table, size, state) for each in offsets), np.broadcast_to(0.0, size))
-
-
-def _select(encoded: dict[str, Any], rows: Any) -> dict[str, Any]:
-    return {
-        text: tuple(c[rows] for c in values) if isinstance(values, tuple) else values[rows]
-        for text, values in encoded.items()
-    }

@@ -26,14 +26,13 @@ from gee.inference.score_tests import proportional_odds_test, score_test
 from gee.inference.wald import JointTest
 from gee.results import plots
 from gee.results.arguments import restrictions
+from gee.results.description import model_facts, model_text, with_counts
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.regression import RegressionResult
 from gee.results.rows import RowOutputs
 from gee.results.working import WorkingCorrelation
 from gee.solver.scalar import ScalarEquation
-
-_IN_PRINT = {"ar1": "AR(1)", "car1": "continuous-time AR(1)", "toeplitz": "Toeplitz"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -188,43 +187,11 @@ class GEEResult(FittedModel, RegressionResult):
         }
 
     def _facts(self) -> dict[str, str]:
-        study, solved = self._study, self._solved
-        recipe, equation = study.selection.recipe, solved.equation
-        facts = {"Formula": self.formula, "Family": f"{self.family.label}, {self.link.name} link"}
-        if study.outcome.event:
-            facts["Event"] = study.outcome.event
-        for role in ("weights", "offset", "exposure"):
-            if name := getattr(recipe, role):
-                facts[role.capitalize()] = "an array" if name == f"({role})" else name
-        if isinstance(equation, ScalarEquation) and equation.firth:
-            facts["Penalty"] = "Firth"
-        fixed = solved.fixed_dispersion or not isinstance(equation, ScalarEquation)
-        facts["Correlation"] = self._working.describe()
-        facts["Dispersion"] = f"{self.dispersion:.4g}" + (" (fixed)" if fixed else "")
-        if equation.geepack:
-            facts["Convention"] = "geepack"
-        facts |= super()._facts()
-        causes = ", ".join(f"{cause}: {n:,}" for cause, n in study.selection.dropped.most_common())
-        facts["Rows"] += f" ({causes})" if causes else ""
-        if recipe.groups:
-            survey = equation.corr.survey
-            sizes = f"{survey.mean_size:.3g} rows on average and {survey.largest:,} at most"
-            sizes = f"{survey.largest:,} rows each" if survey.mean_size == survey.largest else sizes
-            facts["Clusters"] += f" ({', '.join(recipe.groups).strip('()')}), with {sizes}"
-        else:
-            facts["Clusters"] = "none: the rows are independent"
-        return facts
+        model = model_facts(self._solved, self._study, self.family, self._working.describe())
+        return model | with_counts(super()._facts(), self._solved, self._study.selection)
 
     def _model_text(self) -> str:
-        equation = self._solved.equation
-        working = equation.corr.name
-        firth = (
-            ", Firth's penalty" if isinstance(equation, ScalarEquation) and equation.firth else ""
-        )
-        return (
-            f"GEE ({self.family.name.replace('_', ' ')}, {self.link.name} link{firth}), "
-            f"{_IN_PRINT.get(working, working)} working correlation"
-        )
+        return model_text(self._solved, self.family)
 
     def _plots(self) -> dict[str, Callable[..., Any]]:
         return super()._plots() | {
@@ -255,7 +222,12 @@ class DropoutResult(GEEResult):
 
     def _facts(self) -> dict[str, str]:
         span = f"from {np.nanmin(self._weights):.3g} to {np.nanmax(self._weights):.3g}"
-        return super()._facts() | {"Dropout": f"{self._stay.formula}; {self._scheme} {span}"}
+        scheduled = self._study.selection.samples.items[0].size
+        return super()._facts() | {
+            "Rows": f"{self.n_obs:,} seen of {scheduled:,} scheduled, {self.n_dropped:,} dropped",
+            "Clusters": f"{self.n_groups:,}, with {scheduled // self.n_groups} scheduled visits",
+            "Dropout": f"{self._stay.formula}; {self._scheme} {span}",
+        }
 
     def _model_text(self) -> str:
         return f"{super()._model_text()}, weighted for dropout ({self._stay.formula})"

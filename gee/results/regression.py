@@ -16,7 +16,8 @@ from gee.base.parts import borrow_cores
 from gee.data.new_rows import read_new_rows
 from gee.families.multinomial import Multinomial
 from gee.inference.cells import Cells, make_cells, variable
-from gee.inference.margins import Derivative, at_draws, over_grid, over_observed, with_gradient
+from gee.inference.grid import over_grid
+from gee.inference.margins import Derivative, at_draws, over_observed, with_gradient
 from gee.inference.pooling import Rubin
 from gee.inference.regression import Regression, means_of
 from gee.inference.response import SCALES, Response
