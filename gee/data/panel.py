@@ -22,6 +22,8 @@ from gee.data.columns import (
 )
 from gee.data.text import refuse_numbers_as_text
 
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
 
 def read_ids(columns: Sequence[pd.Series]) -> Labels:
     """Each row's cluster, from one column or the combination of several."""
@@ -41,6 +43,7 @@ def read_ids(columns: Sequence[pd.Series]) -> Labels:
 def _read_id(series: pd.Series) -> Labels:
     values, missing = read_column(series, sort=False)
     if isinstance(values, Labels):
+        _refuse_total_row(series.name, values)
         return values
     known = values if missing is None else values[~missing]
     if len(known) and not is_date(known) and _rising(known):  # Sorted ids need no hashing.
@@ -59,6 +62,17 @@ def _read_id(series: pd.Series) -> Labels:
         codes, present = np.full(len(values), -1), codes
         codes[~missing] = present
     return Labels(codes, as_levels(levels), Kind.FACTOR)
+
+
+def _refuse_total_row(name: Any, ids: Labels) -> None:
+    """Refuse a spreadsheet's last line, which would be fitted as a cluster with huge values."""
+    for code in set(ids.codes[-5:].tolist()) - {-1}:
+        label = ids.levels[code]
+        if str(label).strip(" :").lower() in _TOTALS and np.count_nonzero(ids.codes == code) == 1:
+            raise DataError(
+                f"A row at the end has {name} = {show(label)}, so it seems to sum up the others. "
+                "Drop it, or rename it if it is a real cluster."
+            )
 
 
 def _rising(values: Array) -> bool:

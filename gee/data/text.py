@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import unicodedata
 from collections import Counter
 
 import pandas as pd
@@ -66,16 +67,16 @@ def near_duplicates(name: str, levels: pd.Index) -> list[str]:
     if levels.inferred_type != "string":
         return []
     if len(levels) < 100:  # For a few labels, pandas costs more than the check.
-        few = {label.strip().lower() for label in levels.tolist()}
+        few = set(map(_fold, levels.tolist()))
         if len(few.difference(_PLACEHOLDERS)) == len(levels):
             return []
-    folded = levels.str.strip().str.lower()
+    folded = _fold_all(levels)
     if (unknown := folded.isin(_PLACEHOLDERS)).any():
         return [
             f"{name} has the label {listing(levels[unknown])}, which is kept as a value of its "
             "own. If it stands for a missing value, set it to NaN, or read it with na_values=."
         ]
-    if len(folded.unique()) == len(levels):
+    if len(folded.array.unique()) == len(levels):  # An Index would box each label first.
         return []
     twins = levels[folded == folded[folded.duplicated()][0]]
     return [
@@ -89,8 +90,17 @@ def near_miss(name: str, levels: pd.Index, wanted: object) -> list[str]:
     """A warning if a formula tests for a label that only occurs in another case or spacing."""
     if not isinstance(wanted, str) or levels.inferred_type != "string" or wanted in levels:
         return []
-    near = levels[levels.str.strip().str.lower() == wanted.strip().lower()]
+    near = levels[_fold_all(levels) == _fold(wanted)]
     return [f"{name} is never {wanted!r}. Did you mean {listing(near)}?"] if len(near) else []
+
+
+def _fold(label: str) -> str:
+    """Without case, surrounding spaces, or the difference between two ways to store an accent."""
+    return unicodedata.normalize("NFKC", label).strip().lower()
+
+
+def _fold_all(levels: pd.Index) -> pd.Index:
+    return levels.str.strip().str.lower() if levels.str.isascii().all() else levels.map(_fold)
 
 
 def quoted(name: str) -> str:

@@ -53,6 +53,7 @@ UNREADABLE = {
     "Unnamed: 1.*header=": lambda: workbook(GAPPY, startrow=2),
     "no column 'id'.*'1.1'.*header=": lambda: read(CSV.partition("\n")[2]),
     "spaces around the names": lambda: read(CSV.replace(",", ", ")),
+    "id = 'Total'.*Drop it": lambda: read(CSV + "Total,450,75,3.1,750,,,41,80,190\n,,,,,,,,,\n"),
     "Did you mean 'ID'": lambda: read(CSV.upper()),
 }
 

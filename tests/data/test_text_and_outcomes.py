@@ -112,6 +112,13 @@ def test_odd_ids_warn(subjects, odd, message):
         assert fit(data).n_groups == subjects + 1
 
 
+@pytest.mark.parametrize("others", [0, 120])
+def test_an_accent_stored_in_two_ways_warns(others):
+    data = labelled(["Zo\u00e9", "Zoe\u0301", *(f"s{number}" for number in range(others))])
+    with pytest.warns(gee.GEEWarning, match="g has labels that differ"):
+        assert fit(data, "y ~ x", groups="g", corr="independence").n_groups == others + 2
+
+
 def test_a_label_misspelt_in_the_formula_warns():
     with pytest.warns(gee.GEEWarning, match=r"site is never 'East'\. Did you mean 'east'"):
         fit(DATA, "y ~ site.isin(['East', 'west'])")
