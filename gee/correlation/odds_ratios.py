@@ -94,7 +94,7 @@ def joint_table(log_odds: Array, first: Array, second: Array) -> Array:
     The margins are (category, table), and the result is (category, category, table).
     """
     diagonal = np.diag(log_odds)
-    odds = np.exp(log_odds - (diagonal[:, None] + diagonal) / 2)
+    odds = np.exp((log_odds - (diagonal[:, None] + diagonal) / 2).clip(-200, 200))
     columns = second
     for sweep in range(5_000):
         rows = first / (odds @ columns)

@@ -38,18 +38,24 @@ class SolvedGEE(SolvedEquation):
         self.equation, self.point, self.estimate = root.equation, root.point, root.point.theta
         light, point = self.equation.detached(), root.point
         free = len(self.estimate) if free < 0 else free
+        rough = self.equation.dispersion(root.sums.moments, free)  # Keeps squares in range.
         nearly = inverse_root(root.sums.information)
 
         def one_block(block: Block) -> tuple[Any, ...]:
             columns, moments = light.whitened(block, point)
             rotated = rotate(nearly, columns[:-1])
             traces = np.einsum("pmk,pmk->k", rotated, rotated)
-            meat = gram(cluster_scores(columns))
+            meat = gram(cluster_scores(columns) / rough)
             return gram(flatten(columns)[:-1]), meat, moments, Largest(traces.max()), len(traces)
 
         self.information, meat, moments, largest, self.n_groups = self.equation.blocks.total(
             one_block
         )
+        if not np.isfinite(meat).all():
+            raise ConvergenceError(
+                "The fit ended where the variance is not defined. Try fewer terms, the family's "
+                "usual link, or corr='independence'."
+            )
         self.moments = Moments(*moments)
         # The traces used the information of a point nearby; this makes them a bound.
         stretch = np.linalg.eigvalsh(nearly @ self.information @ nearly.T)[0]
@@ -57,7 +63,8 @@ class SolvedGEE(SolvedEquation):
         self.estimated_dispersion = self.equation.dispersion(self.moments, free)
         self.fixed_dispersion = dispersion
         self.dispersion = float(dispersion or self.estimated_dispersion)
-        self.bread, self.meat = self.information / self.dispersion, meat / self.dispersion**2
+        self.bread = self.information / self.dispersion
+        self.meat = meat * (rough / self.dispersion) ** 2
         self.n_obs = round(self.equation.counts.rows)
         self.normalizer = inverse_root(self.information)
 

@@ -83,7 +83,12 @@ class Model:
         if not isinstance(family, Multinomial):
             firth = (self.dispersion or 1.0) if self.firth else 0.0
             equation = ScalarEquation(
-                **shared, metric=study.metric, geepack=self.geepack, family=family, firth=firth
+                **shared,
+                outcome=study.outcome.text,
+                metric=study.metric,
+                geepack=self.geepack,
+                family=family,
+                firth=firth,
             )
             return equation, study.basis, names
         if study.design.formula.offsets and not family.offset_sign:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from gee.inference.cells import Cells, make_cells, variable
 from gee.inference.grid import over_grid
 from gee.inference.margins import Derivative, at_draws, over_observed, with_gradient
 from gee.inference.pooling import Rubin
+from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression, means_of
 from gee.inference.response import SCALES, Response
 from gee.inference.type3 import type3_hypotheses
@@ -129,9 +130,7 @@ class RegressionResult(Estimates, ABC):
             draws: A Dataset from `draws`, to get the means at each draw instead.
         """
         on_grid = choose("average", average, ["observed", "grid"]) == "grid"
-        how = "an equal-weight grid, on the link scale" if on_grid else "the observed rows"
-        averager = over_grid if on_grid else over_observed
-        return self._margins(averager, factor, by, at, scale, draws, how, None)
+        return self._margins(_Question(factor, by, at, grid=on_grid), scale, draws)
 
     def slopes(
         self,
@@ -144,11 +143,7 @@ class RegressionResult(Estimates, ABC):
     ) -> Any:
         """The average marginal effect of a numeric variable. Arguments are as for `means`."""
         name = variable(self._regressions[0], x)
-
-        def averager(model: Regression, cells: Cells, summary: Any) -> list[Array]:
-            return over_observed(model, cells, summary, Derivative.of(model, name))
-
-        return self._margins(averager, by, None, at, scale, draws, "the observed rows", name)
+        return self._margins(_Question(by, None, at, slope=name), scale, draws)
 
     def anova(self, test: str = "wald") -> pd.DataFrame:
         """Type III tests, one row a term. `test` is `"wald"` or, for a GEE, `"score"`."""
@@ -174,83 +169,82 @@ class RegressionResult(Estimates, ABC):
         used: Any = family.coefficient_map(len(response.design.names)).any(axis=0)
         return {term: np.flatnonzero(used[at].any(axis=0)).tolist() for term, at in terms.items()}
 
-    def _margins(
-        self,
-        averager: Any,
-        factor: Names,
-        by: Names,
-        at: Any,
-        scale: str,
-        draws: Any,
-        how: str,
-        slope: str | None,
-    ) -> Any:
+    def _margins(self, question: "_Question", scale: str, draws: Any) -> Any:
         models = [model.on(choose("scale", scale, SCALES)) for model in self._regressions]
-        response, cells = models[0].response, make_cells(models[0], factor, by, at)
-        taken = [CONTRAST, CATEGORY] if response.categories else [CONTRAST]
-        keys = cells.keys.rename(columns={name: f"{name}_" for name in taken})
-        factors = tuple(keys.columns[: len(cells.factors)])
-        if categories := response.categories:
-            keys = keys.loc[keys.index.repeat(len(categories))].reset_index(drop=True)
-            keys[CATEGORY] = categories * len(cells)
+        response, slope = models[0].response, question.slope
+        cells = make_cells(models[0], question.factor, question.by, question.at)
+        keys = _keys(cells, response.categories)
         with borrow_cores(), np.errstate(all="ignore"):
             if draws is not None:
                 shape, betas = self._draws_as_rows(draws)
-                (values,) = averager(
-                    models[0], cells.for_model(models[0]), at_draws(response, betas)
-                )
+                (values,) = question.average(models[0], cells, at_draws(response, betas))
                 return label_draws(values.T.reshape(*shape, -1), cell_names(keys))
-            parts = []
-            for model in models:
-                sums = averager(
-                    model,
-                    cells.for_model(model),
-                    with_gradient(model.response, model.coefficients.values),
-                )
-                parts.append(model.coefficients.derive(*sums) if slope else model.quantities(*sums))
+            parts = [question.answer(model, cells) for model in models]
         outcome = response.design.formula.outcome[0].text
+        how = "an equal-weight grid, on the link scale" if question.grid else "the observed rows"
         about = {"Model": self.formula, "Averaged over": how, "Scale": response.scale}
-        if cells.fixed:
-            about["At"] = ", ".join(
-                f"{name} = {show(value)}" for name, value in cells.fixed.items()
-            )
-        kind = (
-            "probability"
-            if response.is_probability
-            else "link"
-            if response.scale == "link"
-            else "mean"
+        if fixed := [f"{name} = {show(value)}" for name, value in cells.fixed.items()]:
+            about["At"] = ", ".join(fixed)
+        title, kind = (
+            f"Marginal means of {outcome}",
+            "mean" if response.scale == "response" else "link",
         )
+        if slope:
+            title, kind = f"Average slope of {outcome} in {slope}", "slope"
         return Means._of(
             keys,
             parts,
             self._pooling,
-            _title=f"Average slope of {outcome} in {slope}"
-            if slope
-            else f"Marginal means of {outcome}",
-            _factors=factors,
+            _title=title,
+            _factors=tuple(keys.columns[: len(cells.factors)]),
             _about=about,
             _outcome=f"the slope of {outcome} in {slope}" if slope else outcome,
-            _kind="slope" if slope else kind,
-            _categorical=bool(categories),
+            _kind="probability" if response.is_probability and not slope else kind,
+            _categorical=bool(response.categories),
             _source=self._model_text(),
             _time=models[0].selection.recipe.time,
         )
 
     def _draws_as_rows(self, draws: Any) -> tuple[tuple[int, ...], Array]:
         params: Any = draws.get("params") if isinstance(draws, xr.Dataset) else draws
-        labelled = isinstance(params, xr.DataArray) and set(params.dims) == {
-            "chain",
-            "draw",
-            "term",
-        }
-        if not labelled or not set(self._names) <= set(params["term"].values):
+        dims = set(getattr(params, "dims", ()))
+        if dims != {"chain", "draw", "term"} or not set(self._names) <= set(params["term"].values):
             raise DataError(
                 "`draws` must hold `params` over chain, draw and term, as result.draws() does, "
                 f"with the terms {listing(self._names)}."
             )
         values = params.sel(term=list(self._names)).transpose("chain", "draw", "term").to_numpy()
         return values.shape[:2], values.reshape(-1, len(self._names))
+
+
+@dataclass(frozen=True)
+class _Question:
+    """Which means are wanted, or the slopes in which variable."""
+
+    factor: Names
+    by: Names
+    at: Mapping[str, Any] | None
+    grid: bool = False
+    slope: str | None = None
+
+    def average(self, model: Regression, cells: Cells, summary: Any) -> list[Array]:
+        if self.grid:
+            return over_grid(model, cells.for_model(model), summary)
+        derivative = Derivative.of(model, self.slope) if self.slope else None
+        return over_observed(model, cells.for_model(model), summary, derivative)
+
+    def answer(self, model: Regression, cells: Cells) -> Quantities:
+        sums = self.average(model, cells, with_gradient(model.response, model.coefficients.values))
+        return model.coefficients.derive(*sums) if self.slope else model.quantities(*sums)
+
+
+def _keys(cells: Cells, categories: list[Any]) -> pd.DataFrame:
+    taken = [CONTRAST, CATEGORY] if categories else [CONTRAST]
+    keys = cells.keys.rename(columns={name: f"{name}_" for name in taken})
+    if not categories:
+        return keys
+    keys = keys.loc[keys.index.repeat(len(categories))].reset_index(drop=True)
+    return keys.assign(**{CATEGORY: categories * len(cells)})
 
 
 def _label_predictions(values: Array, index: pd.Index, categories: Sequence[Any]) -> xr.Dataset:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, SeparationError, show
-from gee.base.parts import Largest
+from gee.base.parts import Largest, quietly
 from gee.correlation.odds_ratios import LocalOddsRatios, joint_table
 from gee.data.blocks import Block
 from gee.families.multinomial import Multinomial
@@ -114,7 +114,7 @@ class MultinomialEquation(Equation):
             return light.corr.tabulate(layout.fold(block.y), categories, layout, light.units(block))
 
         assert isinstance(ready.corr, LocalOddsRatios)
-        return replace(ready, corr=ready.corr.fitted_to(self.blocks.total(tabulate)))
+        return replace(ready, corr=quietly(ready.corr.fitted_to, self.blocks.total(tabulate)))
 
     def weakened(self) -> Self | None:
         if isinstance(self.corr, LocalOddsRatios) and np.abs(self.corr.log_odds).max() > 1e-6:

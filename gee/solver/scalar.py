@@ -16,6 +16,7 @@ from gee.solver.equation import Drift, Equation, Moments, Point, Sums, counted_c
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScalarEquation(Equation):
     family: Family
+    outcome: str
     firth: float = 0.0  # The φ that multiplies Firth's penalty; zero for none.
 
     @property
@@ -126,8 +127,8 @@ class ScalarEquation(Equation):
         if not low < average < high:
             if not self.firth:
                 raise SeparationError(
-                    f"The outcome averages {average:g}, which the {self.link.name} link cannot "
-                    "reach, as when there are no events at all. Check the outcome and the link."
+                    f"The outcome {self.outcome} averages {average:g}, which the {self.link.name} "
+                    "link cannot reach, as when there are no events at all. Check its coding."
                 )
             average = np.clip(average, low + 0.5 / (weight + 1), high - 0.5 / (weight + 1))
         products = self.blocks.total(lambda block: light._least_squares(block, average))
