@@ -99,7 +99,7 @@ def main(sizes):
     print("| Equations | Rows | gee (ms) | delicatessen (ms) | Ratio |\n|---|--:|--:|--:|--:|")
     for name, make in CASES.items():
         for rows in sizes:
-            problem, repeats = make(np.random.default_rng(1), rows), 100 if rows < 50_000 else 1
+            problem, repeats = make(np.random.default_rng(1), rows), 100 if rows < 50_000 else 2
             (own, ours_found), (other, theirs_found) = (
                 timed(fit, problem, repeats) for fit in (ours, theirs)
             )

@@ -122,8 +122,13 @@ class SolvedGeneral(SolvedEquation):
         """A root of the covariance that independent rows would give, up to a factor."""
         signed = self.directions.T @ self.slope
         signed = signed * np.sign(np.trace(signed))
-        units = np.sqrt(np.abs(np.outer(np.diag(signed), np.diag(signed))))
-        if (np.abs(signed - signed.T) <= 1e-6 * units).all() and units.all():
+        units, matrices = (
+            np.sqrt(np.abs(np.outer(*[np.diag(signed)] * 2))),
+            self._leverages[1].matrices,
+        )
+        # Only if every cluster's derivative is symmetric will an irregular mix of them be.
+        mixed = signed @ np.einsum("k,kij->ij", 2 + np.sin(np.arange(len(matrices))), matrices)
+        if (np.abs(mixed - mixed.T) <= 1e-6 * units).all() and units.all():
             values, vectors = np.linalg.eigh(signed / units)
             if values[0] > 0:  # The equation is a gradient, so A is its information.
                 return vectors / np.sqrt(values) / np.sqrt(np.diag(units))[:, None]

@@ -17,6 +17,11 @@ from gee.results.likelihood import Projection
 from gee.solver.likelihood import Likelihood, maximize
 from gee.solver.roots import Search
 
+_INFINITE = (
+    "The divergence from `g` to this model is infinite: it misses part of the support, or has "
+    "tails too light. Choose another model, `start` or `fixed`."
+)
+
 
 def kl_divergence(g: Any, f: Any) -> float:
     """E log(g/f) under g, in nats, for two frozen scipy.stats distributions.
@@ -68,17 +73,14 @@ def kl_projection(
         bulk = under.only(under.weights > 1e-14)  # The far tails can make the first steps wild.
         under = under.where_finite(values)
         if under.diverges(density.at_start(under.points)):
-            raise DataError(
-                "The divergence from `g` to this model is infinite: it misses part of the "
-                "support, or has tails too light. Choose another model, `start` or `fixed`."
-            )
+            raise DataError(_INFINITE)
         search = Search(density.names)
         local = maximize(_likelihood(density, bulk), density.start, search)
         under = under.where_finite(_likelihood(density, under).at(local.theta))
         try:
             local = maximize(_likelihood(density, under), local.theta, search, local.basis)
         except ConvergenceError:
-            under = bulk
+            under = bulk  # Tails that defeat the search fail the check below.
         if under.diverges(np.square(local.scores).sum(axis=1)):
             raise DataError(
                 "The model's score has no finite variance under `g`, so there is no sandwich and "
@@ -90,6 +92,8 @@ def kl_projection(
     if is_family(model):
         comparable = is_discrete(g) == is_discrete(model)
         divergence = _divergence(under, density.frozen(local.theta)) if comparable else np.inf
+        if comparable and np.isinf(divergence):
+            raise DataError(_INFINITE)
     return Projection(
         _names=density.names,
         _quantities=Quantities(

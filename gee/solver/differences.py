@@ -1,7 +1,7 @@
 """Numerical derivatives of a user's equations, with steps that do not depend on units."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,6 @@ from gee.base.arrays import EPSILON, Array, spans
 
 CHUNK_VALUES = 50_000
 MAX_TRIES = 14
-SINGULAR = 1e-13  # The smallest ratio of singular values, once units are taken out.
 
 
 def calibrate(
@@ -35,13 +34,11 @@ def calibrate(
     return best
 
 
-def is_singular(matrix: Array) -> bool:
-    """Whether a matrix whose rows are in comparable units has no usable inverse."""
+def null_direction(matrix: Array, limit: float) -> Array | None:
+    """Where a matrix with rows in comparable units has no usable inverse; None if it has one."""
     largest = np.abs(matrix).max(axis=0)
-    if not (largest.all() and np.isfinite(largest).all()):
-        return True
-    values = np.linalg.svd(matrix / largest, compute_uv=False)
-    return bool(values[-1] < SINGULAR * values[0])
+    _, values, right = np.linalg.svd(np.nan_to_num(matrix / np.where(largest > 0, largest, 1)))
+    return right[-1] if values[-1] <= limit * values[0] else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,9 +122,13 @@ class Equations:
             change = ahead - (self.rows(theta - move / 2) if central else rows)
             activity = self.magnitudes(change)
             size = (activity / sizes).max() / target
-            return 1.0 if size == 0 and activity.any() else size, (change, activity, ahead)
+            return 1.0 if size == 0 and activity.any() else size, (
+                change,
+                activity,
+                self.weights @ ahead if central else total,
+            )
 
-        matrix, activity = np.zeros((2, len(theta), len(theta)))
+        matrix, activity, uneven = np.zeros((3, len(theta), len(theta)))
         steps, smooth = np.ones(len(theta)), True
         for index, direction in enumerate(directions.T):
             step, made, fits = calibrate(
@@ -136,18 +137,20 @@ class Equations:
                 10 if central else 1e3,
             )
             if made is not None and made[1].any():
-                steps[index], activity[:, index] = step, made[1]
-                matrix[:, index] = self.weights @ made[0]
-                if central:  # The two halves differ at a jump, or where rounding has flattened ψ.
-                    uneven = np.abs(2 * (self.weights @ made[2] - total) - matrix[:, index])
-                    smooth &= fits and (uneven / sizes).max() <= (made[1] / sizes).max() / 2
+                steps[index], smooth = step, smooth and fits
+                matrix[:, index], activity[:, index] = self.weights @ made[0], made[1]
+                uneven[:, index] = 2 * (made[2] - total) - matrix[:, index]
                 if observe:
                     observe(step * direction, made[0])
         directions = directions * steps
         sizes = _sizes(own, flat, activity, np.linalg.solve(directions, theta))
         reach = (activity / sizes[:, None]).max(axis=0)
         reach[reach == 0] = 1
-        return Slope(directions / reach, matrix / reach, sizes, activity / reach, smooth)
+        slope = Slope(directions / reach, matrix / reach, sizes, activity / reach)
+        # The halves of a central difference disagree at a jump, or where rounding has flattened ψ.
+        if central and not (smooth and np.abs(slope.inverse @ (uneven / reach)).max() < 0.5):
+            return replace(slope, smooth=False)
+        return slope
 
     def magnitudes(self, rows: Array) -> Array:
         """Σ wᵢ|rowᵢ|, with no second array of the full size."""

@@ -9,11 +9,12 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import ConvergenceError
 from gee.base.progress import track
-from gee.solver.differences import calibrate, is_singular
+from gee.solver.differences import calibrate, null_direction
 from gee.solver.roots import Search
 
 STEP = 3e-3  # Long steps, extrapolated, stand the rounding inside special functions.
 ROUGH = 0.05  # How far the curvature may differ between one step and two.
+SINGULAR = 1e-9
 _MULTIPLES = STEP * np.array([[1.0], [-1.0], [2.0], [-2.0]])
 
 
@@ -167,12 +168,9 @@ def _checked(local: Local, move: Array, likelihood: Likelihood, search: Search) 
 
 
 def _flat_direction(local: Local) -> Array | None:
-    to_basis = np.linalg.inv(local.basis)
-    information = to_basis.T @ local.information @ to_basis
-    units = np.sqrt(np.abs(np.diag(information)))
-    units[units == 0] = 1
-    scaled = information / np.outer(units, units)
-    return np.linalg.svd(scaled).Vh[-1] if is_singular(scaled) else None
+    units, sizes, vectors = _spectrum(local)
+    root = (vectors * np.sqrt(np.abs(sizes))).T * units @ np.linalg.inv(local.basis)
+    return null_direction(root, 1.0 if np.abs(sizes).min() < SINGULAR else SINGULAR)
 
 
 def _no_maximum(local: Local, search: Search) -> ConvergenceError:

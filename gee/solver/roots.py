@@ -10,9 +10,10 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import ConvergenceError, listing
 from gee.base.progress import track
-from gee.solver.differences import Equations, Slope, is_singular
+from gee.solver.differences import Equations, Slope, null_direction
 
 ILL_CONDITIONED = 1e4
+SINGULAR = 1e-13  # The least ratio of A's singular values, once units are taken out.
 Observer = Callable[[Array, Array], None]
 
 
@@ -143,10 +144,7 @@ def _damped(
 def _finish(equations: Equations, point: _Point, slope: Slope, step: Array, search: Search) -> Root:
     if (np.abs(point.total) > max(1e-4, 100 * search.tol) * slope.sizes).any() or not slope.smooth:
         raise _no_root(point, slope, search)
-    if _singular(slope):
-        scaled = slope.jacobian / slope.sizes[:, None]
-        largest = np.abs(scaled).max(axis=0)
-        null = np.linalg.svd(scaled / np.where(largest > 0, largest, 1)).Vh[-1]
+    if (null := _null(slope)) is not None:
         raise ConvergenceError(
             f"The derivative A is singular: the equations do not determine {search.involved(null)}."
             " Remove a redundant parameter or equation, centre covariates, and check for an "
@@ -157,10 +155,12 @@ def _finish(equations: Equations, point: _Point, slope: Slope, step: Array, sear
     return Root(point.theta, point.rows, slope)
 
 
-def _singular(slope: Slope) -> bool:
+def _null(slope: Slope) -> Array | None:
+    """The direction in which A is singular, if there is one."""
     if slope.condition < ILL_CONDITIONED and np.count_nonzero(slope.directions) == len(slope.sizes):
-        return False
-    return slope.condition > 1e10 or is_singular(slope.jacobian / slope.sizes[:, None])
+        return None
+    limit = 1.0 if slope.condition > 1e10 else SINGULAR
+    return null_direction(slope.jacobian / slope.sizes[:, None], limit)
 
 
 def _one_by_one(equations: Equations, point: _Point) -> Array:
@@ -199,7 +199,7 @@ def _no_root(point: _Point, slope: Slope, search: Search) -> ConvergenceError:
     values = ", ".join(
         f"{n} = {v:.4g}" for n, v in zip(search.names[:8], point.theta, strict=False)
     )
-    singular = " The derivative A is singular there." if _singular(slope) else ""
+    singular = " The derivative A is singular there." if _null(slope) is not None else ""
     return ConvergenceError(
         f"No root was found: the search did not converge, and ended at {values}, where column "
         f"{worst} of psi sums to {point.total[worst]:.3g}.{singular} Try another `start`, and "

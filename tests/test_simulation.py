@@ -1,0 +1,186 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import gee
+from gee.base import progress
+from gee.simulation.copula import Margin, normal_correlations
+
+CLUSTERS = 30_000
+MATRIX = np.array([[1, 0.3, -0.1], [0.3, 1, 0.2], [-0.1, 0.2, 1]])
+
+
+@pytest.mark.parametrize(
+    ("family", "means", "dispersion", "variances"),
+    [
+        ("gaussian", [-1, 0, 5], 4, [4, 4, 4]),
+        ("binomial", [0.2, 0.3, 0.5], 1, [0.16, 0.21, 0.25]),
+        ("poisson", [0.5, 2, 9], 1, [0.5, 2, 9]),
+        ("poisson", [1, 2, 3], 2, [2, 4, 6]),
+    ],
+)
+@pytest.mark.parametrize(
+    ("corr", "alpha", "pairs"),
+    [
+        ("exchangeable", 0.3, [0.3] * 3),
+        ("ar1", 0.4, [0.4, 0.16, 0.4]),
+        (MATRIX, None, [0.3, -0.1, 0.2]),
+    ],
+)
+def test_moments(family, means, dispersion, variances, corr, alpha, pairs):
+    groups, mean = np.tile(np.arange(CLUSTERS), 3), np.repeat(means, CLUSTERS)
+    y = gee.simulate(mean, groups, family, corr, alpha, dispersion=dispersion, seed=1).reshape(
+        3, -1
+    )
+    assert_allclose((y.mean(axis=1) - means) / np.sqrt(variances), 0, atol=4 / CLUSTERS**0.5)
+    assert_allclose(y.var(axis=1), variances, rtol=10 / CLUSTERS**0.5)
+    assert_allclose(np.corrcoef(y)[np.triu_indices(3, 1)], pairs, atol=4 / CLUSTERS**0.5)
+
+
+def test_binary_correlation_is_exact_up_to_the_bound():
+    target = np.linspace(-0.999, 0.999, 301)
+    half = np.full(301, 0.5)
+    found = normal_correlations(Margin(True, 1), half, half, target, False)
+    assert_allclose(2 / np.pi * np.arcsin(found), target, atol=1e-4)
+
+
+def test_unequal_clusters_gaps_and_labels():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(24_000) // 4, "visit": np.arange(24_000) % 4})
+    data = data.assign(x=rng.random(24_000)).sample(frac=0.8, random_state=0)
+    arguments = (0.3 + 0.2 * data.x, data.id, "binomial", "ar1", 0.5)
+    data["y"] = gee.simulate(*arguments, time=data.visit, seed=2)
+    assert_array_equal(data.y, gee.simulate(*arguments, time=data.visit, seed=2))
+    options = {"family": "binomial", "link": "identity", "corr": "ar1"}
+    result = gee.fit("y ~ x", data, groups="id", time="visit", **options)
+    assert (abs(result.params - [0.3, 0.2]) < 3 * result.se).all()
+    assert_allclose(result.alpha, 0.5, atol=0.025)
+
+
+@pytest.mark.parametrize(
+    ("mean", "options", "message"),
+    [
+        ([0.1, 0.5, 0.9], {"family": "binomial", "alpha": 0.5}, "bounds -1 and 0.1111"),
+        (0.1, {"family": "poisson", "alpha": -0.2}, "bounds -0.1 and 1"),
+        (0, {"alpha": -0.6}, "bounds -0.5 and 1"),
+        (0.5, {"family": "binomial", "alpha": -0.45}, "together they are not attainable"),
+        (1.5, {"family": "binomial", "alpha": 0.1}, "between 0 and 1"),
+        ([1, 2], {"alpha": 0.1}, "3 rows"),
+        (1, {}, "needs `alpha`"),
+        (1, {"corr": np.eye(2)}, "3 visits"),
+        (1, {"corr": "ar1", "alpha": 0.1, "time": [1, 1, 2]}, "duplicate"),
+        (1, {"family": "poisson", "alpha": 0.1, "dispersion": 0.5}, "at least 1"),
+        (1, {"groups": np.zeros(1001), "alpha": 0.1}, "up to 1,000 rows"),
+    ],
+)
+def test_refusals(mean, options, message):
+    with pytest.raises(gee.DataError, match=message):
+        gee.simulate(mean, **{"groups": [7, 7, 7]} | options)
+
+
+def test_poisson_and_quasi_poisson():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    data = {"x": x, "y": rng.poisson(np.exp(1 + x) * rng.exponential(size=100))}
+    poisson, quasi = (
+        gee.fit("y ~ x", data, groups=None, family="poisson", cov="naive", dispersion=phi)
+        for phi in (1, None)
+    )
+    assert_allclose(poisson.params, quasi.params)
+    assert_allclose(quasi.se / poisson.se, quasi.dispersion**0.5)
+
+
+def mean_of(x):
+    return gee.mestimate(lambda t, x: x - t[0], x, {"mean": 0}, cov="df")
+
+
+def test_coverage_against_a_plain_loop():
+    seen = []
+
+    def picky(x):
+        if x[0] > 1:
+            raise gee.ConvergenceError("no estimate")
+        seen.append(x)
+        return mean_of(x)
+
+    estimators = {"all": mean_of, "picky": picky}
+    table = gee.coverage(lambda rng: rng.normal(size=6), estimators, {"mean": 0}, 150, level=0.8)
+    row, means, errors = table.iloc[1], np.mean(seen, axis=1), stats.sem(seen, axis=1)
+    covered = np.mean(np.abs(means / errors) < stats.t.ppf(0.9, 5))
+    assert table["failed"].tolist() == [0, 150 - len(seen)]
+    expected = {
+        "bias": means.mean(),
+        "bias_mcse": stats.sem(means),
+        "empirical_se": means.std(ddof=1),
+        "average_se": errors.mean(),
+        "coverage": covered,
+        "coverage_mcse": (covered * (1 - covered) / len(seen)) ** 0.5,
+    }
+    assert_allclose(row[list(expected)].astype(float), list(expected.values()), rtol=1e-6)
+
+
+def test_coverage_reports_mistakes():
+    with pytest.raises(gee.DataError, match="Did you mean 'mean'"):
+        gee.coverage(lambda rng: rng.random(5), mean_of, {"men": 0})
+    with pytest.raises(gee.DataError, match="must return a result"):
+        gee.coverage(lambda rng: rng.random(5), np.mean, {"mean": 0})
+    with pytest.warns(gee.GEEWarning, match=r"Every fit.*two rows"):
+        table = gee.coverage(lambda rng: rng.random(1), mean_of, {"mean": 0}, 5)
+    assert table["failed"].item() == 5
+
+
+def shifted(rng, clusters):
+    return rng.normal(0.8, size=clusters)
+
+
+def exact_power(n):
+    return stats.nct.sf(stats.t.ppf(0.975, n - 1), n - 1, 0.8 * n**0.5)
+
+
+def test_power_is_that_of_the_t_test():
+    table = gee.power(shifted, mean_of, "mean", [6, 14], runs=200)
+    assert (abs(table["power"] - exact_power(table["clusters"])) < 3 * table["power_mcse"]).all()
+    needed = gee.power(shifted, mean_of, "mean", 8, target=0.8, runs=150).iloc[0]
+    assert needed["power"] >= 0.8
+    assert 0.7 < exact_power(needed["clusters"]) < 0.92
+
+
+def test_power_refuses_a_target_out_of_reach():
+    with pytest.raises(gee.DataError, match=r"only .* with 40 clusters"):
+        gee.power(shifted, mean_of, "mean = 0.8", target=0.8, runs=20, max_clusters=40)
+    with pytest.raises(gee.DataError, match="men"):
+        gee.power(shifted, mean_of, "men")
+
+
+def test_progress(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    gee.coverage(lambda rng: rng.random(5), mean_of, {"mean": 0}, 3, progress=True)
+    gee.power(shifted, mean_of, "mean", runs=3, progress=True)
+    gee.simulate(0, [1, 1, 2, 2, 2], alpha=0.1, progress=True)
+    shown = capsys.readouterr().err
+    assert all(label in shown for label in ("Coverage", "Power with 20", "Simulating"))
+
+
+@pytest.mark.parametrize("kind", ["mestimate", "huber"])
+def test_default_holds_its_level_with_few_treated_clusters(kind):
+    site = np.repeat(np.arange(10), [4, 20, 9, 5, 6, 30, 8, 12, 7, 15])
+
+    def generate(rng):
+        return {
+            "site": site,
+            "treat": 1.0 * (site < 3),
+            "y": gee.simulate(0, site, alpha=0.1, seed=rng),
+        }
+
+    def psi(t, d):
+        residual = np.tanh(d["y"] - t["a"] - t["treat"] * d["treat"])
+        return np.column_stack([residual, residual * d["treat"]])
+
+    def estimator(data):
+        if kind == "huber":
+            return gee.huber("y ~ treat", data, "site")
+        return gee.mestimate(psi, data, {"a": 0, "treat": 0}, "site")
+
+    assert gee.coverage(generate, estimator, {"treat": 0}, 150)["coverage"].item() > 0.9

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gee
+
+
+def moments(theta, x):
+    return np.column_stack([x - theta[0], (x - theta[0]) ** 2 - theta[1]])
+
+
+def fit(data):
+    return gee.fit("y ~ x", data, groups="site")
+
+
+RESULTS = {
+    "fit": fit,
+    "means": lambda d: fit(d).means(at={"x": [0, 1]}),
+    "pool": lambda d: gee.pool([fit(d), fit(d | {"y": d["y"] + d["x"] / 9})]),
+    "huber": lambda d: gee.huber("y ~ x", d, "site"),
+    "mestimate": lambda d: gee.mestimate(moments, 1e6 * d["y"], {"m": 0, "v": 1}, d["site"]),
+    "mle": lambda d: gee.mle(stats.gamma, d["y"]),
+    "projection": lambda d: gee.kl_projection(stats.lognorm(0.5), stats.gamma, n=50),
+}
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    x = rng.random(80)
+    return {"site": np.arange(80) // 4, "x": x, "y": x + rng.gamma(3, size=80)}
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_ratio_has_the_delta_method_variance(data, kind):
+    result = RESULTS[kind](data)
+    (a, b), (first, second) = result.params.values, result.params.term.values
+    ratio = result.transform(lambda t: {"ratio": t[first] / t[second], "same": t[0]})
+    gradient = np.array([1 / b, -a / b**2])
+    assert_allclose(ratio.params, [a / b, a])
+    assert_allclose(ratio.se[0] ** 2, gradient @ result.cov.values @ gradient, rtol=1e-7)
+    assert_allclose(ratio.df[1], result.df[0])
+
+
+def test_transform_equals_a_stacked_equation(data):
+    def stacked(theta, x):
+        return np.column_stack([moments(theta, x), 0 * x + theta[1] / theta[0] - theta[2]])
+
+    direct = gee.mestimate(stacked, data["y"], {"m": 1, "v": 1, "ratio": 1}, data["site"])
+    result = gee.mestimate(moments, data["y"], {"m": 1, "v": 1}, data["site"])
+    ratio = result.transform(lambda t: t["v"] / t["m"])
+    assert_allclose([ratio.se[0], ratio.df[0]], [direct.se[2], direct.df[2]], rtol=1e-6)
+
+
+def test_function_that_is_not_finite(data):
+    with pytest.raises(gee.DataError, match="not finite"):
+        fit(data).transform(lambda t: np.log(-abs(t["x"])))
