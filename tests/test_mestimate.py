@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import numpy as np
@@ -251,6 +252,22 @@ def test_psi_may_fill_one_array():
     out = np.empty(60)
     result = gee.mestimate(lambda t, x: np.subtract(x, t[0], out=out), X, {"m": 0}, cov="df")
     assert_allclose(result.se, stats.sem(X))
+
+
+def test_psi_may_raise_outside_its_domain():
+    result = gee.mestimate(lambda t, x: np.log(x) - math.log(t[0]), X, {"centre": 1000})
+    assert_allclose(result.params, stats.gmean(X))
+
+
+def test_bayesian_bootstrap_spreads_as_the_sandwich():
+    result = gee.mestimate(moments, X, START)
+    draws = result.draws(100, 2, "bayesian_bootstrap", seed=0)["params"]
+    assert_allclose(draws.std(["chain", "draw"]), result.se, rtol=0.2)
+
+
+def test_start_where_psi_is_flat():
+    result = gee.mestimate(lambda t, x: np.clip(x - t[0], -3, 3), X + 1000, {"centre": 0})
+    assert_allclose(result.params, gee.huber("y ~ 1", {"y": X + 1000}, k=3, scale=1).params)
 
 
 def test_pool_follows_rubin():

@@ -100,6 +100,13 @@ def test_df_do_not_depend_on_how_the_parameters_are_written():
     assert_allclose(gee.mle(stats.gamma, X[:30]).df, 29, rtol=1e-5)
 
 
+def test_function_with_a_fixed_parameter():
+    result = gee.mle(
+        lambda t, x: stats.norm.logpdf(x, t["mu"], t["sd"]), X, {"mu": 0}, fixed={"sd": 2}
+    )
+    assert_allclose([result.params[0], result.naive_se[0]], [X.mean(), 2 / 200**0.5])
+
+
 def test_bounds_are_never_crossed():
     seen = []
 
@@ -140,6 +147,7 @@ def test_no_interior_maximum(model, data, options):
         (stats.gamma(2), X, {}, "not frozen"),
         (stats.uniform, X, {}, "nothing to estimate"),
         (stats.binom, COUNTS, {}, "whole number"),
+        (exponential, X, {"start": {"rate": 1}, "fixed": {"rat": 1}}, "Did you mean 'rate'"),
         (exponential, X, {}, "`start` must be a dict"),
         (lambda t, x: exponential(t, x).sum(), X, {"start": {"rate": 1}}, "Do not sum"),
     ],
@@ -189,9 +197,11 @@ def test_information_test_finds_a_wrong_model_and_passes_a_right_one():
     by_function = gee.mle(exponential, X, {"rate": 1})
     drawn = by_function.information_test(49, simulate=lambda t, x, r: r.exponential(1 / t[0], 200))
     assert (drawn.method, drawn.p_value) == ("parametric bootstrap", 0.02)
-    clustered = gee.mle(stats.poisson, COUNTS, groups=SITE).information_test(199)
-    assert clustered.method == "cluster bootstrap"
+    clustered = gee.mle(stats.poisson, COUNTS, groups=SITE).information_test(49)
+    assert clustered.method == "parametric and cluster bootstrap"
     assert clustered.p_value < 0.05
+    with pytest.warns(gee.GEEWarning, match="Pass `simulate`"):
+        assert by_function.information_test(99).p_value < 0.05
     with pytest.raises(gee.DataError, match="nothing to test"):
         gee.mle(stats.bernoulli, COUNTS % 2).information_test()
 

@@ -81,7 +81,8 @@ class SolvedGeneral(SolvedEquation):
     def auto(self) -> Choice:
         if self._bias <= MAX_BIAS:
             return Choice(
-                "robust", "The classic sandwich is the default here: no cluster stands out."
+                "robust",
+                "The classic sandwich is the default here, as no cluster has much leverage.",
             )
         return Choice(
             "kc",

@@ -12,7 +12,7 @@ import numpy as np
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, listing, show
 from gee.base.options import suggestion
-from gee.data.user_model import Parameters, as_numbers, count_rows
+from gee.data.user_model import Parameters, as_numbers, count_rows, outside_domain
 
 BATCH_VALUES = 100_000  # Below this, scipy's overhead for a call outweighs its arithmetic.
 
@@ -65,11 +65,10 @@ class Density:
                 values[inside[part]] = log_density(self.model)(data, *columns)
             return values
         for index in inside:
-            # The math module raises outside a function's domain, where numpy gives NaN.
             try:
                 values[index] = self.call(data, size, full[index])
-            except (ArithmeticError, ValueError) as error:
-                if isinstance(error, DataError):
+            except Exception as error:
+                if not outside_domain(error):
                     raise
         return values
 
@@ -135,7 +134,24 @@ def read_density(model: Any, sample: Any, start: Any, fixed: Any, bounds: Any) -
         )
     if not free.any():
         raise DataError("Every parameter is fixed, so there is nothing to estimate. Free one.")
-    return Density(model, parameters, np.flatnonzero(free), limits)
+    density = Density(model, parameters, np.flatnonzero(free), limits)
+    if not is_family(model):
+        _require_used(density, sample, list(_as_dict("start", start)))
+    return density
+
+
+def _require_used(density: Density, data: Any, started: list[str]) -> None:
+    """A name that is only in `fixed` and changes nothing is a misspelling."""
+    values, places = density.parameters.values, density.parameters.places
+    for name in (each for each in places if each not in started):
+        other, before = values.copy(), density.at_start(data)
+        other[places[name]] += 1 + np.abs(other[places[name]])
+        with suppress(ArithmeticError, ValueError, IndexError):
+            if np.array_equal(density.call(data, None, other), before):
+                break
+    else:
+        return
+    _require_known("fixed", name, started)
 
 
 def _as_dict(argument: str, given: Any, numbers: bool = True) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def as_numbers(values: Any, source: str) -> Array:
         if isinstance(values, pd.DataFrame | pd.Series):
             return values.to_numpy(float, na_value=np.nan)
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         return np.asarray(values, float)
     except (TypeError, ValueError) as error:
         raise DataError(
@@ -143,11 +143,16 @@ def as_numbers(values: Any, source: str) -> Array:
         ) from error
 
 
+def outside_domain(error: Exception) -> bool:
+    """Whether a user's function raised where numpy would give NaN, as the math module does."""
+    return isinstance(error, ArithmeticError | ValueError) and not isinstance(error, DataError)
+
+
 def require_finite(values: Array, data: Any, source: str) -> None:
     """Refuse values that are not finite at the start, naming any missing data behind them."""
     if np.isfinite(values).all():
         return
-    bad = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
+    bad: Any = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
     columns = data.items() if isinstance(data, pd.DataFrame | Mapping) else [("data", data)]
     gaps = [
         name

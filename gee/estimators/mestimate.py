@@ -19,6 +19,7 @@ from gee.data.user_model import (
     Parameters,
     as_numbers,
     count_rows,
+    outside_domain,
     pilot,
     require_finite,
     snapshot,
@@ -103,7 +104,17 @@ class _Psi:
         self.last: Array | None = None
 
     def __call__(self, theta: Array) -> Array:
-        given = as_numbers(self.psi(self.parameters.labelled(theta), self.data), "What psi returns")
+        try:
+            given = self.psi(self.parameters.labelled(theta), self.data)
+        except Exception as error:
+            if (
+                self.size is None
+                or (theta == self.parameters.values).all()
+                or not outside_domain(error)
+            ):
+                raise
+            return np.full((self.size, len(theta)), np.nan)
+        given = as_numbers(given, "What psi returns")
         rows = given[:, None] if given.ndim == 1 and len(theta) == 1 else given
         if rows.ndim != 2 or rows.shape[1] != len(theta) or self.size not in (None, len(rows)):
             raise self._wrong_shape(given.shape)

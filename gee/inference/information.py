@@ -1,16 +1,18 @@
 """White's test that the squared scores equal the information, as they do if the model is right."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from gee.base.arrays import Array, gram, inverse_root, quadratic_forms
 from gee.base.errors import ConvergenceError, DataError, GEEError
 from gee.base.progress import track
 from gee.covariance.resampling import MAX_FAILED_SHARE
 from gee.covariance.solved_likelihood import SolvedLikelihood
+from gee.data.user_model import Grouping
 from gee.inference.wald import JointTest
 from gee.solver.likelihood import Likelihood, maximize
 
@@ -25,7 +27,7 @@ class InformationTest(JointTest):
 
     Attributes:
         asymptotic_p_value: That of `chi2` on `df_num` df, far too small in small samples.
-        method: `"parametric bootstrap"`, `"cluster bootstrap"` or `"asymptotic"`.
+        method: Which bootstrap it was, or `"asymptotic"`.
     """
 
     asymptotic_p_value: float
@@ -38,11 +40,12 @@ class InformationTest(JointTest):
 def information_test(
     solved: SolvedLikelihood,
     simulate: Simulator | None,
+    resample: bool,
     replicates: int,
     seed: Any,
     progress: bool | None,
 ) -> InformationTest:
-    """The test, with data from `simulate` as its reference, or else resampled clusters."""
+    """The test against data from `simulate`, against resampled clusters, or against both."""
     size = len(solved.estimate)
     if solved.n_obs * size * (size + 1) // 2 > MAX_VALUES:
         raise DataError(
@@ -50,32 +53,71 @@ def information_test(
             "information. Run it on a sample of the data."
         )
     basis = solved.basis @ inverse_root(solved.bread / solved.n_obs).T
-    gaps, influence, kept = _influence(solved, basis)
-    centre = influence.mean(axis=0)
-    chi2 = len(influence) * centre @ np.linalg.solve(np.atleast_2d(np.cov(influence.T)), centre)
-    test = JointTest.of(chi2, kept.shape[1])
-    result = InformationTest(**vars(test), asymptotic_p_value=test.p_value, method="asymptotic")
-    if not replicates:
-        return result
-    rng, rounds = (
-        np.random.default_rng(seed),
-        track(range(replicates), "Bootstrap", progress, replicates),
+    indicators, influence, kept = _influence(solved, basis)
+    test = JointTest.of(_studentized(influence), kept.shape[1])
+    p_values, rng = {}, np.random.default_rng(seed)
+
+    def rounds() -> Iterator[int]:
+        return track(range(replicates), "Bootstrap", progress, replicates)
+
+    if replicates and simulate:
+        drawn = [_simulated(solved, simulate(rng)) for _ in rounds()]
+        p_values["parametric"] = _among_simulated(indicators.mean(axis=0), drawn, kept)
+    if replicates and resample:
+        # Allowing for the estimation of θ is right in the limit, but unsteady in a small sample.
+        forms = influence, solved.grouping.sums(indicators @ kept)
+        p_values["cluster"] = max(_among_resampled(each, rounds(), rng) for each in forms)
+    return InformationTest(
+        **vars(test) | {"p_value": max(p_values.values(), default=test.p_value)},
+        asymptotic_p_value=test.p_value,
+        method=f"{' and '.join(p_values)} bootstrap" if p_values else "asymptotic",
     )
-    if simulate is None:
-        beyond = sum(_resampled(influence - centre, rng) >= chi2 for _ in rounds)
-        return replace(result, p_value=(1 + beyond) / (1 + replicates), method="cluster bootstrap")
-    drawn = [each for _ in rounds if (each := _simulated(solved, simulate(rng))) is not None]
-    if len(drawn) < (1 - MAX_FAILED_SHARE) * replicates:
+
+
+def clustered_ranks(values: Array, grouping: Grouping) -> Callable[[np.random.Generator], Array]:
+    """A source of uniform values that are as alike within clusters as the ranks of `values`."""
+    from scipy.stats import rankdata  # Slow to import.
+
+    scores = ndtri(rankdata(values) / (len(values) + 1))
+    sums, sizes, squares = (
+        grouping.sums(scores),
+        grouping.sums(np.ones(len(values))),
+        scores @ scores,
+    )
+    shared = np.clip((sums @ sums - squares) / squares * len(values) / (sizes @ (sizes - 1)), 0, 1)
+
+    def draw(rng: np.random.Generator) -> Array:
+        common = grouping.spread(rng.standard_normal(len(sizes)))
+        return ndtr(shared**0.5 * common + (1 - shared) ** 0.5 * rng.standard_normal(len(values)))
+
+    return draw
+
+
+def _among_simulated(gaps: Array, simulated: list[Array | None], kept: Array) -> float:
+    drawn = [each for each in simulated if each is not None]
+    if len(drawn) < (1 - MAX_FAILED_SHARE) * len(simulated):
         raise ConvergenceError(
-            f"Only {len(drawn)} of {replicates} simulated data sets had an estimate, so the "
+            f"Only {len(drawn)} of {len(simulated)} simulated data sets had an estimate, so the "
             "bootstrap is not reliable here. Hold a parameter with `fixed`, or pass replicates=0."
         )
     # One sample measures its own high moments badly, so the simulated ones set the metric.
     points = np.array([gaps, *drawn]) @ kept
     points -= points.mean(axis=0)
     distances = quadratic_forms(points, np.linalg.pinv(gram(points.T), rcond=1e-10))
-    share = float(np.mean(distances >= distances[0] * (1 - 1e-9)))
-    return replace(result, p_value=share, method="parametric bootstrap")
+    return float(np.mean(distances >= distances[0] * (1 - 1e-9)))
+
+
+def _among_resampled(parts: Array, rounds: Iterator[int], rng: np.random.Generator) -> float:
+    centred, observed = parts - parts.mean(axis=0), _studentized(parts)
+    drawn = [_studentized(centred[rng.integers(len(parts), size=len(parts))]) for _ in rounds]
+    return float(np.mean(np.array([observed, *drawn]) >= observed))
+
+
+def _studentized(parts: Array) -> float:
+    mean, cov = parts.mean(axis=0), np.atleast_2d(np.cov(parts.T))
+    if np.linalg.cond(cov) > 1e14:
+        return np.inf
+    return float(len(parts) * mean @ np.linalg.solve(cov, mean))
 
 
 def _indicators(likelihood: Likelihood, theta: Array, basis: Array) -> tuple[Array, Array]:
@@ -87,7 +129,7 @@ def _indicators(likelihood: Likelihood, theta: Array, basis: Array) -> tuple[Arr
 
 
 def _influence(solved: SolvedLikelihood, basis: Array) -> tuple[Array, Array, Array]:
-    """The mean indicators, each cluster's part in them, and the combinations that vary."""
+    """The rows' indicators, each cluster's part in their sum, and the combinations that vary."""
     likelihood, theta, step = solved.likelihood, solved.local.theta, 2e-3
     scores, indicators = _indicators(likelihood, theta, basis)
 
@@ -110,15 +152,7 @@ def _influence(solved: SolvedLikelihood, basis: Array) -> tuple[Array, Array, Ar
             f"The test has {kept.shape[1]} df, so it needs more than {solved.n_groups} clusters. "
             "Compare the two standard errors in the summary instead."
         )
-    return indicators.mean(axis=0), solved.grouping.sums(rows @ kept), kept
-
-
-def _resampled(centred: Array, rng: np.random.Generator) -> float:
-    drawn = centred[rng.integers(len(centred), size=len(centred))]
-    mean, cov = drawn.mean(axis=0), np.atleast_2d(np.cov(drawn.T))
-    if np.linalg.cond(cov) > 1e14:
-        return np.inf
-    return float(len(drawn) * mean @ np.linalg.solve(cov, mean))
+    return indicators, solved.grouping.sums(rows @ kept), kept
 
 
 def _simulated(solved: SolvedLikelihood, likelihood: Likelihood) -> Array | None:

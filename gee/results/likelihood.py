@@ -10,15 +10,17 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
+from gee.base.errors import DataError, warn
 from gee.base.options import whole_number
 from gee.covariance.solved_likelihood import SolvedLikelihood
 from gee.data.densities import Density, is_family
 from gee.data.user_model import snapshot
-from gee.inference.information import InformationTest, information_test
+from gee.inference.information import InformationTest, clustered_ranks, information_test
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.solver.likelihood import Likelihood
+
+ENOUGH_TO_RESAMPLE = 1_000
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -109,23 +111,35 @@ class LikelihoodResult(DensityEstimates, FittedModel):
                 one, which rejects far too often below several thousand rows.
             seed: Their seed.
             simulate: `simulate(theta, data, rng)` gives new data from the fitted model. A scipy
-                distribution on independent rows needs none. Other fits resample their clusters
-                without it, which has less power.
+                distribution needs none. Without it, a function's clusters are resampled, which
+                rejects too often in a small sample.
             progress: Whether slow work shows a bar.
         """
-        solved, density, theta = self._solved, self._density, self._solved.local.theta
+        solved, density = self._solved, self._density
+        count, full = (
+            whole_number("replicates", replicates, 0),
+            density.complete(solved.local.theta[None])[0],
+        )
+        known, clustered = is_family(density.model), self.n_groups < self.n_obs
+        ranks = clustered_ranks(self._data, solved.grouping) if known and clustered else None
 
         def draw(rng: np.random.Generator) -> Likelihood:
-            full = density.complete(theta[None])[0]
-            if simulate is None:
-                data = density.model.rvs(*full, size=self.n_obs, random_state=rng)
-            else:
+            if simulate:
                 data = simulate(density.parameters.labelled(full), snapshot(self._data), rng)
+            elif ranks:
+                data = density.model.ppf(ranks(rng), *full)
+            else:
+                data = density.model.rvs(*full, size=self.n_obs, random_state=rng)
             return Likelihood(partial(density.logpdf, data, self.n_obs), solved.likelihood.weights)
 
-        can_draw = simulate or (is_family(density.model) and self.n_groups == self.n_obs)
-        count = whole_number("replicates", replicates, least=0)
-        return information_test(solved, draw if can_draw else None, count, seed, progress)
+        if count and not (known or simulate) and self.n_groups < ENOUGH_TO_RESAMPLE:
+            warn(
+                f"Resampling {self.n_groups:,} clusters cannot show the model's tails, so this "
+                "p-value can be too small. Pass `simulate` for one that holds its level."
+            )
+        resample = not simulate and (clustered or not known)
+        source = draw if known or simulate else None
+        return information_test(solved, source, resample, count, seed, progress)
 
     def _sandwich_se(self) -> Array:
         return (

@@ -172,10 +172,28 @@ def _one_by_one(equations: Equations, point: _Point) -> Array:
 
     for index in range(len(theta)):
         single = Equations(partial(column, index), equations.weights)
-        with suppress(ConvergenceError):
-            first = _Point.at(single, theta[[index]])
+        first = _Point.at(single, theta[[index]])
+        try:
             theta[index] = _newton(single, first, search, None, None).theta[0]
+        except ConvergenceError:
+            theta[index] = _crossing(single, first)
     return theta
+
+
+def _crossing(single: Equations, first: _Point) -> float:
+    """Where one equation changes sign, for a start at which it is flat, as a clipped ψ can be."""
+    from scipy.optimize import brentq  # Slow to import.
+
+    def total(value: float) -> float:
+        return _Point.at(single, np.array([value])).total[0]
+
+    start = first.theta[0]
+    for distance in (abs(start) or 1) * 8.0 ** np.arange(-1, 14):
+        for end in (start + distance, start - distance):
+            if total(end) * first.total[0] < 0:
+                with suppress(ValueError):  # ψ is not finite somewhere between.
+                    return brentq(total, start, end, disp=False)
+    return start
 
 
 def _least_squares(equations: Equations, point: _Point) -> Array:
