@@ -313,7 +313,7 @@ def test_bad_chains_are_reported():
     density, good = log_density(result, "moment"), result.draws(200, seed=0)["params"].values
     assert sampler_warnings(density, good, 0) == []
     assert "7 divergent" in sampler_warnings(density, good, 7)[0]
-    assert "'x' reached the tails" in sampler_warnings(density, good * [1, 1, 5], 0)[0]
+    assert "reached the tails" in sampler_warnings(density, good + np.array([0, 0, 3]), 0)[0]
     good[0, :, 1] += 2 * result.se.values[1]
     assert f"disagree on '{DRUG}'" in sampler_warnings(density, good, 0)[0]
 

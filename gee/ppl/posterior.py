@@ -11,6 +11,7 @@ import xarray as xr
 from gee.base.arrays import Array
 from gee.base.errors import DataError, MissingExtraError, listing, warn
 from gee.base.options import choose, whole_number
+from gee.inference.sampling import independence
 from gee.ppl import with_numpyro, with_pymc
 from gee.ppl.density import Density, GaussianDensity, log_density
 from gee.ppl.priors import read_priors
@@ -20,7 +21,7 @@ from gee.results.estimates import Estimates, label_draws
 
 SAMPLERS = {"pymc": with_pymc.nuts, "numpyro": with_numpyro.nuts}
 MAX_R_HAT = 1.05
-MAX_SPREAD = 3  # Of the draws, as a multiple of Σ's.
+NARROWEST_RIDGE = 0.01  # In standard deviations: what NUTS can follow in 1,024 steps.
 
 
 def sample(
@@ -70,7 +71,7 @@ def sample(
         progress=sys.stderr.isatty() or "ipykernel" in sys.modules,
     )
     sampler = _sampler(library, chosen.library, density)
-    direct = log_density(result, terms=chosen.objects) if chosen.objects else None
+    direct = _sampled_directly(result, chosen.objects) if chosen.objects else None
     target = Target(density, chosen.mean, chosen.sd, direct)
     if sampler == "exact":
         found = Chains(rng.standard_normal((chains, n, len(density.terms))), 0)
@@ -81,6 +82,16 @@ def sample(
         warn(*sampler_warnings(density, values, found.divergences))
     attrs = {"kind": kind.lower(), "sampler": sampler, "divergences": found.divergences}
     return label_draws(values, density.terms).assign_attrs(attrs)
+
+
+def _sampled_directly(result: Estimates, terms: Iterable[str]) -> Density:
+    density = log_density(result, terms=terms)
+    if independence(density.root) < NARROWEST_RIDGE:
+        raise DataError(
+            f"The estimates of {listing(density.terms)} are too closely correlated for NUTS under "
+            "these priors. Give them as (mean, sd), or centre the covariates."
+        )
+    return density
 
 
 def _sampler(library: str | None, of_priors: str | None, density: Density) -> str:
@@ -103,11 +114,10 @@ def _sampler(library: str | None, of_priors: str | None, density: Density) -> st
 def sampler_warnings(density: Density, values: Array, divergences: int) -> list[str]:
     """What is amiss with (chain, draw, term)."""
     terms, warnings = np.array(density.terms), []
-    strayed = values.std(axis=(0, 1)) > MAX_SPREAD * np.sqrt(np.diag(density.cov))
-    if strayed.any() and not isinstance(density, GaussianDensity):
+    if not isinstance(density, GaussianDensity) and _in_flat_tail(density, values):
         warnings.append(
-            f"The draws of {listing(terms[strayed])} reached the tails, where the moment density "
-            "levels off and only the prior counts. Give narrower priors, or use kind='gaussian'."
+            "The draws reached the tails, where the moment density levels off and only the prior "
+            "counts. Give narrower priors, or use kind='gaussian'."
         )
     if divergences:
         warnings.append(
@@ -120,6 +130,15 @@ def sampler_warnings(density: Density, values: Array, divergences: int) -> list[
             "Raise `n` and `warmup`."
         )
     return warnings
+
+
+def _in_flat_tail(density: Density, values: Array) -> bool:
+    """Whether the draws lie where a normal density would have fallen much further."""
+    betas = values.reshape(-1, values.shape[2])
+    betas = betas[:: max(len(betas) // 200, 1)]
+    fallen = np.square((betas - density.estimate) @ density.whitener.T).sum(axis=1) / 2
+    excess = fallen + [density(beta)[0] for beta in betas]
+    return excess.mean() > 3 + len(density.terms)  # Skew alone adds a fraction for each term.
 
 
 def _split_r_hat(values: Array) -> Array:

@@ -19,6 +19,7 @@ class Run:
     chains: int
     seed: int
     progress: bool
+    acceptance: float = 0.9  # At the usual 0.8, a prior that cuts into the fit causes divergences.
 
 
 class Chains(NamedTuple):

@@ -62,9 +62,11 @@ def nuts(target: Target, priors: Sequence[Any], run: Run) -> Chains:
         vector = jnp.hstack([numpyro.sample(*site) for site in sites.items()])
         numpyro.factor("target", _traced(target, vector))
 
-    # Regularising would pull the variances towards 0.001, whatever the coefficients' units.
     kernel = infer.NUTS(
-        model, init_strategy=infer.init_to_value(values=starts), regularize_mass_matrix=False
+        model,
+        target_accept_prob=run.acceptance,
+        init_strategy=infer.init_to_value(values=starts),
+        regularize_mass_matrix=False,  # It pulls variances towards 0.001, whatever their units.
     )
     mcmc = infer.MCMC(
         kernel,

@@ -65,6 +65,7 @@ def nuts(target: Target, priors: Sequence[Any], run: Run) -> Chains:
             cores=1,
             nuts_sampler="pymc",
             init="adapt_diag",  # The default adds jitter, which can leave the mode.
+            target_accept=run.acceptance,
             random_seed=run.seed,
             progressbar=run.progress,
             compute_convergence_checks=False,

@@ -52,6 +52,12 @@ def test_one_prior_serves_several_terms_in_small_units_and_the_seed_holds():
     assert prior.name is None
 
 
+def test_library_priors_on_nearly_collinear_terms_are_refused():
+    result, prior = gee.fit("y ~ year", dated(), groups="id"), dist.StudentT(3, 0, 100)
+    with pytest.raises(gee.DataError, match="too closely correlated"):
+        sample(result, {"Intercept": prior, "year": prior})
+
+
 def test_a_flat_tail_is_reported():
     data = {"id": np.arange(8), "y": [0, 1, 1, 1, 1, 1, 1, 0]}
     result = gee.fit("y ~ 1", data, groups="id", family="binomial")
