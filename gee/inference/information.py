@@ -64,11 +64,11 @@ def information_test(
         drawn = [_simulated(solved, simulate(rng)) for _ in rounds()]
         p_values["parametric"] = _among_simulated(indicators.mean(axis=0), drawn, kept)
     if replicates and resample:
-        # Allowing for the estimation of θ is right in the limit, but unsteady in a small sample.
-        forms = influence, solved.grouping.sums(indicators @ kept)
+        # With no simulation to hold it back, allowing for the estimation of θ rejects too often.
+        forms = [influence] if simulate else [influence, solved.grouping.sums(indicators @ kept)]
         p_values["cluster"] = max(_among_resampled(each, rounds(), rng) for each in forms)
     return InformationTest(
-        **vars(test) | {"p_value": max(p_values.values(), default=test.p_value)},
+        **vars(replace(test, p_value=max(p_values.values(), default=test.p_value))),
         asymptotic_p_value=test.p_value,
         method=f"{' and '.join(p_values)} bootstrap" if p_values else "asymptotic",
     )
