@@ -118,3 +118,13 @@ def test_separation_is_raised_exactly_when_it_exists(link):
             )
             assert np.isfinite(result.se).all()
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("extreme", [9_999_999, -9_999_999])
+def test_an_extreme_covariate_that_agrees_with_its_outcome_adds_nothing(link, extreme):
+    data = panel(1, 60, family="binomial").assign(x=lambda d: d["x"] + d["y"])
+    data.loc[0, ["x", "y"]] = extreme, int(extreme > 0)
+    options = {"groups": "id", "family": "binomial", "link": link, "cov": "robust"}
+    with_it, without = (gee.fit("y ~ x", each, **options) for each in (data, data[1:]))
+    assert_allclose([with_it.params, with_it.se], [without.params, without.se], rtol=1e-5)

@@ -159,3 +159,10 @@ def test_hotelling_test_matches_clubsandwich():
             assert_allclose(getattr(test, name), expected[name], rtol=1e-7)
     one, row = result.wald_test("Start"), result.tidy().iloc[-1]
     assert_allclose([one.df_den, one.p_value], [row["df"], row["p_value"]])
+
+
+def test_a_sandwich_that_is_zero_is_not_significant():
+    data = panel(skipped=0, visits=4).assign(y=lambda d: d["t"] <= 1 + (d["arm"] == "control"))
+    with pytest.warns(gee.GEEWarning, match="exactly the same estimate"):
+        result = fit(data, "y ~ arm", family="binomial")
+    assert result.tidy()["p_value"].isna().all()

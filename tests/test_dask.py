@@ -135,3 +135,10 @@ def test_diagnostics_stay_lazy_or_say_that_they_cannot(on_one_thread):
 def test_the_same_checks_apply(on_one_thread, formula, options, message):
     with pytest.raises(gee.DataError, match=message):
         gee.fit(formula, split(study()), **{"groups": "id", "time": "t", **options})
+
+
+def test_a_missing_id_in_one_partition_splits_no_cluster(on_one_thread):
+    data = panel().astype({"id": "category"})
+    data.loc[3, "id"] = np.nan
+    lazy, eager = both("y ~ x", data, corr="exchangeable")
+    assert_same(lazy.tidy(), eager.tidy())

@@ -135,3 +135,28 @@ def test_what_cannot_be_weighted_says_why(options, message):
 def test_complete_data_need_no_weights():
     with pytest.raises(gee.DataError, match="No subject drops out"):
         fit(panel(skipped=0))
+
+
+@pytest.mark.parametrize(
+    ("formula", "plain", "options"),
+    [
+        ("I(k / n) ~ t", "share ~ t", {"weights": "n", "family": "binomial"}),
+        ("I(y - n) ~ t + n", "change ~ t + n", {}),
+        ("I(y - n) ~ t", "change ~ t", {"dropout": "~ lag(y) + n"}),
+    ],
+)
+def test_a_column_of_the_outcome_can_have_another_use(formula, plain, options):
+    data = with_dropout().dropna().eval("n = 14 + id % 5").assign(k=lambda d: d["y"].round())
+    data = data.assign(share=data["k"] / data["n"], change=data["y"] - data["n"])
+    first, second = (fit(data, f, corr="ar1", cov="robust", **options) for f in (formula, plain))
+    pd.testing.assert_frame_equal(first.tidy(), second.tidy())
+
+
+def test_separation_is_named_and_a_jackknife_without_roots_is_replaced():
+    data = with_dropout(family="binomial")
+    data["y"] *= data["t"] < 4
+    with pytest.raises(gee.SeparationError, match=r"C\(t\)\[T.4\].* Merge sparse"):
+        fit(data, "y ~ C(t)", family="binomial")
+    data.loc[data[data["t"] == 4].dropna().index[0], "y"] = 1
+    result = fit(data, "y ~ C(t)", family="binomial")
+    assert result.cov_type == "md" and result.se.notnull().all()

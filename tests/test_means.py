@@ -228,3 +228,14 @@ def test_whitened_residuals_and_observed_correlations():
     assert cell["pairs"] == len(both)
     assert_allclose(cell["observed"], both[1] @ both[4] / np.sqrt((both**2).sum().prod()))
     assert_allclose(cell["working"], result.alpha**3)
+
+
+def test_slopes_with_values_near_zero_and_thresholds():
+    data = DATA.assign(dose=np.random.default_rng(1).gamma(0.1, 10, len(DATA)))
+    result = gee.fit("y ~ dose + t + I(t > 2)", data, groups="id", family="poisson")
+    for name in ("dose", "t"):
+        expected = result.params.sel(term=name) * result.fitted.mean()
+        assert_allclose(result.slopes(name).params, expected, rtol=1e-6)
+    assert np.isfinite(result.slopes("dose", at={"dose": 0}).se).all()
+    with pytest.raises(gee.DataError, match="jumps"):
+        gee.fit("y ~ t + np.floor(t / 2)", data, groups="id").slopes("t")

@@ -78,6 +78,8 @@ def test_fits_of_different_models_are_refused():
         (imputed_fits(link="probit"), "link = 'probit'"),
         (imputed_fits(clusters=41), "n_obs"),
         (imputed_fits(cov="md"), "different covariances"),
+        (imputed_fits(weights="w"), "weights = .w."),
+        (imputed_fits(penalty="firth"), "Firth"),
     ]:
         with pytest.raises(gee.DataError, match=message):
             gee.pool([first, *others])

@@ -106,11 +106,10 @@ def test_parameters_are_labelled_by_visit_with_their_pair_counts():
 
 
 def test_ar1_above_one_is_mended_and_reported():
+    data = correlated(0.999**LAG, 50, 0)
+    data["y"] = (data["y"] - data["x"]) * (1 + data["t"].isin([1, 2]))
     with pytest.warns(gee.GEEWarning, match=r"alpha = 1\.0.*uses 0\.95"):
-        result = gee.fit(
-            "y ~ x", correlated(0.999**LAG, 50, 0).assign(y=lambda d: (d.y - d.x) * (1 + d.t.isin([1, 2]))),
-            groups="id", time="t", corr="ar1",
-        )  # fmt: skip
+        result = fit(data, "ar1")
     assert result.alpha == 0.95
     assert "uses 0.95" in " ".join(str(result).split())
 
@@ -151,7 +150,6 @@ def test_nested_handles_clusters_too_large_for_a_matrix():
         (gee.AR1(1), "does not give a valid ar1"),
         (gee.CAR1(-0.2), "does not give a valid car1"),
         (gee.Unstructured([0.1, 0.2]), "needs 10 number"),
-        (gee.Toeplitz(lags=0), "lags must be a whole number"),
         (gee.Fixed(np.eye(3)), "has 3 rows, but the data have the 5 visits"),
         (gee.Nested("class"), "no column 'class'"),
         ("nested", "gee.Nested"),
@@ -180,3 +178,10 @@ def test_the_interval_for_alpha_follows_the_jackknife():
         assert_allclose(estimates.se, spread, rtol=0.1)  # One step against a full refit.
     with pytest.raises(gee.DataError, match="held fixed"):
         fit(data, gee.AR1(0.3)).alpha_estimates()
+
+
+@pytest.mark.parametrize("corr", ["toeplitz", "unstructured"])
+def test_a_rotating_panel_needs_only_its_own_visits_to_be_valid(corr):
+    data = correlated(np.where(LAG, 0.8, 1), 3000, 0)
+    result = fit(data.assign(t=data["t"] + data["id"] % 6), corr)
+    assert_allclose(result.alpha[result.alpha["pairs"] > 0], 0.8, atol=0.15)

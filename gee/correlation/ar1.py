@@ -66,7 +66,7 @@ class LeastSquaresAR1(AR1):
     """AR(1) as geepack estimates it: least squares of the products at every lag on α^lag."""
 
     def pair_sums(self, values: Array, layout: Layout) -> Array:
-        return lag_sums(values, layout, max(len(self.survey.visits) - 1, 1))
+        return lag_sums(values, layout, max(self.reach - 1, 1))
 
     def estimate(self, means: Array, counts: Array) -> Array:
         from scipy.optimize import brentq  # Slow to import.

@@ -25,7 +25,7 @@ class CAR1(AR1):
     stationary = False
 
     # Inside, the parameter is the correlation across a typical gap, which has no unit.
-    _typical = 1.0
+    typical_gap = 1.0
     _gaps = _shares = np.ones(1)
 
     def prepare(self, survey: Survey) -> Self:
@@ -50,11 +50,11 @@ class CAR1(AR1):
         typical, filled = 2 ** (log_sum / pairs), counts > 0
         gaps = sums[filled] / counts[filled] / typical
         return self._knowing(
-            survey=survey, _typical=typical, _gaps=gaps, _shares=counts[filled] / pairs
+            survey=survey, typical_gap=typical, _gaps=gaps, _shares=counts[filled] / pairs
         )
 
     def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
-        return alpha[0] ** (np.abs(first - second) / self._typical)
+        return alpha[0] ** (np.abs(first - second) / self.typical_gap)
 
     def pair_sums(self, values: Array, layout: Layout) -> Array:
         return np.einsum("mk,mk->k", values[1:], values[:-1])[None]
@@ -76,16 +76,18 @@ class CAR1(AR1):
         return super().mend(alpha) if alpha[0] >= 0 else np.zeros(1)
 
     def to_user(self, alpha: Array) -> Array:
-        return np.sign(alpha) * np.abs(alpha) ** (1 / self._typical)
+        return np.sign(alpha) * np.abs(alpha) ** (1 / self.typical_gap)
 
     def from_user(self, alpha: Array) -> Array:
-        return np.sign(alpha) * np.abs(alpha) ** self._typical
+        return np.sign(alpha) * np.abs(alpha) ** self.typical_gap
 
     def smallest_eigenvalue(self, alpha: Array) -> float:
         return super().smallest_eigenvalue(alpha) if alpha[0] >= 0 else -1.0
 
     def _neighbours(self, layout: Layout, alpha: Array) -> Array:
-        return np.exp(np.log(max(alpha[0], 1e-300)) / self._typical * layout.gaps) * (alpha[0] > 0)
+        return np.exp(np.log(max(alpha[0], 1e-300)) / self.typical_gap * layout.gaps) * (
+            alpha[0] > 0
+        )
 
 
 def _real_gaps(layout: Layout, frequency: Array) -> tuple[Array, Array]:

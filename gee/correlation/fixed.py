@@ -24,6 +24,8 @@ class Fixed(Correlation):
         table = matrix.to_pandas() if isinstance(matrix, xr.DataArray) else matrix
         labelled = isinstance(table, pd.DataFrame) and not isinstance(table.index, pd.RangeIndex)
         self._labels = table.index if labelled else None
+        if np.asarray(table).dtype.kind not in "iuf" or (labelled and table.index.has_duplicates):
+            raise DataError("gee.Fixed needs a matrix of numbers, with one row for each visit.")
         self._matrix = values = np.array(table, dtype=float)
         self.ordered = not labelled
         square = values.ndim == 2 and values.shape == values.T.shape

@@ -5,9 +5,11 @@ from copy import copy
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
+from gee.base.parts import Largest
 from gee.correlation.layout import Layout, Survey
 
 MAX_DENSE_ROWS = 1_000
@@ -39,6 +41,7 @@ class Correlation(ABC):
     distinct = True
     subgroup: Any = None
     survey: Survey
+    reach: int  # The most visits that one cluster spans.
 
     @abstractmethod
     def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
@@ -62,7 +65,8 @@ class Correlation(ABC):
                 f"corr={self.name!r} takes clusters of up to {MAX_DENSE_ROWS:,} rows, and one has "
                 f"{survey.largest:,}. Use 'exchangeable', 'ar1' or 'car1', which have no limit."
             )
-        return self._knowing(survey=survey)
+        reach = survey.total(_reach).value if self.axis == "visit" else survey.largest
+        return self._knowing(survey=survey, reach=int(reach))
 
     def labels(self, count: int) -> list[str]:
         """A name for each of the `count` parameters."""
@@ -73,8 +77,11 @@ class Correlation(ABC):
         return means
 
     def smallest_eigenvalue(self, alpha: Array) -> float:
-        """That of the matrix over all visits, or a lower bound. A valid α makes it positive."""
-        return float(np.linalg.eigvalsh(self.dense(alpha, self.example()))[0])
+        """That of any cluster's matrix, or a lower bound. A valid α makes it positive."""
+        # In a rotating panel, visits that no cluster spans need not fit in one matrix.
+        windows = sliding_window_view(self.example(), self.reach)
+        windows = windows[:1] if self.stationary else windows
+        return min(float(np.linalg.eigvalsh(self.dense(alpha, each))[0]) for each in windows)
 
     def mend(self, alpha: Array) -> Array:
         """`alpha` itself if it is usable; otherwise a value well clear of singularity.
@@ -151,6 +158,10 @@ class Correlation(ABC):
         matrices = self.dense(alpha, positions)
         matrices = np.where(real[:, :, None] & real[:, None, :], matrices, np.eye(layout.height))
         return np.linalg.inv(np.linalg.cholesky(matrices))
+
+
+def _reach(layout: Layout, _: Array) -> Largest:
+    return Largest((layout.positions[-1] - layout.positions[0]).max() + 1)
 
 
 def _apply(matrices: Array, columns: Array, layout: Layout) -> Array:

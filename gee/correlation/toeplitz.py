@@ -24,18 +24,21 @@ class Toeplitz(Correlation):
     name = "toeplitz"
     stationary = True
 
-    def prepare(self, survey: Survey) -> Self:
-        visits = len(survey.visits)
-        if visits > MAX_DENSE_ROWS:
-            raise DataError(
-                f"corr='toeplitz' takes up to {MAX_DENSE_ROWS:,} visits, and there are "
-                f"{visits:,}. Use 'ar1', which has one parameter and no limit."
-            )
+    _lags = 0  # Those of `lags` that the data have.
+
+    def __post_init__(self) -> None:
         if self.lags is not None:
-            lags = whole_number("lags", self.lags)
-        else:
-            lags = visits - 1 if self.alpha is None else np.size(self.alpha)
-        return self._knowing(survey=survey, lags=min(lags, visits - 1))
+            whole_number("lags", self.lags)
+
+    def prepare(self, survey: Survey) -> Self:
+        prepared = super().prepare(survey)
+        if prepared.reach > MAX_DENSE_ROWS:
+            raise DataError(
+                f"corr='toeplitz' takes clusters that span up to {MAX_DENSE_ROWS:,} visits, and "
+                f"one spans {prepared.reach:,}. Use 'ar1', which has one parameter and no limit."
+            )
+        lags = self.lags or (prepared.reach if self.alpha is None else np.size(self.alpha))
+        return prepared._knowing(_lags=min(lags, prepared.reach - 1))
 
     def labels(self, count: int) -> list[str]:
         return [f"lag {lag + 1}" for lag in range(count)]
@@ -44,7 +47,7 @@ class Toeplitz(Correlation):
         return np.concatenate([[1], alpha, [0]]).take(np.abs(first - second), mode="clip")
 
     def pair_sums(self, values: Array, layout: Layout) -> Array:
-        return lag_sums(values, layout, self.lags or 0)
+        return lag_sums(values, layout, self._lags)
 
 
 def lag_sums(values: Array, layout: Layout, lags: int) -> Array:

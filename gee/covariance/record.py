@@ -65,10 +65,14 @@ class Covariance:
     blind: BlindDirections | None = None
     reason: str = ""  # Why `auto` chose it.
     warnings: tuple[str, ...] = ()
+    rounding: Array | None = None  # A variance below this matrix's is zero but for rounding.
 
     def undefined(self, contrasts: Array) -> Array:
         """Which contrasts have no variance estimate."""
-        return self.blind.loaded(contrasts) if self.blind else np.zeros(len(contrasts), bool)
+        undefined = self.blind.loaded(contrasts) if self.blind else np.zeros(len(contrasts), bool)
+        if self.rounding is not None:
+            undefined |= quadratic_forms(contrasts, self.matrix - self.rounding) < 0
+        return undefined
 
     def variances(self, contrasts: Array) -> Array:
         """Each contrast's variance, without the matrix between them."""

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gee.base.arrays import Array, inverse_root
-from gee.base.errors import DataError, listing
+from gee.base.errors import ConvergenceError, DataError, listing
 from gee.base.options import choose, positive, whole_number
 from gee.covariance.record import ConstantDF, Covariance, DegreesOfFreedom
 from gee.covariance.resampling import bootstrap, jackknife
-from gee.covariance.solved import SolvedEquation
+from gee.covariance.solved import Choice, SolvedEquation
 
 DESCRIPTIONS = {
     "robust": "classic sandwich",
@@ -45,14 +45,25 @@ class Request:
         elif self.df is not None and self.df != np.inf:
             positive("df", self.df)
         whole_number("replicates", self.replicates, least=2)
+        if isinstance(self.seed, int | float | str):
+            whole_number("seed", self.seed, least=0)
 
 
 def estimate_covariance(solved: SolvedEquation, request: Request) -> Covariance:
     """The covariance that `request` asks for."""
-    name, df, reason = request.cov, request.df, ""
-    if name == "auto":
-        choice = solved.auto()
-        name, df, reason = choice.cov, choice.df if df is None else df, choice.reason
+    if request.cov != "auto":
+        return _estimate(solved, Choice(request.cov, ""), request)
+    choice = solved.auto()
+    try:
+        return _estimate(solved, choice, request)
+    except ConvergenceError:
+        if choice.otherwise is None:
+            raise
+        return _estimate(solved, choice.otherwise, request)
+
+
+def _estimate(solved: SolvedEquation, choice: Choice, request: Request) -> Covariance:
+    name, df = choice.cov, choice.df if request.df is None else request.df
     if name in solved.unavailable:
         others = [each for each in DESCRIPTIONS if each not in solved.unavailable]
         raise DataError(
@@ -68,7 +79,7 @@ def estimate_covariance(solved: SolvedEquation, request: Request) -> Covariance:
     else:
         matrix = _closed_form(solved, name)
     blind = None if name == "naive" else solved.blind
-    return Covariance(name, matrix, dof, blind, reason, warnings)
+    return Covariance(name, matrix, dof, blind, choice.reason, warnings, solved.rounding())
 
 
 def _closed_form(solved: SolvedEquation, name: str) -> Array:
@@ -116,6 +127,6 @@ def _spare_clusters(solved: SolvedEquation, name: str) -> int:
         raise DataError(
             f"cov={name!r} with these df needs K − p, so more clusters than coefficients, but "
             f"there are {solved.n_groups} clusters and {len(solved.estimate)} coefficients. "
-            "Use cov='kc' with its Satterthwaite df, or a smaller model."
+            "Use the default covariance, or a smaller model."
         )
     return spare

@@ -20,6 +20,7 @@ class Choice:
     cov: str
     reason: str
     df: str | float | None = None
+    otherwise: "Choice | None" = None  # For a covariance whose refits turn out to have no root.
 
 
 class SolvedEquation(ABC):
@@ -82,6 +83,10 @@ class SolvedEquation(ABC):
     def naive(self) -> Array:
         """The model-based covariance."""
         return self.inverse_bread
+
+    def rounding(self) -> Array | None:
+        """The covariance below which a sandwich is only rounding error, if that is known."""
+        return None
 
     def floor(self) -> Array:
         """The least that `cov="floored"` can be."""

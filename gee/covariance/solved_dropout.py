@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from gee.base.arrays import Array, gram
 from gee.base.errors import SeparationError
 from gee.base.parts import Parts
+from gee.covariance.record import BlindDirections, DegreesOfFreedom
 from gee.covariance.solved import Choice
 from gee.covariance.solved_gee import MAX_BIAS, SolvedGEE, cluster_scores
 from gee.data.blocks import Block
@@ -74,6 +76,25 @@ class SolvedDropout(SolvedGEE):
             self._adjusted = self.bread @ np.linalg.solve(-self.score(self.estimate)[1], stacked)
         self.meat = gram(self._adjusted)
 
+    @cached_property
+    def _as_seen(self) -> SolvedGEE:
+        """Leverage among the rows that were seen: the bread over all scheduled rows hides it."""
+        if self.weighting.by_subject:
+            return SolvedGEE.at(self, self.root, len(self.estimate))
+        independent = replace(self.root, point=replace(self.point, alpha=None))
+        return SolvedGEE.at(self, independent, len(self.estimate))
+
+    @property
+    def bias(self) -> float:
+        return self._as_seen.bias
+
+    @cached_property
+    def blind(self) -> BlindDirections | None:
+        return self._as_seen.blind
+
+    def satterthwaite(self) -> DegreesOfFreedom:
+        return self._as_seen.satterthwaite()
+
     @property
     def unavailable(self) -> Mapping[str, str]:
         reason = "it does not allow for estimated dropout weights"
@@ -91,22 +112,23 @@ class SolvedDropout(SolvedGEE):
     def auto(self) -> Choice:
         if self.bias <= MAX_BIAS:
             return Choice("robust", "The sandwich allows for the estimated dropout weights.")
-        if self.n_groups > MAX_AUTO_JACKKNIFE and "md" in self.unavailable:
-            return Choice(
-                "robust", "Some terms rest on few clusters, as their df show.", "satterthwaite"
-            )
-        if self.n_groups > MAX_AUTO_JACKKNIFE:
-            return Choice(
-                "md",
-                "Some terms rest on few clusters, so the default is the one-step jackknife. It "
-                "takes the weights as known, which errs on the wide side.",
-                "satterthwaite",
-            )
+        one_step = Choice(
+            "md",
+            "Some terms rest on few clusters, and the full jackknife is too slow or not defined, "
+            "so the default is its one-step form. That takes the weights as known, which errs on "
+            "the wide side.",
+            "satterthwaite",
+        )
+        if "md" in self.unavailable:
+            one_step = Choice("robust", "Some terms rest on few clusters.", "satterthwaite")
+        if not len(self.estimate) < self.n_groups <= MAX_AUTO_JACKKNIFE:
+            return one_step
         return Choice(
             "jackknife",
             f"With these clusters the sandwich's variances can be {min(self.bias, 1):.1%} too "
             "small, so the default is the jackknife, which refits the dropout model too. "
             "cov='robust' gives the sandwich.",
+            otherwise=one_step,
         )
 
     def refit(self, weights: Array) -> Array:

@@ -17,7 +17,7 @@ from gee.covariance.record import BlindDirections, DegreesOfFreedom
 from gee.covariance.satterthwaite import Satterthwaite
 from gee.covariance.solved import Choice, SolvedEquation
 from gee.data.blocks import Block
-from gee.solver.equation import Equation, Moments, Point
+from gee.solver.equation import Equation, Moments
 from gee.solver.scoring import Control, Root, solve
 
 MAX_BIAS = 0.025  # The classic sandwich is the default up to this downward bias in variance.
@@ -71,6 +71,9 @@ class SolvedGEE(SolvedEquation):
     @cached_property
     def inverse_bread(self) -> Array:
         return self.dispersion * self.normalizer.T @ self.normalizer
+
+    def rounding(self) -> Array:
+        return 1e-12 * self.estimated_dispersion / self.dispersion * self.inverse_bread
 
     def at(self, root: Root, free: int) -> "SolvedGEE":
         """The bread and meat at a root that was found with only `free` parameters."""
@@ -174,13 +177,15 @@ class SolvedGEE(SolvedEquation):
 
     def _estimable(self, equation: Equation) -> Array | None:
         """The directions that the remaining clusters inform; None if they inform all."""
-        information = equation.sums(Point(self.estimate, None, self.point.k)).information
+        information = equation.sums(replace(self.point, alpha=None)).information
         values, vectors = np.linalg.eigh(self.normalizer @ information @ self.normalizer.T)
         lost = vectors[:, values < UNIT * values[-1]]
         if not lost.size:
             return None
-        blind = self._screen[1]
-        if np.linalg.norm(lost - blind.T @ (blind @ lost)) > 1e-4:
+        blind = (
+            np.linalg.solve(self.normalizer.T, self.blind.directions) if self.blind else 0 * lost
+        )
+        if np.linalg.norm(lost - blind @ np.linalg.lstsq(blind, lost)[0]) > 1e-4:
             raise ConvergenceError("The remaining clusters do not determine every coefficient.")
         return self.normalizer.T @ null_space(lost.T)
 

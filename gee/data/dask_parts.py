@@ -108,11 +108,8 @@ def _with_key(frame: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
     """A hash that is equal for 1 and 1.0, and for ids that the fit warns are nearly equal."""
 
     def plain(ids: pd.Series) -> Any:
-        ids = (
-            ids.astype(ids.cat.categories.dtype)
-            if ids.dtype == "category" and not ids.hasnans
-            else ids
-        )
+        if isinstance(ids.dtype, pd.CategoricalDtype):
+            return pd.Series(plain(pd.Series(ids.cat.categories))).reindex(ids.cat.codes).array
         if ids.dtype.kind in "biuf":
             return ids.to_numpy(float, na_value=0.0)
         return ids.astype("str").str.strip().str.lower().array

@@ -36,11 +36,15 @@ class Recipe:
     arrays: Mapping[str, pd.Series]
 
     @property
-    def variables(self) -> list[str]:
-        """The columns whose values enter the model, lags included."""
-        formula = self.formula
+    def predictors(self) -> list[str]:
+        """The columns that a row needs beside its outcome, lags included."""
         others = [name for name in (self.weights, self.subgroup) if name]
-        return list(dict.fromkeys([*columns_of(formula.outcome), *formula.covariates, *others]))
+        return list(dict.fromkeys([*self.formula.covariates, *others]))
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns whose values enter the model."""
+        return list(dict.fromkeys([*columns_of(self.formula.outcome), *self.predictors]))
 
     @property
     def sources(self) -> list[str]:

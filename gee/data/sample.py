@@ -125,9 +125,12 @@ def read_sample(
     panel: Panel,
     by_visit: bool = True,
     missing: str = "drop",
-    keep_unseen: bool = False,
+    seen: Array | None = None,
 ) -> Sample:
-    """Read the columns, and drop the rows that lack a value or have no weight."""
+    """Read the columns, and drop the rows that lack a value or have no weight.
+
+    Where `seen` says which rows have an outcome, the others are kept too.
+    """
     size = len(frame)
     table, gaps = read_columns(frame, recipe, recipe.variables, panel, by_visit)
     if panel.placed is not None:
@@ -144,15 +147,14 @@ def read_sample(
     causes = {f"{name} missing": gap for name, gap in gaps.items()}
     causes |= _weightless(recipe, table, gaps, size)
     dropped = Counter({cause: int(gap.sum()) for cause, gap in causes.items() if gap is not None})
-    if not +dropped:
-        return Sample(frame, panel, table, None, Counter())
-    unusable = left_out = any_missing(causes, size)
-    if keep_unseen:
-        of_outcome = set(columns_of(recipe.formula.outcome)) - set(recipe.formula.covariates)
-        left_out = any_missing({n: gap for n, gap in gaps.items() if n not in of_outcome}, size)
+    if seen is not None:
+        of_outcome = set(recipe.variables) - set(recipe.predictors)
+        causes = {name: gap for name, gap in gaps.items() if name not in of_outcome}
+    if not causes or not (left_out := any_missing(causes, size)).any():
+        return Sample(frame, panel, table, None, Counter(), seen)
     kept = np.flatnonzero(~left_out)
     table = {name: column[kept] for name, column in table.items()}
-    return Sample(frame, panel, table, kept, +dropped, ~unusable[kept] if keep_unseen else None)
+    return Sample(frame, panel, table, kept, +dropped, None if seen is None else seen[kept])
 
 
 def _refuse_merged_cells(ids: Labels, recipe: Recipe, gaps: Gaps) -> None:

@@ -70,7 +70,7 @@ def select_rows(
     recipe: Recipe,
     corr: Correlation,
     missing: str = "drop",
-    keep_unseen: bool = False,
+    seen: Array | None = None,
 ) -> Selection:
     """Find the clusters and visits, and drop the rows that cannot be used."""
     if (
@@ -90,9 +90,7 @@ def select_rows(
         placed, visits, shared = find_visits(placed)
     if corr.axis == "visit" and corr.distinct:
         warnings = check_schedule(corr, recipe.time, visits, shared)
-    samples = placed.map(
-        lambda each: read_sample(each[0], recipe, each[1], shared, missing, keep_unseen)
-    )
+    samples = placed.map(lambda each: read_sample(each[0], recipe, each[1], shared, missing, seen))
     n_rows, n_kept, dropped, odd_ids = samples.total(
         lambda each: (len(each.frame), each.size, each.dropped, _odd_ids(each, recipe))
     )

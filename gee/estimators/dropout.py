@@ -76,7 +76,7 @@ def fit_weighted(
     recipe, stay_recipe = replace(recipe, arrays={}), replace(stay_recipe, arrays={})
     stay = _fit_stay(frame, stay_recipe, completion)
     seen, by_subject = completion.visits.seen, options.level == "subject"
-    selection = select_rows(frame, recipe, model.corr, keep_unseen=True)
+    selection = select_rows(frame, recipe, model.corr, seen=completion.spread(seen, False))
     sample = selection.samples.items[0]
     if sample.size < seen.size:
         raise DataError(
@@ -98,7 +98,9 @@ def fit_weighted(
         weighting, scheme = replace(weighting, cap=cap), f"truncated {scheme}"
     weights = np.where(seen, weighting.weights(gamma), np.nan)
     study = replace(study, blocks=weighting.weighted(gamma))
-    solved, names, found = model.solve(study, partial(SolvedDropout, weighting))
+    solved, names, found = replace(model, offers_firth=False).solve(
+        study, partial(SolvedDropout, weighting)
+    )
     return DropoutResult._from(
         solved,
         request,
@@ -152,14 +154,10 @@ def _complete(
     only_outcome = replace(recipe, formula=replace(formula, factors={}, offsets=()), subgroup=None)
     has_outcome = read_sample(given, only_outcome, panel).position >= 0
     visits, warnings = monotone(attendance(panel, has_outcome, "`dropout`"), options.gaps == "cut")
-    required = [name for name in recipe.variables if name not in (*outcome, *formula.lags)]
-    gaps = {
-        n: g
-        for n, g in read_columns(given, recipe, required, panel, True)[1].items()
-        if g is not None
-    }
+    required = [name for name in recipe.predictors if name not in formula.lags]
+    _, gaps = read_columns(given, recipe, required, panel, True)
     if missing == "drop":
-        visits = without_unknown(visits, gaps.values())
+        visits = without_unknown(visits, [gap for gap in gaps.values() if gap is not None])
     if not len(visits.seen) or visits.seen.all():
         found = "No subject drops out" if len(visits.seen) else "No subject has a first visit"
         raise DataError(f"{found}, so there are no weights to estimate. Leave out `dropout`.")
@@ -171,7 +169,7 @@ def _complete(
             columns[name] = completion.per_subject(series)
         elif name == recipe.time:
             columns[name] = completion.per_visit(series)
-        elif name in outcome:
+        elif outcome == [name] and name not in required:
             columns[name] = completion.observed(series)
         else:
             series = series.where(series != 0) if name == recipe.weights else series
@@ -182,7 +180,7 @@ def _complete(
 
 
 def _fit_stay(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> GEEResult:
-    model = Model(Binomial(), LOGIT, Independence(), dispersion=1.0, tol=1e-10, progress=False)
+    model = Model(Binomial(), LOGIT, Independence(), dispersion=1.0, offers_firth=False)
     at_risk = completion.place[:, 1:][completion.visits.seen[:, :-1]]
     try:
         selection: Selection | None = select_rows(frame, recipe, model.corr)
@@ -202,11 +200,7 @@ def _fit_stay(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> GE
     try:
         return result_of(model, build_study(selection, model.family, model.corr), Request("naive"))
     except SeparationError as error:
-        cause = str(error).partition(" Use penalty")[0]
-        raise SeparationError(
-            f"In the dropout model: {cause} Merge levels in which nobody drops out, or drop the "
-            "term."
-        ) from error
+        raise SeparationError(f"In the dropout model: {error}") from error
 
 
 def _extreme(weights: Array) -> list[str]:
@@ -214,6 +208,6 @@ def _extreme(weights: Array) -> list[str]:
         return []
     return [
         f"The dropout weights are extreme: the largest is {weights.max():.3g}, against a median "
-        f"of {np.median(weights):.3g}, so a few subjects may dominate the fit. Simplify the dropout "
-        "model, or cap them with gee.Dropout(..., truncate=)."
+        f"of {np.median(weights):.3g}, so a few subjects may dominate the fit. Simplify the "
+        "dropout model, or cap them with gee.Dropout(..., truncate=)."
     ]

@@ -37,6 +37,7 @@ class Model:
     dispersion: float | None = None
     geepack: bool = False
     firth: bool = False
+    offers_firth: bool = True  # Whether an error may suggest it.
     start: Any = None
     tol: float = 1e-8
     max_iter: int = 200
@@ -70,7 +71,13 @@ class Model:
         equation, basis, names = self._equation(study)
         equation = equation.prepared(study.selection.visits)
         _check_held(equation)
-        separated = partial(_separation, basis, equation.metric, names, _takes_firth(self.family))
+        separated = partial(
+            _separation,
+            basis,
+            equation.metric,
+            names,
+            self.offers_firth and _takes_firth(self.family),
+        )
         control = Control(self.tol, self.max_iter, separated, self.progress)
         start = None if self.start is None else np.linalg.solve(basis, _start(self.start, names))
         root = solve(equation, control, start)
@@ -194,7 +201,9 @@ def _correlation_warnings(solved: SolvedGEE) -> list[str]:
     pairs, needed = solved.equation.counts.pairs, len(solved.estimate)
     if corr.alpha is None and not solved.equation.geepack and corr.survey.largest > 1:
         scarce = [
-            name for name, n in zip(corr.labels(len(pairs)), pairs, strict=True) if n <= needed
+            name
+            for name, n in zip(corr.labels(len(pairs)), pairs, strict=True)
+            if n <= needed and (n or len(pairs) < 3)
         ]
         if scarce:
             warnings.append(

@@ -31,10 +31,12 @@ def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
                 "Fit one model, with the same factor levels, to each imputed data set."
             )
         ours, theirs = _model(first), _model(fit)
-        if aspect := next((name for name in ours if ours[name] != theirs.get(name)), None):
+        if aspect := next(
+            (name for name in ours | theirs if ours.get(name) != theirs.get(name)), None
+        ):
             raise DataError(
                 f"Fit {number} has {aspect} = {theirs.get(aspect)!r}, but the first has "
-                f"{ours[aspect]!r}. Fit one model to the same rows of each imputed data set."
+                f"{ours.get(aspect)!r}. Fit one model to the same rows of each imputed data set."
             )
     if len({fit.cov_type for fit in fits}) > 1:
         if not all(fit._quantities.covariance.reason for fit in fits):
@@ -60,4 +62,11 @@ def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
 def _model(fit: FittedModel) -> dict[str, object]:
     facts = fit._glance()
     aspects = {name: facts.get(name) for name in ("family", "link", "corr", "n_obs", "n_groups")}
-    return aspects | {"outcome": getattr(fit, "formula", "").split("~")[0].strip()}
+    described = fit._facts()
+    aspects |= {name.lower(): described.get(name) for name in ("Weights", "Offset", "Exposure")}
+    if "(fixed)" in described.get("Dispersion", ""):
+        aspects["dispersion"] = facts["dispersion"]
+    return aspects | {
+        "model": fit._model_text(),
+        "outcome": getattr(fit, "formula", "").split("~")[0].strip(),
+    }

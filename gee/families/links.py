@@ -79,6 +79,13 @@ class Log(Link):
         return mu
 
 
+def _faded(slope: Array, eta: Array, top: float) -> Array:
+    """Past the clip the slope must keep falling, or an extreme covariate would keep its weight."""
+    if eta.max(initial=0) <= top:
+        return slope
+    return slope * np.exp((top - eta).clip(-100, 0))
+
+
 class Logit(Link):
     name = "logit"
     limits = (0.0, 1.0)
@@ -93,10 +100,10 @@ class Logit(Link):
         return odds
 
     def derivative(self, eta: Array, mu: Array) -> Array:
-        return mu * (1 - mu)
+        return _faded(mu * (1 - mu), eta, 33)
 
     def curvature(self, eta: Array, mu: Array) -> Array:
-        return mu * (1 - mu) * (1 - 2 * mu)
+        return self.derivative(eta, mu) * (1 - 2 * mu)
 
 
 class Probit(Link):
@@ -111,7 +118,8 @@ class Probit(Link):
         return special.ndtr(eta.clip(*self._range))
 
     def derivative(self, eta: Array, mu: Array) -> Array:
-        return np.exp(-0.5 * eta.clip(*self._range) ** 2) / np.sqrt(2 * np.pi)
+        density = np.exp(-0.5 * eta.clip(*self._range) ** 2) / np.sqrt(2 * np.pi)
+        return _faded(density, eta, self._range[1])
 
     def curvature(self, eta: Array, mu: Array) -> Array:
         return -eta * self.derivative(eta, mu)
@@ -129,7 +137,7 @@ class CLogLog(Link):
         return -np.expm1(-np.exp(eta.clip(*self._range)))
 
     def derivative(self, eta: Array, mu: Array) -> Array:
-        return np.exp(eta.clip(*self._range)) * (1 - mu)
+        return _faded(np.exp(eta.clip(*self._range)) * (1 - mu), eta, self._range[1])
 
     def curvature(self, eta: Array, mu: Array) -> Array:
         return -np.expm1(eta.clip(*self._range)) * self.derivative(eta, mu)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
@@ -21,7 +23,7 @@ def contrast_weights(
     method: Any, levels: Sequence[str], reference: Any, sign: str
 ) -> tuple[list[str], Array]:
     """Each contrast's name, and its weights as (contrast, level)."""
-    if not isinstance(method, str):
+    if pd.api.types.is_list_like(method):
         return _custom(method, levels)
     method = choose("method", method, ["pairwise", "reference", "consecutive"])
     count = len(levels)
@@ -76,16 +78,18 @@ def _position(level: Any, levels: Sequence[str]) -> int:
 
 
 def level_text(level: Any) -> str:
+    if isinstance(level, date | pd.Period):
+        moment = level.to_timestamp() if isinstance(level, pd.Period) else pd.Timestamp(level)
+        return str(moment).removesuffix(" 00:00:00")
     return level if isinstance(level, str) else show(level)
 
 
 def _custom(weights: Any, levels: Sequence[str]) -> tuple[list[str], Array]:
     def row(given: Any) -> Array:
         if isinstance(given, Mapping):
-            vector = np.zeros(len(levels))
-            vector[[_position(level, levels) for level in given]] = list(given.values())
-            return vector
-        vector = np.asarray(given, dtype=float)
+            by_position = {_position(level, levels): weight for level, weight in given.items()}
+            given = [by_position.get(position, 0) for position in range(len(levels))]
+        vector = pd.to_numeric(np.ravel(given), errors="coerce").astype(float)
         if vector.shape != (len(levels),) or not np.isfinite(vector).all():
             raise DataError(
                 f"A contrast needs {len(levels)} weights, one for each of {listing(levels, 20)}, "

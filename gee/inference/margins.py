@@ -1,7 +1,7 @@
 """Marginal means and slopes, standardised over the observed rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -51,6 +51,7 @@ class Derivative:
     low: float
     high: float
     spread: float
+    share: float = 1e-4
 
     @classmethod
     def of(cls, model: Regression, name: str) -> "Derivative":
@@ -66,9 +67,12 @@ class Derivative:
     def nodes(self, table: Table) -> Iterator[tuple[Table, Array]]:
         """Values of the variable at which to evaluate, each with its weights."""
         values = table[self.name]
-        step = 1e-4 * (np.minimum(self.spread, values) if self.low > 0 else self.spread)
+        # Near zero the step shrinks, for terms such as log(x), but not into rounding error.
+        near_zero = np.clip(np.abs(values), 1e-3 * self.spread, self.spread)
+        step = self.share * (near_zero if self.low >= 0 else self.spread)
         # The rule is one-sided at the ends of the range, beyond which splines are not defined.
-        side = 1.0 * (np.abs(values - self.low) < step) - (np.abs(values - self.high) < step)
+        at_low = (np.abs(values - self.low) < step) | ((self.low >= 0) & (np.abs(values) < step))
+        side = 1.0 * at_low - (np.abs(values - self.high) < step)
         for shift, weight in ((-1, -side - 0.5), (0, 2 * side), (1, 0.5 - side)):
             if weight.any():
                 yield {self.name: values + (side + shift) * step}, weight / step
@@ -148,12 +152,42 @@ class _Standardization:
         size, by_cell = x.shape[1], self.by_cell[[cell]]
         settings = {name: column for name, column in self.cells.table.items() if name in table}
         table = {**table, **{name: each[np.full(size, cell)] for name, each in settings.items()}}
+        mixed, smooth = self.of_both.evaluate(table, size), self.of_both
+        if self.derivative:  # A threshold such as I(t > 2) has no slope, so it keeps its values.
+            factors = self.design.formula.factors
+            texts = [t for t in smooth.texts if _is_smooth(factors[t], mixed.encoded[t])]
+            smooth = replace(smooth, texts=texts)
         for shifted, weight in self.derivative.nodes(table) if self.derivative else [({}, None)]:
-            mixed = self.of_both.evaluate({**table, **shifted}, size)
+            if shifted:
+                moved = smooth.evaluate({**table, **shifted}, size)
+                mixed = _Values(mixed.encoded | moved.encoded, moved.offset)
             self.design.fill(by_row.encoded | by_cell.encoded | mixed.encoded, slice(None), x)
             has_offset = self.design.formula.offsets
             offset = by_row.offset + by_cell.offset + mixed.offset if has_offset else None
             yield self.summary(x, offset, weight)
+
+
+def _is_smooth(factor: Expression, encoded: Any) -> bool:
+    return isinstance(encoded, tuple) and (not factor.source or encoded[0].dtype.kind == "f")
+
+
+def slopes_over_observed(
+    model: Regression, cells: Cells, summary: Summary, name: str
+) -> list[Array]:
+    """The derivative of `over_observed` in a variable, refused if it depends on the step."""
+    derivative = Derivative.of(model, name)
+    slopes = over_observed(model, cells, summary, derivative)
+    formula = model.response.design.formula
+    coded = [e for e in (*formula.factors.values(), *formula.offsets) if e.source]
+    if name in columns_of(coded):
+        again = over_observed(model, cells, summary, replace(derivative, share=3e-5))
+        gap, size = np.abs(again[-1] - slopes[-1]).max(), np.abs(slopes[-1]).max()
+        if not gap <= 1e-3 * size + 1e-9 / derivative.spread:
+            raise DataError(
+                f"The model jumps, or is infinitely steep, at some observed values of {name}, so "
+                f"it has no average slope. Compare means instead: means({name!r}, at=...)."
+            )
+    return slopes
 
 
 def over_observed(

@@ -49,15 +49,22 @@ class FittedModel(Estimates):
     @property
     def warnings(self) -> tuple[str, ...]:
         """The warnings that the summary repeats."""
-        undefined = np.array(self._names)[np.isnan(self._quantities.se)]
-        if not len(undefined):
-            return super().warnings
-        return (
-            *super().warnings,
-            f"One cluster alone determines {listing(undefined)}, as when a single site has a "
-            "treatment, so no sandwich can measure the uncertainty and the standard error is NaN. "
-            "Drop the term, or merge its level with another.",
-        )
+        quantities, names = self._quantities, np.array(self._names)
+        undefined, blind = np.isnan(quantities.se), quantities.covariance.blind
+        alone = undefined & (blind.loaded(quantities.gradient) if blind else False)
+        warnings = super().warnings
+        if alone.any():
+            warnings += (
+                f"One cluster alone determines {listing(names[alone])}, as when a single site has "
+                "a treatment, so no sandwich can measure the uncertainty and the standard error is "
+                "NaN. Drop the term, or merge its level with another.",
+            )
+        if (unanimous := undefined & ~alone).any():
+            warnings += (
+                f"Every cluster gives exactly the same estimate of {listing(names[unanimous])}, so "
+                "the sandwich is zero and the standard error is NaN. cov='naive' still has one.",
+            )
+        return warnings
 
     @property
     def scores(self) -> xr.DataArray:

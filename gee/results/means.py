@@ -152,7 +152,9 @@ class Means(Estimates):
         return {**self._about, **super()._facts()}
 
     def _notes(self) -> list[str]:
-        undefined = ["A standard error is NaN where one cluster alone determines the estimate."]
+        undefined = [
+            "A standard error is NaN where the clusters show no variation in the estimate."
+        ]
         return super()._notes() + undefined * bool(np.isnan(self._quantities.se).any())
 
     def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:

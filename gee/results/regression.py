@@ -17,7 +17,7 @@ from gee.data.new_rows import read_new_rows
 from gee.families.multinomial import Multinomial
 from gee.inference.cells import Cells, make_cells, variable
 from gee.inference.grid import over_grid
-from gee.inference.margins import Derivative, at_draws, over_observed, with_gradient
+from gee.inference.margins import at_draws, over_observed, slopes_over_observed, with_gradient
 from gee.inference.pooling import Rubin
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression, means_of
@@ -230,8 +230,9 @@ class _Question:
     def average(self, model: Regression, cells: Cells, summary: Any) -> list[Array]:
         if self.grid:
             return over_grid(model, cells.for_model(model), summary)
-        derivative = Derivative.of(model, self.slope) if self.slope else None
-        return over_observed(model, cells.for_model(model), summary, derivative)
+        if self.slope:
+            return slopes_over_observed(model, cells.for_model(model), summary, self.slope)
+        return over_observed(model, cells.for_model(model), summary)
 
     def answer(self, model: Regression, cells: Cells) -> Quantities:
         sums = self.average(model, cells, with_gradient(model.response, model.coefficients.values))

@@ -10,6 +10,7 @@ import xarray as xr
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.parts import borrow_cores
+from gee.correlation.car1 import CAR1
 from gee.correlation.odds_ratios import LocalOddsRatios
 from gee.correlation.structure import Correlation
 from gee.covariance.solved_gee import SolvedGEE
@@ -103,6 +104,8 @@ class WorkingCorrelation:
     def describe(self) -> str:
         corr, alpha = self._corr, self.alpha()
         values, labels = np.atleast_1d(alpha), np.atleast_1d(alpha["parameter"])
+        if isinstance(corr, CAR1) and not 0.01 < values[0] < 0.99 and self._alpha[0] > 0:
+            return f"car1, {self._alpha[0]:.4g} across a typical gap of {corr.typical_gap:.4g}"
         if len(values) > SHOWN_PARAMETERS:
             span = f"from {values.min():.3f} to {values.max():.3f}"
             return f"{corr.name}, {len(values)} parameters {span}"
@@ -115,7 +118,7 @@ class WorkingCorrelation:
         elif not self._no_interval():
             limits = self.estimates.conf_int().to_numpy()
             shown = [
-                f"{text} (95% CI {low:.3f} to {high:.3f})"
+                f"{text} (95% CI {low:.3f} to {high:.3f})" if low < high else text
                 for text, (low, high) in zip(shown, limits, strict=True)
             ]
         return ", ".join([corr.name, *shown]) + (" (fixed)" if corr.alpha is not None else "")

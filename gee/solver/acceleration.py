@@ -6,6 +6,8 @@ from gee.base.arrays import Array
 
 DEPTH = 5
 MAX_STRETCH = 50
+PATIENCE = 6
+MIN_DAMPING = 1 / 8
 
 
 class Anderson:
@@ -14,12 +16,21 @@ class Anderson:
     def __init__(self) -> None:
         self._targets: list[Array] = []
         self._changes: list[Array] = []
+        self._damping, self._shortest, self._stalled = 1.0, np.inf, 0
 
     def forget(self) -> None:
         self._targets, self._changes = [], []
 
     def improve(self, position: Array, change: Array) -> Array:
         """A better move than `change` from `position`, or `change` itself."""
+        length = change @ change
+        self._stalled = 0 if length < self._shortest else self._stalled + 1
+        self._shortest = min(length, self._shortest)
+        if self._stalled >= PATIENCE:  # A cycle too wide to extrapolate from needs shorter steps.
+            self._damping = max(self._damping / 2, MIN_DAMPING)
+            self._shortest, self._stalled = np.inf, 0
+            self.forget()
+        change = change if self._damping == 1 else self._damping * change
         self._targets = [*self._targets[-DEPTH:], position + change]
         self._changes = [*self._changes[-DEPTH:], change]
         if len(self._changes) < 2:

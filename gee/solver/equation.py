@@ -141,7 +141,7 @@ class Equation(ABC):
         def sizes(block: Block) -> tuple[Largest, Any, Any]:
             counted = frequency(block)
             size = block.layout.sizes
-            return Largest(size[counted > 0].max(initial=0)), counted @ size, counted.sum()
+            return Largest(block.layout.height), counted @ size, counted.sum()
 
         largest, rows, clusters = blocks.tally(sizes)
         survey = Survey(visits, int(largest.value), rows / clusters, _LayoutSum(blocks))
@@ -188,6 +188,18 @@ def row_scale(block: Block) -> Array | None:
     scale = np.ones(len(block.y)) if block.root_weight is None else block.root_weight.copy()
     block.layout.fold(scale)[...] *= np.sqrt(block.frequency)
     return scale
+
+
+def dropout_factors(block: Block, point: Point) -> tuple[Any, Any]:
+    """The factors on a row's design and on its residual.
+
+    Before any correlation enters, they may share the weight. That makes the step Newton's own, as
+    the test of separation needs.
+    """
+    assert block.dropout_weight is not None
+    if point.alpha is None:
+        return (np.sqrt(block.dropout_weight),) * 2
+    return 1.0, block.dropout_weight
 
 
 def counted_cells(block: Block) -> Array | None:

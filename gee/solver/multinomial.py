@@ -12,7 +12,15 @@ from gee.base.parts import Largest, quietly
 from gee.correlation.odds_ratios import LocalOddsRatios, joint_table
 from gee.data.blocks import Block
 from gee.families.multinomial import Multinomial
-from gee.solver.equation import Drift, Equation, Moments, Point, counted_cells, row_scale
+from gee.solver.equation import (
+    Drift,
+    Equation,
+    Moments,
+    Point,
+    counted_cells,
+    dropout_factors,
+    row_scale,
+)
 
 MAX_ASSOCIATED = 3_000  # Rows times cut points in one cluster.
 
@@ -41,7 +49,9 @@ class MultinomialEquation(Equation):
             slopes *= scale
             residuals *= scale
         if block.dropout_weight is not None:
-            residuals *= block.dropout_weight
+            on_design, on_residual = dropout_factors(block, point)
+            slopes *= on_design
+            residuals *= on_residual
         columns = np.empty((size + 1, cuts, len(block.y)))
         by_predictor = slopes.swapaxes(0, 1)[:, None] * block.x[:, None]
         np.matmul(

@@ -10,7 +10,16 @@ from gee.base.errors import SeparationError
 from gee.base.parts import Largest
 from gee.data.blocks import Block
 from gee.families.scalar import Family, NegativeBinomial
-from gee.solver.equation import Drift, Equation, Moments, Point, Sums, counted_cells, row_scale
+from gee.solver.equation import (
+    Drift,
+    Equation,
+    Moments,
+    Point,
+    Sums,
+    counted_cells,
+    dropout_factors,
+    row_scale,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,7 +61,9 @@ class ScalarEquation(Equation):
         factor *= self.link.derivative(eta, mu)
         seen = residuals
         if block.dropout_weight is not None:
-            seen, residuals = seen * (block.dropout_weight > 0), seen * block.dropout_weight
+            on_design, on_residual = dropout_factors(block, point)
+            factor *= on_design
+            seen, residuals = seen * (block.dropout_weight > 0), seen * on_residual
         paired, weight = block.layout.fold(seen), self.pair_weight(block)
         moments = Moments(
             np.dot(seen, seen),
@@ -91,7 +102,8 @@ class ScalarEquation(Equation):
             return point.k
         # Newton's method on 1/χ², which is linear in k where the means are equal.
         excess = moments.squares / (self.counts.rows - free) - 1
-        return max(point.k + excess * moments.squares / moments.k_slope, 0.0)
+        step = excess * moments.squares / moments.k_slope
+        return max(point.k + np.clip(step, -point.k / 2 - 0.01, point.k + 1), 0.0)
 
     def slopes(self, block: Block, point: Point) -> tuple[Array, Array, Array, Array]:
         """s = μ′√(w/v), the Pearson residual, and the derivative of each in η."""

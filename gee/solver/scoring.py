@@ -75,6 +75,7 @@ class _Scoring:
         self.free = self.space.shape[1]
         self.held = equation.corr.held()
         self.unmended: Array | None = None
+        self.suspect: Array | None = None  # A direction that seems to separate the outcomes.
         self.flips = 0
         self.staleness = 0.0  # Roughly, the relative error of the information in `sums`.
         self.anderson = Anderson()
@@ -91,7 +92,9 @@ class _Scoring:
             finite = finite or self._proves_finite(step, iteration)
             unit = unit if correlated else spread
             alpha = self._next_alpha() if correlated or (finite and size < NEAR) else None
-            k = equation.next_k(point, self.sums.moments, self.free)
+            # Far from the root, the residuals measure the misfit rather than k.
+            near = alpha is not None or size < NEAR
+            k = equation.next_k(point, self.sums.moments, self.free) if near else point.k
             target = Point(point.theta + step, alpha, k)
             self.staleness += size if correlated else np.inf
             if point.alpha is not None and alpha is not None:
@@ -104,7 +107,8 @@ class _Scoring:
                 slow, previous = distance > previous / 4, distance
                 self.staleness += np.inf if slow else self._shift_in_weights(point, target)
                 position = np.concatenate([here / unit, point.alpha, [point.k]])
-                target = self._accelerate(target, position, change, unit)
+                move = self.anderson.improve(position, change)
+                target = self._adjust(target, move - change, unit)
             if iteration >= control.max_iter:
                 break
             self._advance(target)
@@ -143,10 +147,14 @@ class _Scoring:
         """
         drift = self.equation.drift(self.point, step)
         if drift.closed < 0.9:
+            self.suspect = None
             return True
+        # One extreme covariate value also looks like this for a while, so the test is strict.
+        if drift.against <= 1e-6 * drift.towards:
+            self.suspect = step
         runaway = iteration >= MAX_RUNAWAY_STEPS and not self.equation.at_boundary(self.point)
-        if drift.against <= 1e-6 * drift.towards or runaway:
-            raise self.control.separated(step)
+        if drift.against <= 1e-11 * drift.towards or runaway:
+            raise self.control.separated(step if self.suspect is None else self.suspect)
         return False
 
     def _next_alpha(self) -> Array:
@@ -173,8 +181,8 @@ class _Scoring:
         shift = (np.abs(target.alpha - point.alpha) / room).max(initial=0)
         return shift + abs(target.k - point.k) / (point.k + 1e-9)
 
-    def _accelerate(self, target: Point, position: Array, change: Array, unit: float) -> Point:
-        extra = self.anderson.improve(position, change) - change
+    def _adjust(self, target: Point, extra: Array, unit: float) -> Point:
+        """`target`, moved by what the acceleration adds to the plain step, if α stays valid."""
         if not extra.any():
             return target
         alpha = target.alpha
@@ -202,7 +210,7 @@ class _Scoring:
                 self.staleness = self.staleness if sums.information is known else 0.0
                 return
             step, known = step / 2, None
-            trial = replace(target, theta=start.theta + step, k=start.k)
+            trial = replace(target, theta=start.theta + step, k=(start.k + trial.k) / 2)
         raise self._failure("found no step that keeps the means in range")
 
     def _finish(self, point: Point, iterations: int) -> Root:
@@ -210,8 +218,10 @@ class _Scoring:
             raise self._failure("stopped")
         return Root(self.equation, point, self.sums, iterations, self.unmended)
 
-    def _failure(self, what: str) -> ConvergenceError:
+    def _failure(self, what: str) -> GEEError:
         equation = self.equation
+        if self.suspect is not None:
+            return self.control.separated(self.suspect)
         if equation.at_boundary(self.point):
             return ConvergenceError(
                 f"The fit {what}: under the {equation.link.name} link, fitted means run into the "
@@ -219,10 +229,10 @@ class _Scoring:
                 "link and read ratios or differences from result.means(); for risk ratios, "
                 "family='poisson' also works on a binary outcome."
             )
+        simpler = "" if equation.corr.name == "independence" else ", a simpler correlation"
         return ConvergenceError(
-            f"The fit {what}. Try a larger `max_iter`, other `start` values, fewer terms, or a "
-            "simpler correlation than "
-            f"{equation.corr.name!r}, such as 'independence' or a fixed alpha."
+            f"The fit {what}. Try fewer terms{simpler}, other `start` values or a larger "
+            "`max_iter`."
         )
 
 
