@@ -8,7 +8,7 @@ Each time is also given as a multiple of the first row's at the same size.
 import subprocess
 import sys
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ def trial(rows):
 
 
 def after(call):
-    return lambda rows: lambda result=trial(rows): call(result)
+    return lambda rows: partial(call, trial(rows))
 
 
 def regroup(ids):

@@ -136,11 +136,13 @@ def test_given_jacobian():
 
 def test_score_and_refit_away_from_the_estimate():
     solved, theta = gee.mestimate(moments, X, START)._solved, np.array([4.0, 9.0, 1.0])
-    value, jacobian = solved.score(theta)
+    to_solver, to_user = np.linalg.inv(solved.basis), solved.equation_basis.T
+    value, jacobian = solved.score(to_solver @ theta)
+    value, jacobian = to_user @ value, to_user @ jacobian @ to_solver
     assert_allclose(value, moments(theta, X).sum(axis=0))
     assert_allclose(jacobian, moments_jacobian(theta, X).sum(axis=0), rtol=1e-7, atol=1e-6)
     weights = np.arange(60.0)
-    assert_allclose(solved.refit(weights)[0], np.average(X, weights=weights))
+    assert_allclose((solved.basis @ solved.refit(weights))[0], np.average(X, weights=weights))
 
 
 @pytest.mark.parametrize("cov", ["auto", "jackknife"])
@@ -275,3 +277,19 @@ def test_pool_follows_rubin():
     between = np.var([fit.params for fit in fits], axis=0, ddof=1)
     within = np.mean([fit.se**2 for fit in fits], axis=0)
     assert_allclose(gee.pool(fits).se ** 2, within + 4 / 3 * between)
+
+
+@pytest.mark.parametrize("cov", ["robust", "kc", "jackknife"])
+def test_predictions_from_raw_years_keep_their_errors(cov):
+    data = gee.datasets.load("orthodont").eval("year = 4 * age + 1960.0")
+    x = np.vander(data["year"], 3, increasing=True)
+
+    def psi(theta, data):
+        return x * (data["distance"].to_numpy() - x @ theta)[:, None]
+
+    result = gee.mestimate(psi, data, {"b": np.zeros(3)}, groups="subject", cov=cov)
+    plain = gee.fit("distance ~ year + I(year**2)", data, groups="subject", cov=cov)
+    expected = plain.predict(data.head(1))["std_error"].item()
+    assert np.sqrt(result.wald_test(x[:1], x[0] @ result.params.values + 1).chi2) == pytest.approx(
+        1 / expected, rel=1e-4
+    )

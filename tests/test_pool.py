@@ -83,3 +83,13 @@ def test_fits_of_different_models_are_refused():
     ]:
         with pytest.raises(gee.DataError, match=message):
             gee.pool([first, *others])
+
+
+def test_raw_years_keep_their_digits():
+    data, tests = panel(0, 60, 6), []
+    for year in ("t", "(t + 2000)"):
+        formula = f"I(y + noise) ~ I({year}) + I({year}**2) + I({year}**3)"
+        sets = [data.assign(noise=np.sin(m * data.index)) for m in range(1, 6)]
+        pooled = gee.pool(gee.fit(formula, each, groups="id") for each in sets)
+        tests.append(pooled.wald_test(np.eye(4)[1:]).tidy())
+    assert_allclose(*tests, rtol=1e-4)

@@ -41,6 +41,11 @@ class SolvedEquation(ABC):
         """The values of `cov` and `df` that are not defined here, each with the reason."""
         return {}
 
+    @property
+    def equation_basis(self) -> Array:
+        """Scores as rows, times this, are in the user's own equations."""
+        return np.linalg.inv(self.basis)
+
     @cached_property
     def inverse_bread(self) -> Array:
         """M = A⁻¹."""

@@ -35,7 +35,11 @@ class Derivatives:
 
 
 class SolvedGeneral(SolvedEquation):
-    """`slope` is the derivative of the summed rows along the columns of `directions`."""
+    """`slope` is the derivative of the summed rows along the columns of `directions`.
+
+    A subclass that reports in other coordinates than its function takes overrides `_mixed` and
+    `_own_directions`.
+    """
 
     def __init__(
         self, rows: Array, derivatives: Derivatives, directions: Array, slope: Array, sizes: Array
@@ -47,7 +51,7 @@ class SolvedGeneral(SolvedEquation):
         self.inverse_bread = -directions @ self.to_directions
         self.n_obs, self.n_groups = len(rows), len(self.grouping.labels)
         self._scores = self.grouping.sums(rows)
-        self.meat = gram(self._scores.T)
+        self.meat = gram(self.scores().T)
         self._moves = np.array(derivatives.moves).T
         self._lengths = np.linalg.norm(self._moves, axis=0) / np.linalg.norm(directions, axis=0)
 
@@ -68,7 +72,19 @@ class SolvedGeneral(SolvedEquation):
         return self.grouping.labels
 
     def scores(self) -> Array:
-        return self._scores
+        return self._mixed(self._scores)
+
+    def _mixed(self, scores: Array) -> Array:
+        return scores
+
+    @property
+    def _own_directions(self) -> Array:
+        return self.directions
+
+    @property
+    def _function_basis(self) -> Array:
+        """From the function's parameters to the user's."""
+        return self.basis
 
     def refit(self, weights: Array) -> Array:
         self._require_unchanged()
@@ -94,21 +110,20 @@ class SolvedGeneral(SolvedEquation):
         kept, leverages = self._steady_leverages if name == "kc" else self._leverages
         scores = self._scores.copy()
         if name == "fg":
-            to_user = np.linalg.inv(self.basis).T
-            left, right = to_user @ self.slope, self.to_directions @ self.basis.T
+            basis = self._function_basis
+            to_user = np.linalg.inv(basis).T
+            left, right = to_user @ self.slope, self.to_directions @ basis.T
             shares = np.einsum("kjb,bj->kj", left @ leverages.matrices, right)
-            scores[kept] = (
-                scores[kept] @ to_user.T / np.sqrt(1 - shares.clip(max=0.75)) @ self.basis
-            )
+            scores[kept] = scores[kept] @ to_user.T / np.sqrt(1 - shares.clip(max=0.75)) @ basis
         else:
             factors = leverages.inverse_roots if name == "kc" else leverages.power(-1)
             influence = np.einsum("kij,kj->ki", factors, scores[kept] @ self.to_directions.T)
             scores[kept] = influence @ self.slope.T
-        return gram(scores.T)
+        return gram(self._mixed(scores).T)
 
     def satterthwaite(self) -> DegreesOfFreedom:
         return self._steady_leverages[1].satterthwaite(
-            self._working_root(), self.directions, self.n_groups
+            self._working_root(), self._own_directions, self.n_groups
         )
 
     @cached_property
@@ -117,7 +132,7 @@ class SolvedGeneral(SolvedEquation):
             return None
         vectors = np.hstack([right for right, _ in found.values()])
         # The factor allows for the error of numerical derivatives.
-        return BlindDirections(self.directions @ vectors, 1e2 * gram(self.directions))
+        return BlindDirections(self._own_directions @ vectors, 1e2 * gram(self._own_directions))
 
     def _working_root(self) -> Array:
         """A root of the covariance that independent rows would give, up to a factor."""

@@ -15,23 +15,37 @@ from gee.solver.roots import Search, find_root
 
 
 class SolvedPsi(SolvedGeneral):
-    """The root of a user's own equations."""
+    """The root of a user's own equations.
+
+    It reports along the directions of the differences, with the equations mixed so that A = −I.
+    Those are well conditioned even where the user's parameters, as for year and year², are not.
+    """
 
     def __init__(
         self, equations: Equations, grouping: Grouping, search: Search, **start: Any
     ) -> None:
         derivatives = Derivatives(grouping, len(search.names))
         root = find_root(equations, search=search, observe=derivatives.add, **start)
-        self.equations, self.search, self.near = (
-            equations,
-            replace(search, progress=False),
-            root.slope,
-        )
-        self.estimate, self.basis = root.theta, np.eye(len(root.theta))
+        self.equations, self.search = equations, replace(search, progress=False)
+        self.theta, self.near = root.theta, root.slope
         self.jacobian: Callable[[Array], Array] | None = None
-        super().__init__(
-            root.rows, derivatives, root.slope.directions, root.slope.matrix, root.slope.sizes
-        )
+        slope = root.slope
+        super().__init__(root.rows, derivatives, slope.directions, slope.matrix, slope.sizes)
+        self.basis, self.estimate = slope.directions, np.linalg.solve(slope.directions, root.theta)
+        self.bread = self.inverse_bread = -np.eye(len(root.theta))
+
+    @property
+    def equation_basis(self) -> Array:
+        return self.slope.T
+
+    def _mixed(self, scores: Array) -> Array:
+        return scores @ self.to_directions.T
+
+    @property
+    def _own_directions(self) -> Array:
+        return np.eye(len(self.theta))
+
+    _function_basis = _own_directions
 
     @property
     def unavailable(self) -> Mapping[str, str]:
@@ -40,7 +54,7 @@ class SolvedPsi(SolvedGeneral):
 
     def use_jacobian(self, jacobian: Callable[[Array], Array]) -> None:
         """Take A from the user's derivative, in either sign, unless it is far from psi's own."""
-        ratio = self.to_directions @ jacobian(self.estimate) @ self.directions
+        ratio = self.to_directions @ jacobian(self.theta) @ self.directions
         sign, values = np.sign(np.trace(ratio)), np.linalg.eigvals(ratio)
         if (np.abs(sign * values - 2) >= 1.75).any():  # Wide enough for an expected derivative.
             raise DataError(
@@ -49,26 +63,26 @@ class SolvedPsi(SolvedGeneral):
                 "averaged, with a row for each equation. Correct it, or leave it out."
             )
         self.jacobian = lambda theta: sign * jacobian(theta)
-        self.bread = -self.jacobian(self.estimate)
-        self.inverse_bread = -sign * self.directions @ np.linalg.solve(ratio, self.to_directions)
+        self.bread, self.inverse_bread = -sign * ratio, -sign * np.linalg.inv(ratio)
 
     def score(self, theta: Array) -> tuple[Array, Array]:
+        theta, weights = self.basis @ theta, self.equations.weights
         with np.errstate(all="ignore"):
-            rows = self.equations.rows(theta)
-            total = self.equations.weights @ rows
+            total = weights @ self.equations.rows(theta)
             if self.jacobian:
-                return total, self.jacobian(theta)
-            changes = [
-                self.equations.weights @ c for c in self.equations.changes(theta, self._moves)
-            ]
-        return total, np.array(changes).T @ np.linalg.inv(self._moves)
+                slope = self.jacobian(theta) @ self.directions
+            else:
+                changes = [weights @ each for each in self.equations.changes(theta, self._moves)]
+                slope = np.array(changes).T / self._lengths
+            return self.to_directions @ total, self.to_directions @ slope
 
     def _changes(self) -> Iterable[Array]:
-        return self.equations.changes(self.estimate, self._moves)
+        return self.equations.changes(self.theta, self._moves)
 
     def _solve(self, weights: Array) -> Array:
         equations = replace(self.equations, weights=weights)
-        return find_root(equations, self.estimate, self.search, self.near, self.rows).theta
+        root = find_root(equations, self.theta, self.search, self.near, self.rows)
+        return self.estimate + np.linalg.solve(self.basis, root.theta - self.theta)
 
     def _unchanged(self) -> bool:
-        return same_values(self.equations.rows(self.estimate), self.rows)
+        return same_values(self.equations.rows(self.theta), self.rows)

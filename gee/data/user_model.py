@@ -230,7 +230,7 @@ def _group_columns(groups: Any, data: Any, size: int) -> list[pd.Series]:
         if not isinstance(data, pd.DataFrame | pd.Series):
             columns = [c.array if isinstance(c, pd.Series) else c for c in columns]
     elif isinstance(data, Mapping) and set(names) <= set(data):
-        columns = [np.asarray(data[name]) for name in names]
+        columns = [pd.Series(data[name]).array for name in names]
     elif isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and not data.dtype.names):
         raise DataError(f"groups={groups!r} names a column, but the data have none. Pass an array.")
     else:

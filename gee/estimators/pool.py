@@ -51,7 +51,7 @@ def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
         rules = Rubin(df if df == np.inf else positive("df", df), forced=True)
     return PooledResult(
         _names=first._names,
-        _quantities=rules.pool([fit._quantities for fit in fits]),
+        _quantities=rules.pool_coefficients([fit._quantities for fit in fits]),
         _title=f"{first._title}, pooled over imputations",
         _warnings=tuple(dict.fromkeys(warning for fit in fits for warning in fit.warnings))[:5],
         _fits=fits,

@@ -41,6 +41,15 @@ class Rubin:
         covariance = _PooledCovariance(parts[0].covariance.name, dof.within + between, dof, blind)
         return Quantities(values.mean(axis=0), identity, covariance).through(scale)
 
+    def pool_coefficients(self, parts: Sequence[Quantities]) -> Quantities:
+        """Pool in the first fit's well-conditioned coordinates, which keeps their digits."""
+        basis = parts[0].gradient
+        if any(np.isnan(part.se).any() for part in parts):
+            return self.pool(parts)  # Those coordinates would spread the NaN.
+        inverse = np.linalg.inv(basis)
+        pooled = self.pool([part.derive(inverse @ part.values, inverse) for part in parts])
+        return pooled.derive(np.mean([part.values for part in parts], axis=0), basis)
+
     def pool_each(self, parts: Sequence[Quantities]) -> Quantities:
         """As `pool`, but with no matrix between the quantities, so there can be any number."""
         scale, linear = _on_common_scale(parts)

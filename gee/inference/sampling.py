@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from gee.base.arrays import Array
-from gee.inference.pooling import PooledDF
 from gee.inference.quantities import Quantities
 
 NEGLIGIBLE_VARIANCE = 1e-13  # As a share of the largest, in the solver's coordinates.
@@ -80,12 +79,7 @@ def t_over_z(df: Array) -> Array:
 
 def covariance_root(quantities: Quantities) -> Array:
     """F with F Fᵀ the covariance. Rows whose standard error is NaN mean nothing."""
-    matrix, dof = quantities.covariance.matrix, quantities.covariance.dof
-    if isinstance(dof, PooledDF):  # Its matrix is in the user's coordinates; its parts are not.
-        count, values = len(dof.parts), np.array([part.values for part in dof.parts])
-        within = [covariance_root(part) / np.sqrt(count) for part in dof.parts]
-        between = (values - values.mean(axis=0)).T * np.sqrt((1 + 1 / count) / (count - 1))
-        return quantities.gradient @ triangular(np.hstack([*within, between]))
+    matrix = quantities.covariance.matrix
     sd = np.sqrt(np.abs(np.diag(matrix)))
     sd[sd == 0] = 1
     variances, directions = np.linalg.eigh(matrix / np.outer(sd, sd))
@@ -95,7 +89,7 @@ def covariance_root(quantities: Quantities) -> Array:
 
 def triangular(root: Array) -> Array:
     """The Cholesky factor of F Fᵀ, without forming that product."""
-    lower = np.linalg.qr(root.T, mode="r").T
+    lower = np.asarray(np.linalg.qr(root.T, mode="r")).T
     return lower * np.where(np.diag(lower) < 0, -1, 1)
 
 

@@ -69,15 +69,16 @@ class FittedModel(Estimates):
     @property
     def scores(self) -> xr.DataArray:
         """Each cluster's term Uᵢ of the estimating equation, over `cluster` and `term`."""
-        scores = self._solved.scores() @ np.linalg.inv(self._solved.basis)
+        scores = self._solved.scores() @ self._solved.equation_basis
         coords = {"cluster": self._solved.clusters, "term": list(self._names)}
         return xr.DataArray(scores, coords, list(coords), "scores")
 
     @property
     def bread(self) -> xr.DataArray:
         """The A of A⁻¹ (ΣUᵢUᵢᵀ) A⁻ᵀ: minus the derivative of the summed scores."""
-        inverse = np.linalg.inv(self._solved.basis)
-        return self._label(inverse.T @ self._solved.bread @ inverse, "bread")
+        solved = self._solved
+        bread = solved.equation_basis.T @ solved.bread @ np.linalg.inv(solved.basis)
+        return self._label(bread, "bread")
 
     @property
     def n_obs(self) -> int:

@@ -53,7 +53,9 @@ class PooledResult(RegressionResult):
         """The same fits, each under another covariance, pooled again."""
         fits = tuple(fit.with_cov(cov, df, **options) for fit in self._fits)
         return replace(
-            self, _fits=fits, _quantities=self._rules.pool([f._quantities for f in fits])
+            self,
+            _fits=fits,
+            _quantities=self._rules.pool_coefficients([f._quantities for f in fits]),
         )
 
     def glance(self) -> pd.DataFrame:

@@ -23,7 +23,7 @@ class Anderson:
 
     def improve(self, position: Array, change: Array) -> Array:
         """A better move than `change` from `position`, or `change` itself."""
-        length = change @ change
+        length = float(change @ change)
         self._stalled = 0 if length < self._shortest else self._stalled + 1
         self._shortest = min(length, self._shortest)
         if self._stalled >= PATIENCE:  # A cycle too wide to extrapolate from needs shorter steps.
