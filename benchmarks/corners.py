@@ -5,6 +5,7 @@
 Each time is also given as a multiple of the first row's at the same size.
 """
 
+import compileall
 import subprocess
 import sys
 import warnings
@@ -118,6 +119,7 @@ CASES = {
 
 
 def import_time():
+    compileall.compile_dir(gee.__path__[0], quiet=1)  # As pip does on installing.
     code = (
         "import time, pandas, formulaic, xarray; started = time.perf_counter(); import gee; "
         "print(time.perf_counter() - started)"

@@ -1,5 +1,5 @@
 # Time one R fit: Rscript peer.R data.csv package formula family correlation
-# It prints the best time in seconds, then the coefficients, then their robust standard errors.
+# It prints a line once it has the data, then the best time in seconds, then the coefficients, then their robust standard errors.
 arguments <- commandArgs(TRUE)
 data <- read.csv(arguments[1])
 package <- arguments[2]
@@ -13,7 +13,7 @@ with_geepack <- function() {
     data$grade <- ordered(data$grade)
     return(summary(ordgee(formula, id = id, data = data, corstr = corr))$mean[, 1:2])
   }
-  waves <- if (corr %in% c("ar1", "unstructured")) data$t
+  waves <- if (any(diff(data$t) > 1)) data$t # Only needed for skipped visits.
   environment(formula) <- environment()
   model <- geeglm(formula, family, data, id = id, waves = waves, corstr = corr)
   cbind(coef(model), sqrt(diag(vcov(model))))
@@ -29,6 +29,8 @@ with_gee <- function() {
 }
 
 fit <- if (package == "geepack") with_geepack else with_gee
+cat("ready\n")
+flush(stdout())
 times <- c()
 while (sum(times) < 2 && length(times) < 200) {
   started <- Sys.time()

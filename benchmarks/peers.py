@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import numpy as np
 import statsmodels.api as sm
@@ -34,13 +35,16 @@ def in_r(package, formula, data, family, corr, limit):
         data.to_csv(path, index=False)
         script = Path(__file__).with_name("peer.R")
         command = ["Rscript", script, path, package, formula, family, corr]
-        try:  # The extra time is for reading.
-            done = subprocess.run(command, capture_output=True, timeout=limit + 3 + data.size / 1e6)
-        except subprocess.TimeoutExpired:
-            return Run(limit)
-    if done.returncode:
+        with subprocess.Popen(command, stdout=PIPE, stderr=DEVNULL, bufsize=0) as process:
+            process.stdout.readline()  # R has read the data.
+            try:
+                printed, _ = process.communicate(timeout=limit + 2)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                return Run(limit)
+    if process.returncode:
         return Run(np.inf)
-    numbers = np.array(done.stdout.split(), dtype=float)
+    numbers = np.array(printed.split(), dtype=float)
     return Run(numbers[0], *numbers[1:].reshape(2, -1))
 
 

@@ -29,11 +29,11 @@ SHAPES = {
 PEERS = {
     "statsmodels": in_statsmodels,
     "geepack": partial(in_r, "geepack"),
-    "gee": partial(in_r, "gee"),
+    "R gee": partial(in_r, "gee"),
 }
 FEATURES = [
     ("y", "binomial", "unstructured", PEERS),
-    ("y", "binomial", "toeplitz", ["statsmodels", "gee"]),
+    ("y", "binomial", "toeplitz", ["statsmodels", "R gee"]),
     ("y", "binomial", "car1", ["statsmodels"]),
     ("y", "binomial", "nested", ["statsmodels"]),
     ("count", "negative_binomial", "exchangeable", ["statsmodels"]),
@@ -88,26 +88,28 @@ def peak_memory(function):
 
 
 def shapes():
-    header("Shape", "Correlation", "`gee`", *PEERS, "Speed-up", "Times the floor", "Peak memory")
+    header("Shape", "Correlation", "Ours", *PEERS, "Speed-up", "Times the floor", "Peak memory")
     for name, (sizes, columns) in SHAPES.items():
         data, terms = panel(sizes, columns)
         data = data.drop(columns=["latent", "count", "amount", "grade"])
+        limit = 50 if len(sizes) > 100_000 else 10
         for corr in ("exchangeable", "ar1"):
-            fit, result, seconds, cells = race(f"y ~ {terms}", data, "binomial", corr, PEERS, 20)
+            fit, result, seconds, cells = race(f"y ~ {terms}", data, "binomial", corr, PEERS, limit)
             # The passes are the iterations, the starting values and the sandwich.
             least = floor(len(data), columns) * (result.glance().loc[0, "iterations"] + 2)
             memory = peak_memory(lambda fit=fit: fit().tidy()) / (8 * len(data) * columns)
-            row(name, corr, *cells, f"{seconds / least:.1f}", f"{memory:.1f}×")
+            large = [f"{seconds / least:.1f}", f"{memory:.1f}×"] if len(data) > 10_000 else ["", ""]
+            row(name, corr, *cells, *large)
 
 
 def features():
-    header("Visits", "Family", "Correlation", "`gee`", *PEERS, "Speed-up")
+    header("Visits", "Family", "Correlation", "Ours", *PEERS, "Speed-up")
     for label, visits, skipped in [("5", 5, 0), ("12, 20% skipped", 12, 0.2)]:
         data, terms = panel(np.full(round(100_000 / visits / (1 - skipped)), visits), 5)
         data = data[np.random.default_rng(0).random(len(data)) >= skipped].eval("room = t // 3")
         for outcome, family, corr, peers in FEATURES:
             # gee goes by row position, so with skipped visits it fits another model.
-            peers = [name for name in peers if name != "gee" or not skipped]
+            peers = [name for name in peers if name != "R gee" or not skipped]
             row(
                 label, family, corr, *race(f"{outcome} ~ {terms}", data, family, corr, peers, 10)[3]
             )

@@ -34,8 +34,9 @@ class AR1(Correlation):
     def whiten(self, columns: Array, layout: Layout, alpha: Array) -> Array:
         carried, rescale = self._recursion(layout, alpha)
         if layout.tall:
-            columns[:, 1:] -= carried * columns[:, :-1]
-        else:  # Row by row needs no second copy of the block, so it stays in cache.
+            for column in columns:  # A slice at a time needs no second copy of the block.
+                column[1:] -= carried * column[:-1]
+        else:
             by_row = np.broadcast_to(carried, columns[0, 1:].shape)
             for row in range(layout.height - 1, 0, -1):
                 columns[:, row] -= by_row[row - 1] * columns[:, row - 1]
@@ -57,9 +58,11 @@ class AR1(Correlation):
 
     def _recursion(self, layout: Layout, alpha: Array) -> tuple[Array, Array]:
         carried = self._neighbours(layout, alpha)
-        if layout.padded:
+        if not layout.padded:
+            return carried, 1 / np.sqrt(1 - carried**2)
+        if np.ndim(carried):  # In padding the gap is zero, and so the correlation one.
             carried = carried * layout.present[1:]
-        return carried, 1 / np.sqrt(1 - carried**2)
+        return carried, layout.present[1:] / np.sqrt(1 - carried**2)
 
 
 class LeastSquaresAR1(AR1):

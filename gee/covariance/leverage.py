@@ -55,7 +55,9 @@ class Clusters:
 
     @cached_property
     def _small(self) -> Array:
-        transposed = np.ascontiguousarray(self.design.mT)
+        # For tiny matrices numpy's product with a transposed view is several times slower.
+        tiny = self.design.shape[1] < 64
+        transposed = np.ascontiguousarray(self.design.mT) if tiny else self.design.mT
         return self.design @ transposed if self._by_rows else transposed @ self.design
 
     def scores(self, power: float) -> Array:

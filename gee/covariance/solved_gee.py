@@ -28,6 +28,17 @@ def cluster_scores(columns: Array) -> Array:
     return np.einsum("pmk,mk->pk", columns[:-1], columns[-1])
 
 
+def _information_and_leverage(design: Array, root: Array) -> tuple[Array, Any, Largest]:
+    """ΣGᵢ, with ΣGᵢ² if the clusters are large, and otherwise with their largest trace."""
+    size, height, _ = design.shape
+    if height > max(size, 64) and design.strides[1] < design.strides[2]:
+        each = design.transpose(2, 0, 1) @ design.T
+        leverages = (root @ each @ root.T).reshape(-1, size)
+        return each.sum(axis=0), gram(leverages.T), Largest(0.0)
+    rotated = rotate(root, design)
+    return gram(flatten(design)), 0.0, Largest(np.einsum("pmk,pmk->k", rotated, rotated).max())
+
+
 class SolvedGEE(SolvedEquation):
     """`information` and the whitened columns leave out φ; `bread` and `meat` include it."""
 
@@ -43,23 +54,21 @@ class SolvedGEE(SolvedEquation):
 
         def one_block(block: Block) -> tuple[Any, ...]:
             columns, moments = light.whitened(block, point)
-            rotated = rotate(nearly, columns[:-1])
-            traces = np.einsum("pmk,pmk->k", rotated, rotated)
             meat = gram(cluster_scores(columns) / rough)
-            return gram(flatten(columns)[:-1]), meat, moments, Largest(traces.max()), len(traces)
+            return *_information_and_leverage(columns[:-1], nearly), meat, moments, columns.shape[2]
 
-        self.information, meat, moments, largest, self.n_groups = self.equation.blocks.total(
-            one_block
-        )
+        sums = self.equation.blocks.total(one_block)
+        self.information, squared, largest, meat, moments, self.n_groups = sums
         if not np.isfinite(meat).all():
             raise ConvergenceError(
                 "The fit ended where the variance is not defined. Try fewer terms, the family's "
                 "usual link, or corr='independence'."
             )
         self.moments = Moments(*moments)
-        # The traces used the information of a point nearby; this makes them a bound.
+        # The leverages used the information of a point nearby; this makes them a bound.
         stretch = np.linalg.eigvalsh(nearly @ self.information @ nearly.T)[0]
-        self.largest_leverage = float(largest.value / stretch)
+        of_large = np.linalg.eigvalsh(squared)[-1] if np.ndim(squared) else 0
+        self._bias_bound = float(largest.value / stretch + of_large / stretch**2)
         self.estimated_dispersion = self.equation.dispersion(self.moments, free)
         self.fixed_dispersion = dispersion
         self.dispersion = float(dispersion or self.estimated_dispersion)
@@ -144,7 +153,7 @@ class SolvedGEE(SolvedEquation):
 
     @cached_property
     def blind(self) -> BlindDirections | None:
-        if self.largest_leverage < 0.99 or not len(directions := self._screen[1]):
+        if self._bias_bound < 0.99 or not len(directions := self._screen[1]):
             return None
         inverse = self.normalizer.T @ self.normalizer
         return BlindDirections(self.normalizer.T @ directions.T, inverse)
@@ -193,12 +202,12 @@ class SolvedGEE(SolvedEquation):
     def _screen(self) -> tuple[float, Array]:
         """The largest eigenvalue of ΣGᵢ², and the blind directions."""
         size = len(self.estimate)
-        if self.largest_leverage <= MAX_BIAS:
-            return self.largest_leverage, np.empty((0, size))
+        if self._bias_bound <= MAX_BIAS:
+            return self._bias_bound, np.empty((0, size))
 
         def survey(floor: float) -> tuple[float, Array]:
             def heavy(clusters: Clusters) -> tuple[Array, list[Array]]:
-                clusters = clusters[clusters.traces > floor]
+                clusters = clusters[clusters.traces > floor] if floor else clusters
                 return clusters.squared(), [clusters.blind_directions()]
 
             squared, directions = self.over_clusters(heavy)

@@ -171,7 +171,9 @@ class Panel:
     @cached_property
     def _steps(self) -> tuple[Array, Array]:
         """For rows that neighbour in time: whether they share a cluster, and the visits between."""
-        ids, visit = self.ids.codes[self.chronological], self.visit[self.chronological]
+        in_order = self.placed is None and _rising(self.chronological)
+        order = slice(None) if in_order else self.chronological
+        ids, visit = self.ids.codes[order], self.visit[order]
         return ids[1:] == ids[:-1], visit[1:] - visit[:-1]
 
     def require_order(self, user: str) -> None:

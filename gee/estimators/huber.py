@@ -56,7 +56,7 @@ def huber(
             independent.
         k: Residuals beyond `k` times the scale are clipped. The default is 95% efficient for
             normal errors.
-        scale: A value at which to fix the scale. By default it is median|residual|/0.6745 at
+        scale: A value at which to fix the scale. By default it is `median|residual|/0.6745` at
             the solution.
         cov: As for `fit`, without `"mbn"`.
         df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number.

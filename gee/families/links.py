@@ -91,7 +91,7 @@ class Logit(Link):
     limits = (0.0, 1.0)
 
     def link(self, mu: Array) -> Array:
-        return special.logit(mu)
+        return np.log(mu / (1 - mu))
 
     def inverse(self, eta: Array) -> Array:
         # The probability links clip η where 1 − μ would round to zero.

@@ -47,7 +47,7 @@ class HuberResult(FittedModel, RegressionResult):
 
     @property
     def weights(self) -> pd.Series:
-        """Each row's weight in the fit, min(1, k·s/|residual|), arranged as `fitted`."""
+        """Each row's weight in the fit, `min(1, k·s/|residual|)`, arranged as `fitted`."""
         return (1 / np.maximum(self.residuals().abs() / (self.k * self.scale), 1)).rename("weight")
 
     @cached_property
