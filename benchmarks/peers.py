@@ -81,7 +81,7 @@ def _statsmodels(formula, data, family, corr):
     def fit():
         options = {"cov_struct": structures[corr](), "time": data["t"].to_numpy() - 1}
         if corr == "nested":
-            options["dep_data"] = data[["room"]].to_numpy()
+            options["dep_data"] = "room"
         if family in families:
             model = sm.GEE.from_formula(formula, "id", data, family=families[family](), **options)
         else:
