@@ -37,7 +37,7 @@ def tally(runs, seed, simulate, estimators, truth):
 
 
 def dropout(runs):
-    """Four visits and no true slope; about 40% leave, those with high outcomes first."""
+    """Four visits, subjects who fan out, and no mean slope. Those with high outcomes leave."""
     header(
         "Subjects",
         "Correlation",
@@ -50,10 +50,11 @@ def dropout(runs):
     for subjects, corr in product([40, 500], ["independence", "exchangeable", "ar1"]):
 
         def simulate(rng, subjects=subjects):
-            ids, y = clustered(rng, np.full(subjects, 4), 0.5)
+            ids, t = np.divmod(np.arange(4 * subjects), 4)
+            y = rng.normal(size=subjects)[ids] * (0.5 + 0.3 * t) + 0.7 * rng.normal(size=len(t))
             stays = rng.random(len(y)) < special.expit(1.8 - 0.6 * y)
             seen = np.cumprod(np.c_[np.ones(subjects), stays.reshape(-1, 4)[:, :-1]], axis=1)
-            return pd.DataFrame({"id": ids, "t": np.arange(len(y)) % 4, "y": y})[seen.ravel() > 0]
+            return pd.DataFrame({"id": ids, "t": t, "y": y})[seen.ravel() > 0]
 
         def estimators(data, corr=corr):
             options = {"groups": "id", "time": "t", "corr": corr}

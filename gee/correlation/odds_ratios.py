@@ -88,20 +88,23 @@ class LocalOddsRatios(Correlation):
         )
 
 
-def joint_table(log_odds: Array, first: Array, second: Array) -> Array:
+def joint_table(log_odds: Array, first: Array, second: Array, tolerance: float = 1e-9) -> Array:
     """The tables with these odds ratios and margins, by iterative proportional fitting.
 
     The margins are (category, table), and the result is (category, category, table).
     """
     diagonal = np.diag(log_odds)
     odds = np.exp((log_odds - (diagonal[:, None] + diagonal) / 2).clip(-200, 200))
-    columns = second
-    for sweep in range(5_000):
-        rows = first / (odds @ columns)
-        previous, columns = columns, second / (odds @ rows)
-        if sweep % 4 == 3 and not (np.abs(columns - previous) > 1e-12 * columns).any():
+    rows, columns = np.empty(first.shape), second.copy()
+    for sweep in range(1, 5_000):
+        previous = None if sweep % 3 else columns.copy()
+        np.divide(first, np.dot(odds, columns, out=rows), out=rows)
+        np.divide(second, np.dot(odds, rows, out=columns), out=columns)
+        if previous is not None and not (np.abs(previous - columns) > tolerance * columns).any():
             break
-    return odds[:, :, None] * rows[:, None] * columns
+    table = odds[:, :, None] * columns
+    table *= rows[:, None]
+    return table
 
 
 def _maximum_likelihood(tables: Array, uniform: bool) -> Array:
@@ -118,7 +121,7 @@ def _maximum_likelihood(tables: Array, uniform: bool) -> Array:
     rough = centring @ np.log(pooled + pooled.T + 1e-3 / size**2) @ centring
 
     def misfit(log_odds: Array) -> tuple[float, Array]:
-        fitted = joint_table(log_odds, *margins)
+        fitted = joint_table(log_odds, *margins, 1e-12)
         logs = np.log(np.where(tables > 0, fitted, 1))
         return -np.sum(tables * logs), fitted.sum(axis=2) - pooled
 

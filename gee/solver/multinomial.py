@@ -1,5 +1,6 @@
 """The estimating equation for ordinal and nominal outcomes."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -137,19 +138,38 @@ class MultinomialEquation(Equation):
         categories, height, width = chances.shape
         size = (categories - 1) * height
         first, second = np.triu_indices(height, 1)
-        for part in spans(width, 1_000_000 // size**2):
+        for part in spans(width, 250_000 // size**2):
+            margins = chances[:, :, part]
             left, right = (
-                chances[:, rows, part].reshape(categories, -1) for rows in (first, second)
+                margins.take(rows, 1).reshape(categories, -1) for rows in (first, second)
             )
-            table = _Standardizer(left)(joint_table(log_odds, left, right))
-            between = _Standardizer(right)(table.swapaxes(0, 1))
+            standardize = _Standardizer(margins.reshape(categories, -1))
+            table = standardize.of_rows(first, height)(joint_table(log_odds, left, right))
+            between = standardize.of_rows(second, height)(table.swapaxes(0, 1))
             between = between.reshape(categories - 1, categories - 1, len(first), -1)
             between *= present[second, part]
-            matrices = np.zeros((between.shape[-1], categories - 1, height, categories - 1, height))
-            matrices[:, :, second, :, first] = between.transpose(2, 3, 0, 1)
-            matrices = matrices.reshape(-1, size, size)
-            root = np.linalg.cholesky(matrices + matrices.mT + np.eye(size))
-            columns[..., part] = np.linalg.solve(root, columns[..., part].T).T
+            matrices = np.zeros((categories - 1, height, categories - 1, height, between.shape[-1]))
+            matrices[:, second, :, first] = between.transpose(2, 0, 1, 3)
+            matrices[:, first, :, second] = between.transpose(2, 1, 0, 3)
+            matrices = matrices.reshape(size, size, -1)
+            matrices[np.diag_indices(size)] = 1
+            columns[..., part] = _whiten(matrices, columns[..., part])
+
+
+def _whiten(matrices: Array, columns: Array) -> Array:
+    """L⁻¹z with LLᵀ each matrix. Clusters are on the last axis of both."""
+    size, _, count = matrices.shape
+    if count < size:
+        return np.linalg.solve(np.linalg.cholesky(matrices.T), columns.T).T
+    # For many small matrices, Cholesky's steps across all at once beat a LAPACK call for each.
+    work = np.concatenate([matrices, columns])
+    for step in range(size):
+        column = work[step:, step]
+        column -= np.einsum("rik,ik->rk", work[step:, :step], work[step, :step])
+        if column[0].min() <= 0:
+            raise np.linalg.LinAlgError("not positive definite")
+        column /= np.sqrt(column[0])
+    return work[size:]
 
 
 class _Standardizer:
@@ -159,6 +179,15 @@ class _Standardizer:
         remaining = _tail_sums(chances)
         scale = 1 / np.sqrt(chances[:-1] * remaining[:-1] * remaining[1:])
         self.own, self.later = remaining[1:] * scale, chances[:-1] * scale
+
+    def of_rows(self, rows: Array, height: int) -> "_Standardizer":
+        """The one for these rows of every cluster."""
+        chosen, cuts = copy(self), len(self.own)
+        chosen.own, chosen.later = (
+            each.reshape(cuts, height, -1).take(rows, 1).reshape(cuts, -1)
+            for each in (self.own, self.later)
+        )
+        return chosen
 
     def __call__(self, deviations: Array) -> Array:
         own, later = (w[:, None] if deviations.ndim == 3 else w for w in (self.own, self.later))
