@@ -102,3 +102,13 @@ def test_warns_where_few_rows_are_left_for_the_bread(data):
 def test_bad_input(y, options, message):
     with pytest.raises(gee.DataError, match=message):
         gee.huber("y ~ 1", {"y": y}, **options)
+
+
+@pytest.mark.parametrize("scale", [None, 1.0])
+@pytest.mark.parametrize("outlier", [1e20, 9.97e36])
+def test_size_of_an_outlier_does_not_matter(data, scale, outlier):
+    def fit(value):
+        spoiled = data.assign(distance=np.append(value, data["distance"][1:]))
+        return gee.huber(FORMULA, spoiled, scale=scale)
+
+    assert_allclose(fit(outlier).params, fit(1e3).params, rtol=1e-7)

@@ -89,3 +89,15 @@ def test_other_projections():
 def test_bad_input(function, g, other, message):
     with pytest.raises(gee.DataError, match=message):
         function(g, other)
+
+
+def test_supports_that_differ_only_by_rounding():
+    assert_allclose(gee.kl_divergence(stats.uniform(0.1, 0.2), stats.uniform(0, 0.3)), np.log(1.5))
+
+
+def test_density_that_underflows_is_not_an_infinite_divergence():
+    g = stats.norm(1000)
+    expected = np.log(2) + 1000 - g.entropy()
+    assert_allclose(gee.kl_divergence(g, stats.laplace()), expected, rtol=1e-6)
+    with pytest.raises(gee.DataError, match="rounds to zero"):
+        gee.kl_divergence(g, stats.hypsecant())

@@ -293,3 +293,24 @@ def test_predictions_from_raw_years_keep_their_errors(cov):
     assert np.sqrt(result.wald_test(x[:1], x[0] @ result.params.values + 1).chi2) == pytest.approx(
         1 / expected, rel=1e-4
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_complete_separation_has_no_root(seed):
+    def psi(theta, x):
+        residual = (x > 0) - special.expit(theta[0] + theta[1] * x)
+        return np.column_stack([residual, x * residual])
+
+    with pytest.raises(gee.ConvergenceError):
+        gee.mestimate(psi, np.random.default_rng(seed).normal(size=600), {"a": 0, "b": 0})
+
+
+def test_moment_gradient_is_exact_with_an_expected_jacobian():
+    def psi(theta, x):
+        return np.column_stack([x - theta[0], (x - theta[0]) ** 2 - theta[1]])
+
+    result = gee.mestimate(psi, X, {"m": 0, "v": 1}, jacobian=lambda _, x: -len(x) * np.eye(2))
+    density, se = gee.ppl.log_density(result, "moment"), result.se.values
+    at = density.estimate + 1.5 * se
+    changes = [density(at + step)[0] - density(at - step)[0] for step in np.diag(1e-4 * se)]
+    assert_allclose(density(at)[1], changes / (2e-4 * se), rtol=1e-6)

@@ -209,3 +209,20 @@ def test_information_test_finds_a_wrong_model_and_passes_a_right_one():
 def test_import_leaves_out_slow_scipy_modules():
     code = "import gee, sys; assert not {'scipy.stats', 'scipy.optimize'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_von_mises_keeps_its_period():
+    x = stats.vonmises(2, 1).rvs(300, random_state=1)
+    result = gee.mle(stats.vonmises, x)
+    assert result.fixed == {"scale": 1}
+    assert_allclose(result.params, stats.vonmises.fit(x)[:2], rtol=1e-6)
+
+
+def test_held_value_may_lie_on_its_bound():
+    result = gee.mle(stats.gamma, X, fixed={"a": 1}, bounds={"a": (1, None)})
+    assert_allclose(result.params, X.mean())
+
+
+def test_bounds_that_are_not_numbers():
+    with pytest.raises(gee.DataError, match="low, high"):
+        gee.mle(stats.gamma, X, bounds={"a": ("low", None)})

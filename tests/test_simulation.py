@@ -184,3 +184,24 @@ def test_default_holds_its_level_with_few_treated_clusters(kind):
         return gee.mestimate(psi, data, {"a": 0, "treat": 0}, "site")
 
     assert gee.coverage(generate, estimator, {"treat": 0}, 150)["coverage"].item() > 0.9
+
+
+def test_correlation_as_an_object_or_a_labelled_matrix():
+    def draw(*corr):
+        groups, time = np.arange(30) // 3, np.tile([1, 2, 3], 10)
+        return gee.simulate(0, groups, "gaussian", *corr, time=time, seed=1)
+
+    labelled = pd.DataFrame(MATRIX, [1, 2, 3], [1, 2, 3])
+    assert_array_equal(draw(labelled.iloc[::-1, ::-1]), draw(MATRIX))
+    assert_array_equal(draw(gee.AR1(alpha=0.5)), draw("ar1", 0.5))
+    assert_array_equal(draw(gee.Exchangeable(), 0.5), draw("exchangeable", 0.5))
+    with pytest.raises(gee.DataError, match="Pass its matrix"):
+        draw(gee.Fixed(MATRIX))
+    with pytest.raises(gee.DataError, match="already holds"):
+        draw(gee.AR1(alpha=0.5), 0.2)
+
+
+def test_misspelt_truth_is_refused_when_the_first_fit_fails():
+    samples = iter([np.ones(5), np.arange(5.0)])
+    with pytest.raises(gee.DataError, match="not a term"):
+        gee.coverage(lambda _: next(samples), lambda x: gee.mle(stats.norm, x), {"lok": 0}, runs=2)

@@ -1,7 +1,9 @@
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import gee
 
@@ -56,3 +58,23 @@ def test_transform_equals_a_stacked_equation(data):
 def test_function_that_is_not_finite(data):
     with pytest.raises(gee.DataError, match="not finite"):
         fit(data).transform(lambda t: np.log(-abs(t["x"])))
+
+
+def test_curved_function_of_collinear_coefficients_equals_the_prediction():
+    rng = np.random.default_rng(0)
+    data = {"year": 2015 + 10 * rng.random(600), "y": rng.binomial(1, 0.3, 600)}
+    result = gee.fit("y ~ year + I(year**2)", data, groups=None, family="binomial")
+    chance = result.transform(lambda b: special.expit(b[0] + b[1] * 2020 + b[2] * 2020**2))
+    assert_allclose(chance.se, result.predict({"year": [2020.0]})["std_error"], rtol=1e-6)
+
+
+def test_value_far_larger_than_its_standard_error(data):
+    result = fit(data | {"y": data["y"] + 1.7e9})
+    found = result.transform(lambda b: b[0] + 3 * b[1])
+    assert_allclose(found.se, result.predict({"x": [3.0]})["std_error"], rtol=1e-4)
+
+
+def test_estimate_close_to_the_edge_of_the_functions_domain(data):
+    result = fit(data)
+    edge = result.params.values[1] - 1e-4 * result.se.values[1]
+    assert_allclose(result.transform(lambda b: math.log(b["x"] - edge)).se, 1e4, rtol=1e-6)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,15 +67,27 @@ class SolvedPsi(SolvedGeneral):
         self.bread, self.inverse_bread = -sign * ratio, -sign * np.linalg.inv(ratio)
 
     def score(self, theta: Array) -> tuple[Array, Array]:
-        theta, weights = self.basis @ theta, self.equations.weights
+        theta = self.basis @ theta
         with np.errstate(all="ignore"):
-            total = weights @ self.equations.rows(theta)
-            if self.jacobian:
+            total = self.equations.weights @ self.equations.rows(theta)
+            if self.jacobian and self._jacobian_is_exact:
                 slope = self.jacobian(theta) @ self.directions
             else:
-                changes = [weights @ each for each in self.equations.changes(theta, self._moves)]
-                slope = np.array(changes).T / self._lengths
+                slope = self._slope_at(theta)
             return self.to_directions @ total, self.to_directions @ slope
+
+    def _slope_at(self, theta: Array) -> Array:
+        changes = self.equations.changes(theta, self._moves)
+        return np.array([self.equations.weights @ each for each in changes]).T / self._lengths
+
+    @cached_property
+    def _jacobian_is_exact(self) -> bool:
+        """An expected derivative serves as A, but is not the slope away from the root."""
+        assert self.jacobian
+        move = np.sqrt(np.diag(self.meat)) * (2 + np.sin(np.arange(len(self.theta)))) / 10
+        theta = self.theta + self.directions @ move
+        gap = self.jacobian(theta) @ self.directions - self._slope_at(theta)
+        return bool(np.abs(self.to_directions @ gap).max() < 1e-6)
 
     def _changes(self) -> Iterable[Array]:
         return self.equations.changes(self.theta, self._moves)

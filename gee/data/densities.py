@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -121,11 +122,12 @@ def read_density(model: Any, sample: Any, start: Any, fixed: Any, bounds: Any) -
     limits[0] = -np.inf
     for name, pair in _as_dict("bounds", bounds, numbers=False).items():
         _require_known("bounds", name, parameters.places)
-        if np.shape(pair) != (2,):
+        if np.shape(pair) != (2,) or not all(isinstance(each, Real | None) for each in pair):
             raise DataError(f"bounds[{name!r}] must be (low, high), with None for no limit.")
         for side, limit in enumerate(pair):
             if limit is not None:
                 limits[side, parameters.places[name]] = limit
+    limits[:, ~free] = [[-np.inf], [np.inf]]  # A held value may lie on its bound.
     outside = (parameters.values <= limits[0]) | (parameters.values >= limits[1])
     if outside.any():
         raise DataError(
@@ -189,7 +191,8 @@ def _family_values(
     ends = [end for end in support if np.isfinite(end)]
     if ends or is_discrete(family):
         held.setdefault("loc", 0.0)
-    if any(ends) and not is_discrete(family):
+    # The scale of a circular distribution is its period.
+    if (any(ends) and not is_discrete(family)) or family.name == "vonmises":
         held.setdefault("scale", 1.0)
     if len(held) == len(names):
         raise DataError(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import gram
+from gee.base.arrays import EPSILON, Array, gram
 from gee.base.errors import ConvergenceError, DataError
 from gee.base.options import positive
 from gee.covariance.record import ConstantDF, Covariance
@@ -17,6 +17,7 @@ from gee.results.likelihood import Projection
 from gee.solver.likelihood import Likelihood, maximize
 from gee.solver.roots import Search
 
+LEAST_LOG = -745  # The log of the smallest float.
 _INFINITE = (
     "The divergence from `g` to this model is infinite: it misses part of the support, or has "
     "tails too light. Choose another model, `start` or `fixed`."
@@ -29,7 +30,8 @@ def kl_divergence(g: Any, f: Any) -> float:
     It is infinite where `f` misses part of the support of `g`, or has tails too light for it.
 
     Raises:
-        DataError: One is not a frozen distribution, or only one is discrete.
+        DataError: One is not a frozen distribution, only one is discrete, or scipy's density of
+            `f` underflows where `g` has mass.
     """
     g, f = as_frozen("g", g), as_frozen("f", f)
     if is_discrete(g) != is_discrete(f):
@@ -115,9 +117,31 @@ def _divergence(under: Expectation, f: Any) -> float:
     if is_discrete(f):  # Its stated support may end in values that have no mass.
         low = low if np.isinf(low) else under.points[0]
         high = high if np.isinf(high) or under.g.pmf(high) > 0 else under.points[-1]
-    if f_low > low or f_high < high:
+    rounding = 4 * EPSILON * np.abs(np.nan_to_num([low, high], posinf=0, neginf=0)).max()
+    if f_low > low + rounding or f_high < high - rounding:  # An end is a sum, as 0.1 + 0.2.
         return np.inf
     with np.errstate(all="ignore"):
-        under = under.where_finite(log_density(f)(under.points))
-        ratios = under.logs - log_density(f)(under.points)
+        under = under.where_finite(_log_density(f, under.points))
+        logs = _log_density(f, under.points)
+        _refuse_underflow(f, under.points, logs)
+        ratios = under.logs - logs
     return np.inf if under.diverges(ratios) else max(float(under.weights @ ratios), 0.0)
+
+
+def _log_density(f: Any, points: Array) -> Array:
+    if f.dist.name == "laplace":  # scipy takes the log of the density, which underflows.
+        scale = f.std() / np.sqrt(2)
+        return -np.abs(points - f.mean()) / scale - np.log(2 * scale)
+    return log_density(f)(points)
+
+
+def _refuse_underflow(f: Any, points: Array, logs: Array) -> None:
+    """A density that rounds to zero in an endless tail says nothing of the divergence."""
+    lost = np.isneginf(logs)
+    if is_discrete(f) or not lost.any() or (logs[~lost] < 2 * LEAST_LOG).any():
+        return
+    if np.isinf(np.where(points[lost] < f.median(), *f.support())).all():
+        raise DataError(
+            f"scipy's density of {f.dist.name} rounds to zero where `g` still has mass, so the "
+            "divergence cannot be computed. Choose distributions that overlap more."
+        )

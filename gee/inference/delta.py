@@ -4,32 +4,66 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gee.base.arrays import Array, quadratic_forms
+from gee.base.arrays import EPSILON, Array
 from gee.base.errors import DataError
+from gee.data.user_model import outside_domain
 from gee.inference.quantities import Quantities
+
+FIRST_STEP = 0.03  # In standard errors.
+MAX_STEPS = 12
 
 
 def delta_method(quantities: Quantities, function: Callable[[Array], Array]) -> Quantities:
-    """`function` of the values, differentiated by extrapolated central differences."""
-    at = quantities.values
-    # Steps follow each quantity's own size and spread, whatever its units.
-    spread = np.sqrt(np.abs(quadratic_forms(quantities.gradient, quantities.covariance.matrix)))
-    steps = 1e-3 * np.maximum(np.minimum(spread, np.abs(at) + 1e-3 * spread), 1e-6 * np.abs(at))
+    """`function` of the values, differentiated along the solver's parameters.
 
-    def slope(index: int, step: float) -> Array:
-        shift = step * np.eye(1, len(at), index)[0]
-        return (function(at + shift) - function(at - shift)) / (2 * step)
-
+    The values move together. One at a time, the coefficients of year and year² would each move a
+    prediction by thousands of its standard errors, and the derivatives would not cancel.
+    """
+    at, gradient = quantities.values, quantities.gradient
     with np.errstate(all="ignore"):
         values = function(at)
-        columns = [
-            (4 * slope(index, step / 2) - slope(index, step)) / 3
-            for index, step in enumerate(np.where(steps > 0, steps, 1e-6))
-        ]
-    jacobian = np.column_stack(columns)
-    if not (np.isfinite(values).all() and np.isfinite(jacobian).all()):
+
+        def moved(move: Array) -> Array:
+            try:
+                return function(at + move)
+            except Exception as error:
+                if not outside_domain(error):
+                    raise
+                return np.full(len(values), np.nan)
+
+        # A step must also stand clear of the last digits of the values.
+        sizes = np.where(at == 0, np.inf, np.abs(at))[:, None]
+        least = np.nan_to_num(1e-6 / np.abs(gradient / sizes).max(axis=0), posinf=0)
+        steps = np.fmax(FIRST_STEP * np.sqrt(np.diag(quantities.covariance.matrix)), least)
+        steps[steps == 0] = 1e-6
+        columns = [_derivative(moved, move, values) for move in (gradient * steps).T]
+    derived = np.column_stack(columns) / steps
+    if not (np.isfinite(values).all() and np.isfinite(derived).all()):
         raise DataError(
             "The function is not finite and smooth at the estimate, so the delta method does not "
             "apply. Check for a division by zero or the log of a negative number."
         )
-    return quantities.derive(values, jacobian)
+    return Quantities(values, derived, quantities.covariance)
+
+
+def _derivative(moved: Callable[[Array], Array], move: Array, values: Array) -> Array:
+    """Extrapolated central differences, shortened for each output until rounding takes over."""
+
+    def slope(share: float) -> Array:
+        return (moved(share * move) - moved(-share * move)) / (2 * share)
+
+    coarse = slope(1)
+    previous, best = coarse, np.full(len(coarse), np.nan)
+    least, done = np.full(len(coarse), np.inf), np.zeros(len(coarse), bool)
+    for share in 0.25 ** np.arange(1, MAX_STEPS):
+        fine = slope(share)
+        estimate = (16 * fine - coarse) / 15
+        rounding = EPSILON * np.abs(values) / share
+        error = np.abs(estimate - previous) + rounding
+        better = ~done & (error < least)
+        best[better], least[better] = estimate[better], error[better]
+        done |= least <= np.fmax(np.where(better, 1e-9, 1e-4) * np.abs(best), 4 * rounding)
+        if done.all():
+            break
+        coarse, previous = fine, estimate
+    return best

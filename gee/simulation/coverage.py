@@ -49,6 +49,7 @@ def coverage(
     level, true = confidence_level(level), Parameters.read(truth, "truth")
     found: dict[str, list[Array]] = {name: [] for name in named}
     errors: dict[str, Exception] = {}
+    checked: set[str] = set()
     for rng in streams(root_seed(seed), runs, "Coverage", progress):
         data = generate(rng)
         for name, estimator in named.items():
@@ -57,7 +58,8 @@ def coverage(
                 errors.setdefault(name, result)
                 found[name].append(np.full((len(true.names), 4), np.nan))
             else:
-                found[name].append(_record(result, true.names, level, bool(found[name])))
+                found[name].append(_record(result, true.names, level, name in checked))
+                checked.add(name)
     rows = []
     for name, records in found.items():
         for term, value, each in zip(true.names, true.values, np.stack(records, 1), strict=True):

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, show
 from gee.base.options import choose, positive
 from gee.base.progress import track
+from gee.correlation.ar1 import AR1
+from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.fixed import Fixed
 from gee.correlation.names import STRUCTURES
-from gee.correlation.structure import MAX_DENSE_ROWS
+from gee.correlation.structure import MAX_DENSE_ROWS, Correlation
 from gee.data.frames import as_series
 from gee.data.panel import Panel, read_ids, read_panel
 from gee.data.user_model import as_numbers
@@ -43,6 +46,7 @@ def simulate(
         groups: Each row's cluster, in any order.
         family: `"gaussian"`, `"binomial"` (0 or 1) or `"poisson"` (counts).
         corr: `"exchangeable"`, `"ar1"`, `"independence"`, or a matrix with a row for each visit.
+            `gee.AR1(alpha)` and `gee.Exchangeable(alpha)` work too.
         alpha: The correlation of the outcomes themselves; for `"ar1"`, of neighbouring visits.
         time: Each row's time, whose sorted values are the visits. By default, the order of the
             rows in each cluster.
@@ -101,6 +105,8 @@ def _structure(
 ) -> Callable[[Array], Array] | None:
     """From (cluster, row) visits to correlation matrices; None for independent rows."""
     name = "a matrix"
+    if isinstance(corr, Correlation):
+        corr, alpha = _spelled_out(corr, alpha)
     if isinstance(corr, str):
         name = choose("corr", corr, ["exchangeable", "ar1", "independence", "independent"])
     if (name in ("exchangeable", "ar1")) == (alpha is None):
@@ -116,7 +122,7 @@ def _structure(
         panel.require_order("This correlation")
         panel.require_distinct(panel.chronological, "this correlation")
     if not isinstance(corr, str):
-        matrix = as_numbers(corr, "`corr`")
+        matrix = as_numbers(_in_order(corr, panel.visits), "`corr`")
         if matrix.shape != (len(panel.visits),) * 2:
             raise DataError(
                 f"`corr` has the shape {matrix.shape}, but needs a row and a column for each of "
@@ -130,6 +136,22 @@ def _structure(
             f"has the bounds {low:.4g} and 1."
         )
     return partial(STRUCTURES[name].dense, np.array([alpha], float))
+
+
+def _spelled_out(corr: Correlation, alpha: Any) -> tuple[str, Any]:
+    if not isinstance(corr, AR1 | Exchangeable):
+        raise DataError(f"simulate() cannot use gee.{type(corr).__name__}. Pass its matrix.")
+    if alpha is not None and corr.alpha is not None:
+        raise DataError("`corr` already holds an alpha. Leave out `alpha`.")
+    return corr.name, corr.alpha if alpha is None else alpha
+
+
+def _in_order(matrix: Any, visits: pd.Index) -> Any:
+    """A matrix that is labelled by the visits is matched to them."""
+    table = matrix.to_pandas() if isinstance(matrix, xr.DataArray) and matrix.ndim == 2 else matrix
+    if isinstance(table, pd.DataFrame) and set(table.index) == set(table.columns) == set(visits):
+        return table.loc[visits, visits]
+    return matrix
 
 
 def _correlate(

@@ -73,7 +73,6 @@ class HuberEquation:
 
     def _at_scale(self, beta: Array, scale: float, weights: Array) -> Array:
         limit, residuals = self.k * scale, self.residuals(beta)
-        noise = 8 * EPSILON * np.abs(self.y - residuals).max()
         for _ in track(range(self.search.max_iter), "Solving", self.search.progress):
             sizes, score = np.abs(residuals), self.x @ (weights * residuals.clip(-limit, limit))
             # Clipped rows keep a trace of their reweighting, so that a step always exists.
@@ -83,6 +82,7 @@ class HuberEquation:
             share = _line_minimum(residuals, change, limit, weights)
             beta = beta + share * step
             residuals = self.residuals(beta)
+            noise = 8 * EPSILON * np.abs(self.y - residuals).max()
             if share * np.abs(change).max() <= self.search.tol * scale + noise:
                 return beta
         raise self._unsolved()

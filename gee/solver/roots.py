@@ -84,14 +84,18 @@ def _newton(
 ) -> Root:
     def differentiate(near: Slope | None, central: bool) -> Slope:
         watch = observe if central else None
-        slope = equations.differentiate(
-            point.theta, point.rows, near, central=central, observe=watch
+        along = partial(
+            equations.differentiate, point.theta, point.rows, central=central, observe=watch
         )
-        if slope.condition > ILL_CONDITIONED and slope.activity.any(axis=0).all():
-            slope = equations.differentiate(
-                point.theta, point.rows, slope, central=central, rotate=True, observe=watch
-            )
-        return slope
+        try:
+            slope = along(near)
+            if slope.condition > ILL_CONDITIONED and slope.activity.any(axis=0).all():
+                slope = along(slope, rotate=True)
+            if np.isfinite(slope.to_directions).all():
+                return slope
+        except np.linalg.LinAlgError:  # The directions have collapsed, as they do at infinity.
+            pass
+        raise _no_root(point, None, search)
 
     if not np.isfinite(point.total).all():
         raise ConvergenceError("psi is not finite where the search starts.")
@@ -212,12 +216,13 @@ def _least_squares(equations: Equations, point: _Point) -> Array:
     return point.theta + slope.directions @ (found.x - 1)
 
 
-def _no_root(point: _Point, slope: Slope, search: Search) -> ConvergenceError:
-    worst = int(np.argmax(np.abs(point.total) / slope.sizes))
+def _no_root(point: _Point, slope: Slope | None, search: Search) -> ConvergenceError:
+    worst = int(np.argmax(np.abs(point.total) / (slope.sizes if slope else 1)))
     values = ", ".join(
         f"{n} = {v:.4g}" for n, v in zip(search.names[:8], point.theta, strict=False)
     )
-    singular = " The derivative A is singular there." if _null(slope) is not None else ""
+    regular = slope is not None and _null(slope) is None
+    singular = "" if regular else " The derivative A is singular there."
     return ConvergenceError(
         f"No root was found: the search did not converge, and ended at {values}, where column "
         f"{worst} of psi sums to {point.total[worst]:.3g}.{singular} Try another `start`, and "
