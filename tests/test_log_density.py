@@ -47,7 +47,7 @@ def moments(draws):
     return values.mean(axis=0), np.atleast_2d(np.cov(values.T))
 
 
-@pytest.mark.parametrize("name", RESULTS)
+@pytest.mark.parametrize("name", [name for name in RESULTS if name != "ratio"])
 def test_the_gaussian_kind_is_the_widened_normal(name):
     result = specimen(name)
     density, sigma = log_density(result), widened(result)
@@ -56,7 +56,7 @@ def test_the_gaussian_kind_is_the_widened_normal(name):
     assert_allclose(value, stats.multivariate_normal(beta, sigma).logpdf(result.params.values))
     assert_allclose(gradient, np.linalg.solve(sigma, result.params.values - beta))
     limits = density.estimate + np.outer([-1, 1], np.sqrt(np.diag(density.cov))) * 1.959963985
-    if name not in ("means", "ratio"):  # Their intervals are formed on the link scale.
+    if name != "means":  # Their intervals are formed on the link scale.
         assert_allclose(limits.T, result.conf_int())
 
 
@@ -247,7 +247,7 @@ def test_too_few_clusters_in_one_arm_are_singular():
         (lambda r: log_density(fit(formula="y ~ site").means("site").contrast()), "singular"),
         (lambda r: log_density(fit(formula="y ~ site + arm").means("site", "arm")), "singular"),
         (
-            lambda r: log_density(fit("binomial", 12).means("arm").contrast(effect="ratio")),
+            lambda r: log_density(specimen("ratio")),
             "numpy.log",
         ),
         (lambda r: sample(r, [(0, 1)]), "must be a dict"),

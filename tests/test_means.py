@@ -239,3 +239,19 @@ def test_slopes_with_values_near_zero_and_thresholds():
     assert np.isfinite(result.slopes("dose", at={"dose": 0}).se).all()
     with pytest.raises(gee.DataError, match="jumps"):
         gee.fit("y ~ t + np.floor(t / 2)", data, groups="id").slopes("t")
+
+
+def test_a_value_is_tested_on_the_scale_of_its_interval(risks):
+    ratios = risks.contrast(effect="ratio", reference="a")
+    row = ratios.tidy().iloc[0]
+    assert_allclose(ratios.wald_test(f"{row['term']} = 1").p_value, row["p_value"])
+    assert_allclose(ratios.wald_test(f"2 * {row['term']} = {2 * row['conf_low']}").p_value, 0.05)
+    equal = risks.wald_test("site=b, t=1 = site=a, t=1")
+    assert_allclose(equal.p_value, risks.contrast(effect="odds_ratio").tidy()["p_value"][0])
+    with pytest.raises(gee.DataError, match="cannot equal 0"):
+        ratios.wald_test(np.eye(1, 6))
+
+
+def test_a_risk_difference_cannot_be_exponentiated(risks):
+    with pytest.raises(gee.DataError, match="gives no ratio"):
+        risks.contrast().tidy(exponentiate=True)

@@ -169,3 +169,15 @@ def test_maketables_reads_results():
     assert frame.columns[0][0] == "outcome"
     assert column["baseline"] == f"{row.estimate:.4f} ({row.std_error:.4f})"
     assert (column["Clusters"], column["Working correlation"]) == ("111", "exchangeable")
+
+
+def test_terms_shorten_a_table_and_contrasts_name_their_visits():
+    data = gee.datasets.load("respiratory")
+    fit = gee.fit("outcome ~ treat + sex + C(visit)", data, groups="subject", family="binomial")
+    rows = gee.table(fit, terms="treat").to_frame().index.tolist()
+    assert rows == ["treat: placebo", "treat: active", "Subjects", "Rows"]
+    contrasts = fit.means("treat", by="visit").contrast("reference")
+    frame = gee.table(contrasts, labels={"visit": "Month"}).to_frame()
+    assert frame.index[0] == "active - placebo: Month 1" and frame.loc["Subjects"].item() == "111"
+    with pytest.raises(gee.DataError, match="Did you mean 'treat'"):
+        gee.table(fit, terms=["treats"])

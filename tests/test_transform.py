@@ -78,3 +78,12 @@ def test_estimate_close_to_the_edge_of_the_functions_domain(data):
     result = fit(data)
     edge = result.params.values[1] - 1e-4 * result.se.values[1]
     assert_allclose(result.transform(lambda b: math.log(b["x"] - edge)).se, 1e4, rtol=1e-6)
+
+
+def test_matrix_products_in_either_order():
+    result = gee.fit("distance ~ age", gee.datasets.load("orthodont"), groups="subject")
+    row = np.array([1.0, 10.0])
+    for function in (lambda b: row[None] @ b, lambda b: b @ row):
+        assert_allclose(result.transform(function).se ** 2, row @ result.cov.values @ row)
+    with pytest.raises(gee.DataError, match="single number"):
+        result.transform(lambda b: {"all": b, "one": b["age"]})

@@ -31,10 +31,10 @@ def whole_number(argument: str, value: Any, least: int = 1) -> int:
 
 
 def confidence_level(value: Any) -> float:
-    """A level strictly between 0 and 1."""
-    if isinstance(value, Real) and 0 < float(value) < 1:
+    """The coverage of an interval."""
+    if isinstance(value, Real) and 0.1 < float(value) < 1:  # Below, it is surely an α.
         return float(value)
-    raise DataError(f"level must lie between 0 and 1, as in level=0.95, not {value!r}.")
+    raise DataError(f"level must lie between 0.1 and 1, as in level=0.95, not {value!r}.")
 
 
 def suggestion(name: object, known: Collection[Any]) -> str:

@@ -199,8 +199,8 @@ class Panel:
             raise DataError(
                 f"Cluster {show(self.ids.levels[self.ids.codes[row]])} has duplicate rows at "
                 f"{self.time_name} = {show(self.times.levels[self.times.codes[row]])}, but {user} "
-                "needs distinct times. Remove the duplicates, check that `groups` identifies a "
-                "subject, or use corr='exchangeable'."
+                "needs distinct times. Remove the duplicates, or check that `groups` identifies a "
+                "subject." + " corr='exchangeable' allows them." * user.startswith("corr")
             )
 
     def earlier(self, steps: int, by_visit: bool) -> Array:

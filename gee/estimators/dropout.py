@@ -112,6 +112,7 @@ def fit_weighted(
         _stay=stay,
         _weights=completion.spread(weights, np.nan)[: len(given)],
         _scheme=scheme,
+        _absent=len(completion.visits.panel.ids.census()) - len(seen),
     )
 
 

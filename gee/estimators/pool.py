@@ -21,7 +21,10 @@ def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
     """
     fits = tuple([fits] if isinstance(fits, FittedModel) else fits)
     if len(fits) < 2 or not all(isinstance(fit, FittedModel) for fit in fits):
-        raise DataError("pool() needs a list of at least two fits, one for each imputed data set.")
+        raise DataError(
+            "pool() needs a list of at least two fits, one for each imputed data set. For means "
+            "and contrasts, pool the fits first."
+        )
     first = fits[0]
     for number, fit in enumerate(fits[1:], 2):
         if fit._names != first._names:

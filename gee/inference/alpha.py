@@ -21,6 +21,7 @@ class FisherZ(Link):
 
     corr: Correlation
     lowest: float
+    name = "Fisher z"
 
     def link(self, mu: Array) -> Array:
         alpha = self.corr.from_user(mu)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, UntestableError
+from gee.families.links import Identity
 from gee.inference.multiplicity import f_tail
 from gee.inference.quantities import Quantities
 
@@ -59,6 +60,27 @@ def wald_test(quantities: Quantities, matrix: Array, target: Array) -> JointTest
         return JointTest.of(np.nan, len(gaps), df_den=np.nan)
     chi2 = quadratic_statistic(gaps, covariance.for_joint_test(contrasts))
     return JointTest.of(chi2, len(gaps), *covariance.dof.joint(contrasts))
+
+
+def on_interval_scale(
+    quantities: Quantities, matrix: Array, target: Array
+) -> tuple[Quantities, Array, Array]:
+    """Restrictions such as "a = 1" and "a = b", restated on the scale of the intervals.
+
+    They mean the same there, and the test then agrees with the interval. Others stay as they are.
+    """
+    terms, sums = np.count_nonzero(matrix, axis=1), matrix.sum(axis=1)
+    single, equality = terms == 1, (terms == 2) & (sums == 0) & (target == 0)
+    if isinstance(quantities.scale, Identity) or not (single | equality).all():
+        return quantities, matrix, target
+    with np.errstate(all="ignore"):
+        restated = np.where(single, sums * quantities.scale.link(target / sums), 0)
+    if not np.isfinite(restated).all():
+        value = (target / np.where(single, sums, 1))[~np.isfinite(restated)][0]
+        raise DataError(
+            f"These estimates cannot equal {value:g}. To test for no effect, give only their names."
+        )
+    return quantities.linear(), matrix, restated
 
 
 def quadratic_statistic(gaps: Array, cov: Array) -> float:

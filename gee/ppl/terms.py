@@ -10,6 +10,7 @@ from gee.base.options import suggestion
 from gee.inference.sampling import INDEPENDENT, Spread, independence, triangular
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
+from gee.results.means import Means
 from gee.results.pooled import PooledResult
 
 DERIVED_INDEPENDENT = 1e-7  # Means and transforms carry more rounding error than coefficients.
@@ -78,11 +79,16 @@ def _refuse_singular(result: Estimates, root: Array) -> None:
 
 
 def _refuse_near_edge(result: Estimates, rows: Array, sd: Array) -> None:
+    if isinstance(result, Means) and result._kind in ("ratio", "odds_ratio"):
+        raise DataError(
+            "A prior centred on zero would pull a ratio away from no effect, which is 1. "
+            "Work on the log scale: use .transform(numpy.log)."
+        )
     values, (low, high) = result._quantities.values[rows], result._quantities.scale.limits
     near = np.minimum(values - low, high - values) < ROOM_IN_RANGE * sd
     if near.any():
         raise DataError(
             f"A normal density for {listing(np.array(result._names)[rows][near])} would spill out "
             f"of the range from {low:g} to {high:g}. Work on an unbounded scale: use "
-            "means(..., scale='link'), or .transform(numpy.log) for a ratio."
+            "means(..., scale='link')."
         )

@@ -80,6 +80,14 @@ class _Parameters(xr.DataArray):
             )
         return self.values[names.get_loc(key)]
 
+    def __matmul__(self, other: Any) -> Any:
+        return super().__matmul__(other) if isinstance(other, xr.DataArray) else self.values @ other
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc is np.matmul:
+            return np.matmul(*map(np.asarray, inputs))
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
+
 
 def labelled_function(
     function: Callable[[Any], Any], params: xr.DataArray
@@ -99,9 +107,9 @@ def labelled_function(
         result = list(result.values()) if isinstance(result, dict) else result
         return np.asarray(result, dtype=float).ravel()
 
-    first, size = call(params.values), len(on_values(params.values))
-    if isinstance(first, dict):
-        if len(first) != size:
+    if isinstance(first := call(params.values), dict):
+        if any(np.ndim(value) for value in first.values()):
             raise DataError("Each entry that the function returns must be a single number.")
         return tuple(map(str, first)), on_values
+    size = len(on_values(params.values))
     return ("f",) if size == 1 else tuple(f"f[{index}]" for index in range(size)), on_values

@@ -22,6 +22,8 @@ def model_facts(
         facts["Penalty"] = "Firth"
     fixed = solved.fixed_dispersion or isinstance(family, Multinomial)
     facts["Correlation"] = correlation
+    if equation.corr.axis in ("visit", "time") and not recipe.time:
+        facts["Visits"] = "the order of each cluster's rows, as no `time` was given"
     facts["Dispersion"] = f"{solved.dispersion:.4g}" + (" (fixed)" if fixed else "")
     return facts | ({"Convention": "geepack"} if equation.geepack else {})
 

@@ -17,7 +17,7 @@ from gee.families.links import Identity
 from gee.inference.delta import delta_method
 from gee.inference.quantities import Quantities
 from gee.inference.sampling import asymptotic_draws
-from gee.inference.wald import JointTest, wald_test
+from gee.inference.wald import JointTest, on_interval_scale, wald_test
 from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, restrictions
 from gee.results.presentation import Presentation
@@ -119,7 +119,7 @@ class Estimates(Presentation):
         matrix, target = restrictions(hypothesis, value, self._names, self._term_columns())
         if target is None:
             return wald_test(self._quantities.linear(), matrix, np.zeros(len(matrix)))
-        return wald_test(self._quantities, matrix, target)
+        return wald_test(*on_interval_scale(self._quantities, matrix, target))
 
     def transform(self, function: Callable[[Any], Any]) -> "Estimates":
         """Delta-method estimates of a function of the parameters.
@@ -204,6 +204,8 @@ class Estimates(Presentation):
     def _notes(self) -> list[str]:
         reason = self._quantities.covariance.reason
         notes = [reason] if reason else []
+        if not isinstance(scale := self._quantities.scale, Identity):
+            notes.append(f"Intervals and tests use the {scale.name} scale; SE is not on it.")
         thin = [n for n, df in zip(self._names, self._quantities.df, strict=True) if df < FEW_DF]
         if thin:
             notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")

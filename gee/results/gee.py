@@ -209,6 +209,7 @@ class DropoutResult(GEEResult):
     _stay: GEEResult
     _weights: Array
     _scheme: str
+    _absent: int  # The subjects who were left out.
 
     @property
     def dropout_model(self) -> GEEResult:
@@ -220,12 +221,19 @@ class DropoutResult(GEEResult):
         """Each row's inverse-probability weight, with NaN for rows that were not seen."""
         return pd.Series(self._weights, self._study.selection.given.index, name="weight", copy=True)
 
+    @property
+    def _population(self) -> str:
+        return "all scheduled rows"
+
     def _facts(self) -> dict[str, str]:
         span = f"from {np.nanmin(self._weights):.3g} to {np.nanmax(self._weights):.3g}"
+        absent = f"; {self._absent:,} with no first visit or covariate left out" * (
+            self._absent > 0
+        )
         scheduled = self._study.selection.samples.items[0].size
         return super()._facts() | {
-            "Rows": f"{self.n_obs:,} seen of {scheduled:,} scheduled, {self.n_dropped:,} dropped",
-            "Clusters": f"{self.n_groups:,}, with {scheduled // self.n_groups} scheduled visits",
+            "Rows": f"{self.n_obs:,} seen of {scheduled:,} scheduled",
+            "Clusters": f"{self.n_groups:,}, with {scheduled // self.n_groups} visits each{absent}",
             "Dropout": f"{self._stay.formula}; {self._scheme} {span}",
         }
 

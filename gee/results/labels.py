@@ -37,6 +37,7 @@ class Wording:
     """The user's `labels`, looked up by variable, level, (variable, level) or term."""
 
     given: Mapping[Any, str]
+    names_numbers: bool = False  # For rows with no heading to say what a bare 2 is.
 
     @classmethod
     def of(cls, labels: Labels) -> "Wording":
@@ -48,7 +49,10 @@ class Wording:
         return self.given.get(name, name)
 
     def level(self, name: str, level: Any) -> str:
-        return self.given.get(_key((name, level)), self.name(_text(level)))
+        text = self.name(_text(level))
+        if self.names_numbers and not isinstance(level, str):
+            text = f"{self.name(name)} {text}"
+        return self.given.get(_key((name, level)), text)
 
     def contrast(self, name: str) -> str:
         """A name such as "(a - b) by (2 - 1)", with each level in it looked up."""

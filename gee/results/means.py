@@ -48,6 +48,8 @@ class Means(Estimates):
     _categorical: bool  # Whether the column "category" is the outcome's.
     _source: str  # The model, as a footnote names it.
     _time: str | None
+    _counts: Mapping[str, int]  # The fit's rows and clusters.
+    _on_log_scale: bool  # Whether exponentiating could mean anything.
 
     @classmethod
     def _of(
@@ -69,7 +71,7 @@ class Means(Estimates):
 
     def contrast(
         self,
-        method: Any = "pairwise",
+        method: Any = None,
         effect: str | None = None,
         adjust: str | None = None,
         *,
@@ -85,6 +87,7 @@ class Means(Estimates):
             method: `"pairwise"` (each level less each later one), `"reference"` (each less the
                 reference), `"consecutive"` (each less the one before), or weights: a list with one
                 for each level, a dict from level to weight, or a dict of those by name.
+                By default pairwise, unless `reference` is given.
             effect: `"difference"`, `"ratio"` or `"odds_ratio"`. By default a difference, except
                 that ratios are compared by their ratio.
             adjust: `"holm"`, `"bonferroni"` or `"max-t"`, over all rows of the table.
@@ -92,6 +95,8 @@ class Means(Estimates):
             over: The variable or variables to compare, if not the factor.
         """
         effect = self._effect(effect)
+        if method is None:
+            method = "pairwise" if reference is None else "reference"
         adjust = None if adjust is None else choose("adjust", adjust, ADJUSTMENTS)
         keys = pd.DataFrame(self._keys, range(len(self._names)))
         over = (
@@ -116,7 +121,8 @@ class Means(Estimates):
         if CONTRAST in labels:
             names = [f"({a}) by ({b})" for a, b in zip(labels.pop(CONTRAST), names, strict=True)]
         labels.insert(0, CONTRAST, names)
-        about = {**self._about, "Effect": effect.replace("_", " ")}
+        compared = " by ".join(filter(None, [self._about.get("Compares"), ", ".join(over)]))
+        about = {**self._about, "Compares": compared, "Effect": effect.replace("_", " ")}
         about.pop("Adjustment", None)
         return self._of(
             labels,
@@ -133,6 +139,8 @@ class Means(Estimates):
             _categorical=self._categorical,
             _source=self._source,
             _time=self._time,
+            _counts=self._counts,
+            _on_log_scale=self._on_log_scale,
         )
 
     def _effect(self, effect: str | None) -> str:
@@ -147,6 +155,17 @@ class Means(Estimates):
         if effect == "ratio" and self._kind == "link":
             raise DataError("A ratio compares means on the response scale. Use scale='response'.")
         return effect
+
+    def _check_exponentiable(self) -> None:
+        super()._check_exponentiable()
+        if not self._on_log_scale:
+            raise DataError(
+                "Exponentiating a difference or slope on the response scale gives no ratio. Use "
+                "contrast(effect='ratio') or 'odds_ratio', or scale='link'."
+            )
+
+    def _glance(self) -> dict[str, Any]:
+        return dict(self._counts)
 
     def _facts(self) -> dict[str, str]:
         return {**self._about, **super()._facts()}

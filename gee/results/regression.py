@@ -27,6 +27,7 @@ from gee.inference.wald import JointTest
 from gee.results.estimates import Estimates, label_draws
 from gee.results.means import CATEGORY, CONTRAST, Means, cell_names
 
+_COUNTS = ("n_obs", "n_groups", "n_imputations")
 Names = str | Sequence[str] | None
 
 
@@ -45,6 +46,11 @@ class RegressionResult(Estimates, ABC):
     @property
     def _response(self) -> Response | None:
         return self._regressions[0].response
+
+    @property
+    def _population(self) -> str:
+        """The rows over which means are standardised."""
+        return "the rows of each imputed data set" if self._pooling else "the observed rows"
 
     @property
     def formula(self) -> str:
@@ -181,7 +187,7 @@ class RegressionResult(Estimates, ABC):
                 return label_draws(values.T.reshape(*shape, -1), cell_names(keys))
             parts = [question.answer(model, cells) for model in models]
         outcome = response.design.formula.outcome[0].text
-        how = "an equal-weight grid, on the link scale" if question.grid else "the observed rows"
+        how = "an equal-weight grid, on the link scale" if question.grid else self._population
         about = {"Model": self.formula, "Averaged over": how, "Scale": response.scale}
         if fixed := [f"{name} = {show(value)}" for name, value in cells.fixed.items()]:
             about["At"] = ", ".join(fixed)
@@ -203,6 +209,8 @@ class RegressionResult(Estimates, ABC):
             _categorical=bool(response.categories),
             _source=self._model_text(),
             _time=models[0].selection.recipe.time,
+            _counts={name: n for name, n in self._glance().items() if name in _COUNTS},
+            _on_log_scale=response.scale == "link" or response.link.name == "identity",
         )
 
     def _draws_as_rows(self, draws: Any) -> tuple[tuple[int, ...], Array]:

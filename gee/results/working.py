@@ -104,6 +104,8 @@ class WorkingCorrelation:
     def describe(self) -> str:
         corr, alpha = self._corr, self.alpha()
         values, labels = np.atleast_1d(alpha), np.atleast_1d(alpha["parameter"])
+        if len(values) and corr.survey.largest == 1:
+            return f"{corr.name}, not estimated: no cluster has two rows"
         if isinstance(corr, CAR1) and not 0.01 < values[0] < 0.99 and self._alpha[0] > 0:
             return f"car1, {self._alpha[0]:.4g} across a typical gap of {corr.typical_gap:.4g}"
         if len(values) > SHOWN_PARAMETERS:
@@ -127,7 +129,7 @@ class WorkingCorrelation:
         if isinstance(self._corr, LocalOddsRatios):
             return "the odds ratios are fitted once, before the model, and then held"
         if not len(self._alpha):
-            return f"corr={self._corr.name!r} has no parameters"
+            return f"corr={self._corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
         if self._corr.alpha is not None:
             return "it was held fixed"
         if self.solved.root.unmended is not None:

@@ -7,7 +7,7 @@ from gee.base.arrays import Array
 DEPTH = 5
 MAX_STRETCH = 50
 PATIENCE = 6
-MIN_DAMPING = 1 / 8
+PACES = (1 / 8, 4)
 
 
 class Anderson:
@@ -16,21 +16,16 @@ class Anderson:
     def __init__(self) -> None:
         self._targets: list[Array] = []
         self._changes: list[Array] = []
-        self._damping, self._shortest, self._stalled = 1.0, np.inf, 0
+        self._pace, self._shortest = 1.0, np.inf
+        self._stalled: list[Array] = []
 
     def forget(self) -> None:
         self._targets, self._changes = [], []
 
     def improve(self, position: Array, change: Array) -> Array:
         """A better move than `change` from `position`, or `change` itself."""
-        length = float(change @ change)
-        self._stalled = 0 if length < self._shortest else self._stalled + 1
-        self._shortest = min(length, self._shortest)
-        if self._stalled >= PATIENCE:  # A cycle too wide to extrapolate from needs shorter steps.
-            self._damping = max(self._damping / 2, MIN_DAMPING)
-            self._shortest, self._stalled = np.inf, 0
-            self.forget()
-        change = change if self._damping == 1 else self._damping * change
+        self._watch(change)
+        change = change if self._pace == 1 else self._pace * change
         self._targets = [*self._targets[-DEPTH:], position + change]
         self._changes = [*self._changes[-DEPTH:], change]
         if len(self._changes) < 2:
@@ -44,3 +39,16 @@ class Anderson:
             return move
         self._targets, self._changes = self._targets[-1:], self._changes[-1:]
         return change
+
+    def _watch(self, change: Array) -> None:
+        """Where steps stop shrinking, slow down in a cycle, and hurry along a straight path."""
+        length = float(change @ change)
+        self._stalled = [] if length < self._shortest else [*self._stalled, change]
+        self._shortest = min(length, self._shortest)
+        if len(self._stalled) < PATIENCE:
+            return
+        path = np.linalg.norm(self._stalled, axis=1).sum()
+        straight = np.linalg.norm(np.sum(self._stalled, axis=0)) > 0.7 * path
+        self._pace = float(np.clip(self._pace * (1.5 if straight else 0.5), *PACES))
+        self._shortest, self._stalled = np.inf, []
+        self.forget()
