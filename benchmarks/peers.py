@@ -51,8 +51,8 @@ def in_r(package, formula, data, family, corr, limit):
 def in_statsmodels(formula, data, family, corr, limit):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(duration, [1])
-        try:
-            return pool.apply_async(_statsmodels, [formula, data, family, corr]).get(limit + 5)
+        try:  # The extra time is for a second run.
+            return pool.apply_async(_statsmodels, [formula, data, family, corr]).get(limit + 12)
         except multiprocessing.TimeoutError:
             return Run(limit)
         except (ValueError, IndexError, NotImplementedError, np.linalg.LinAlgError):

@@ -29,13 +29,13 @@ def panel(sizes, columns, seed=0):
 
 
 def best_time(function, budget=2.0):
-    """The best of at least two runs within about `budget` seconds (one, if it is slow)."""
+    """The best of at least two runs within about `budget` seconds (one, past ten seconds)."""
     times = []
     while len(times) < 2 or (sum(times) < budget and len(times) < 200):
         started = time.perf_counter()
         function()
         times.append(time.perf_counter() - started)
-        if times[0] > 3 * budget:
+        if times[0] > 10:
             break
     return min(times)
 

@@ -39,7 +39,10 @@ def gram(columns: Array) -> Array:
 
 def quadratic_forms(rows: Array, matrix: Array) -> Array:
     """cᵀ A c for each row c."""
-    return np.einsum("ij,ij->i", rows @ matrix, rows)
+    forms = np.empty(len(rows))
+    for part in spans(len(rows), max(100_000 // max(len(matrix), 1), 256)):  # In cache.
+        np.einsum("ij,ij->i", rows[part] @ matrix, rows[part], out=forms[part])
+    return forms
 
 
 def spans(length: int, step: int) -> list[slice]:

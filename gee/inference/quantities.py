@@ -37,7 +37,9 @@ class Quantities:
         varies = self.se > 0
         df = np.where(np.isnan(self.se), np.nan, np.inf)
         if varies.any():
-            df[varies] = self.covariance.dof.each(self.gradient[varies])
+            df[varies] = self.covariance.dof.each(
+                self.gradient[slice(None) if varies.all() else varies]
+            )
         return df
 
     @property

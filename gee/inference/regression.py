@@ -42,12 +42,16 @@ class Regression:
     def predict(self, sample: Sample) -> Quantities:
         """The mean of each kept row, with any categories varying fastest."""
         response, beta = self.response, self.coefficients.values
-        values, gradients = [np.empty(0)], [np.empty((0, len(beta)))]
+        basis, start = self.coefficients.gradient, 0
+        values = np.empty(sample.size * (len(response.categories) or 1))
+        gradient = np.empty((len(values), basis.shape[1]))
         for x, offset in response.chunks(sample.table, sample.size) if sample.size else ():
             means, slopes = response.values(x, offset, beta)
-            values.append(means.T.ravel())
-            gradients.append(response.gradients(x, slopes).reshape(-1, len(beta)))
-        return self.quantities(np.concatenate(values), np.concatenate(gradients))
+            part, start = slice(start, start + means.size), start + means.size
+            values[part] = means.T.ravel()
+            gradient[part] = response.gradients(x, slopes).reshape(-1, len(beta)) @ basis
+        covariance = self.coefficients.covariance
+        return Quantities(values, gradient, covariance, response.interval_scale(values))
 
 
 def means_of(response: Response, sample: Sample, betas: Array) -> Array:
