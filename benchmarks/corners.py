@@ -134,7 +134,7 @@ def main():
     for name, prepare in CASES.items():
         if first and sys.argv[1:] and not any(text in name for text in sys.argv[1:]):
             continue
-        times = [best_time(prepare(rows), 0.3) for rows in SIZES]
+        times = [best_time(prepare(rows), 0.2 + 2 * rows / 1e6) for rows in SIZES]
         first = first or times
         row(
             name, *(f"{duration(t)} ({t / base:.1f})" for t, base in zip(times, first, strict=True))

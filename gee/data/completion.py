@@ -85,6 +85,7 @@ class Completion:
         self.place = visits.row.copy()  # Each (subject, visit)'s row in the completed frame.
         self.place[absent] = given + np.arange(np.count_nonzero(absent))
         self.size = given + np.count_nonzero(absent)
+        self._as_given = self.size == given == absent.size  # No row is added or left out.
 
     def spread(self, grid: Array, fill: Any) -> Array:
         """(subject, visit) as a column."""
@@ -97,9 +98,11 @@ class Completion:
         return self._take(series, np.where(self.visits.seen, self.visits.row, -1))
 
     def per_subject(self, series: pd.Series) -> Any:
-        return self._take(series, self.visits.row[:, :1])
+        return series.array if self._as_given else self._take(series, self.visits.row[:, :1])
 
     def per_visit(self, series: pd.Series) -> Any:
+        if self._as_given:
+            return series.array
         rows = np.empty(self.place.shape[1], int)
         order = self.visits.panel.chronological
         rows[self.visits.panel.visit[order]] = order
@@ -108,6 +111,8 @@ class Completion:
     def covariate(self, name: str, series: pd.Series, required: bool) -> Any:
         """The column, filled in at missed visits if it is constant in the subject or the visit."""
         values, missing = read_column(series, sort=False)
+        if missing is None and self._as_given:
+            return series.array
         values = values.codes if isinstance(values, Labels) else np.asarray(values)
         source = self.visits.row
         if missing is not None:

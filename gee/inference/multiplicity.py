@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from gee.base.arrays import Array
@@ -27,7 +28,7 @@ def adjusted_p_values(
 
 def critical_values(adjust: str | None, tail: float, df: Array, cov: Callable[[], Array]) -> Array:
     """The multiples of the standard error. Holm has no intervals, and takes Bonferroni's."""
-    distinct, position = np.unique(df, return_inverse=True)
+    position, distinct = pd.factorize(df, use_na_sentinel=False)
     low = -special.stdtrit(distinct, tail / 2)
     tested = np.count_nonzero(~np.isnan(df))
     if adjust is None or not tested:
