@@ -42,14 +42,17 @@ class Regression:
     def predict(self, sample: Sample) -> Quantities:
         """The mean of each kept row, with any categories varying fastest."""
         response, beta = self.response, self.coefficients.values
-        basis, start = self.coefficients.gradient, 0
-        values = np.empty(sample.size * (len(response.categories) or 1))
+        basis, categories = self.coefficients.gradient, len(response.categories) or 1
+        values = np.empty(sample.size * categories)
         gradient = np.empty((len(values), basis.shape[1]))
-        for x, offset in response.chunks(sample.table, sample.size) if sample.size else ():
+
+        def fill(rows: slice, x: Array, offset: Array | None) -> None:
             means, slopes = response.values(x, offset, beta)
-            part, start = slice(start, start + means.size), start + means.size
+            part = slice(rows.start * categories, rows.stop * categories)
             values[part] = means.T.ravel()
             gradient[part] = response.gradients(x, slopes).reshape(-1, len(beta)) @ basis
+
+        response.over_rows(sample.table, sample.size, fill)
         covariance = self.coefficients.covariance
         return Quantities(values, gradient, covariance, response.interval_scale(values))
 
@@ -58,5 +61,7 @@ def means_of(response: Response, sample: Sample, betas: Array) -> Array:
     """The kept rows' means at each β, as (draw, category, row)."""
     if not sample.size:
         return np.empty((len(betas), len(response.categories) or 1, 0))
-    chunks = response.chunks(sample.table, sample.size)
-    return np.concatenate([response.drawn(x, offset, betas) for x, offset in chunks], axis=2)
+    runs = response.over_rows(
+        sample.table, sample.size, lambda _, x, offset: response.drawn(x, offset, betas)
+    )
+    return np.concatenate(runs, axis=2)

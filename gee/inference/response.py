@@ -1,12 +1,14 @@
 """From rows of covariates to means and their gradients: the one prediction path."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from gee.base.arrays import Array, spans
+from gee.base.parts import Parts
 from gee.data.blocks import block_cells
 from gee.data.design import Design
 from gee.data.expressions import Table
@@ -15,6 +17,7 @@ from gee.families.links import IDENTITY, LOG, LOGIT, Link
 from gee.families.multinomial import Multinomial
 from gee.families.names import AnyFamily
 
+T = TypeVar("T")
 SCALES = ("response", "link")
 
 
@@ -38,14 +41,21 @@ class Response:
         bounds = (0, 1) if isinstance(self.family, Multinomial) else self.family.bounds
         return self.scale == "response" and bounds == (0, 1)
 
-    def chunks(self, table: Table, size: int) -> Iterator[tuple[Array, Array | None]]:
-        """The design, as (column, row), and the offset, a cache-sized run of rows at a time."""
+    def over_rows(
+        self, table: Table, size: int, function: Callable[[slice, Array, Array | None], T]
+    ) -> list[T]:
+        """`function(rows, design, offset)` for cache-sized runs of rows, on threads."""
+        if not size:
+            return []
         design, width = self.design, len(self.design.names)
         encoded = design.evaluate(design.formula.factors, table, size)
         offset = total_offset(design.formula, table, size, design.state)
-        for rows in spans(size, block_cells(width)):
+
+        def one_run(rows: slice) -> T:
             x = design.fill(encoded, rows, np.empty((width, rows.stop - rows.start)))
-            yield x, None if offset is None else offset[rows]
+            return function(rows, x, None if offset is None else offset[rows])
+
+        return Parts(spans(size, block_cells(width))).collect(one_run)
 
     def values(self, x: Array, offset: Array | None, beta: Array) -> tuple[Array, Array]:
         """The means, as (category, row), and their slopes in η, as (category, predictor, row)."""
