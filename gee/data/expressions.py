@@ -47,6 +47,8 @@ class Expression:
         tuple[str, Any], ...
     ] = ()  # Columns, each with a constant that it is tested on.
 
+    first_label: int = 0  # Of the index that the code sees on its columns.
+
     @classmethod
     def column(cls, name: str) -> "Expression":
         return cls(name, (name,))
@@ -72,10 +74,11 @@ class Expression:
                 state[key] = result
             return result
 
+        index = pd.RangeIndex(self.first_label, self.first_label + size)
         names = {
             **self.scope,
             "_call": call,
-            "_column": lambda name: as_pandas(table[name]),
+            "_column": lambda name: as_pandas(table[name]).set_axis(index),
             "_labels": lambda name: table[name],
             "_matrix": lambda *parts: np.column_stack([table[name] for name in parts]),
             **OPERANDS,

@@ -1,6 +1,8 @@
 """Whether a piece of a formula can be applied to other rows than it was fitted on."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,31 @@ def require_rowwise(
                 f"{expression.text} depends on other rows than its own, so it cannot be used "
                 f"{purpose}. Make it a column of the data, and name that column in the formula."
             )
+
+
+def require_unaligned(
+    expressions: Iterable[Expression], table: Table, size: int, state: State
+) -> None:
+    """Refuse a user's function that joins its argument to some other Series by label.
+
+    The code sees rows numbered from zero, so under any other index it would pair the wrong ones.
+    """
+    for expression in expressions:
+        if not any(map(_is_users_own, expression.scope.values())):
+            continue
+        usual = expression.evaluate(table, size, state)
+        with suppress(DataError):
+            if _same(usual, replace(expression, first_label=-size).evaluate(table, size, state)):
+                continue
+        raise DataError(
+            f"{expression.text} matches its argument to another Series by index, which would pair "
+            "the wrong rows here. Pass that column as an argument too, or make the result a column."
+        )
+
+
+def _is_users_own(value: Any) -> bool:
+    origin = str(getattr(value, "__module__", None) or getattr(value, "__name__", "numpy"))
+    return origin.partition(".")[0] not in ("gee", "formulaic", "numpy", "pandas", "builtins")
 
 
 def _is_rowwise(expression: Expression, table: Table, rows: np.ndarray, state: State) -> bool:

@@ -21,6 +21,7 @@ from gee.data.formula import Formula, columns_of
 from gee.data.frames import is_dask
 from gee.data.outcome import Outcome, evaluate_outcome, learn_outcome
 from gee.data.recipe import Recipe
+from gee.data.rowwise import require_unaligned
 from gee.data.sample import Sample, panel_of, read_sample
 from gee.data.schedule import arrange, check_schedule, find_visits
 from gee.data.shared_state import learn_across
@@ -144,6 +145,10 @@ def build_study(
         factors = {t: e.evaluate(table, size, learned, True) for t, e in formula.factors.items()}
         offset = total_offset(formula, table, size, learned, True)
         outcome = sample_outcome(sample, formula, family, learned)
+        if not sample.frame.index.equals(pd.RangeIndex(size)):
+            coded = [*formula.factors.values(), *formula.offsets]
+            coded += formula.outcome if sample.seen is None else ()
+            require_unaligned(coded, table, size, learned)
         return [_Evaluated(sample, factors, *outcome, offset)]
 
     def describe(each: _Evaluated) -> tuple[Any, Any, Table]:

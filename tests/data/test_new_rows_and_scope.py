@@ -234,3 +234,18 @@ def test_columns_come_before_variables_and_the_librarys_own_are_hidden():
         gee.fit("y ~ short", DATA, groups="id")
     with pytest.raises(gee.DataError, match="no column 'tol'"):
         gee.fit("y ~ I(x * tol)", DATA, groups="id")
+
+
+def test_a_function_cannot_pair_rows_by_a_shuffled_index():
+    shuffled = DATA.sample(frac=1, random_state=0)
+
+    def per_dose(x):
+        return x / shuffled["dose"]
+
+    def ratio(x, dose):
+        return x / dose
+
+    with pytest.raises(gee.DataError, match=r"per_dose\(x\) matches its argument to another"):
+        gee.fit("y ~ per_dose(x)", shuffled, groups="id")
+    result = gee.fit("y ~ ratio(x, dose)", shuffled, groups="id")
+    assert_allclose(result.params, gee.fit("y ~ I(x / dose)", DATA, groups="id").params)
