@@ -19,32 +19,32 @@ from gee.correlation.nested import Nested
 from gee.correlation.structure import Correlation
 from gee.correlation.toeplitz import Toeplitz
 from gee.correlation.unstructured import Unstructured
-from gee.estimators.compare import compare
-from gee.estimators.dropout import Dropout
-from gee.estimators.fit import fit
-from gee.estimators.huber import huber
-from gee.estimators.kl import kl_divergence, kl_projection
-from gee.estimators.mestimate import mestimate
-from gee.estimators.missingness import missingness
-from gee.estimators.mle import mle
-from gee.estimators.pool import pool
-from gee.estimators.table import table
 from gee.families.links import Link
 from gee.families.multinomial import Nominal, Ordinal
 from gee.families.scalar import Family, NegativeBinomial, Tweedie
+from gee.fitting import fit
+from gee.imputation.pool import pool
+from gee.imputation.pooled import PooledResult
 from gee.inference.wald import JointTest
+from gee.mestimation.huber.fitting import huber
+from gee.mestimation.huber.result import HuberResult
+from gee.mestimation.kl import kl_divergence, kl_projection
+from gee.mestimation.mestimate import mestimate
+from gee.mestimation.mle import mle
+from gee.mestimation.results import LikelihoodResult, Projection
+from gee.missing.missingness import missingness
+from gee.missing.result import Missingness
 from gee.report.table import Table
+from gee.results.compare import compare
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import DropoutResult, GEEResult
-from gee.results.huber import HuberResult
-from gee.results.likelihood import LikelihoodResult, Projection
 from gee.results.means import Means
-from gee.results.missingness import Missingness
-from gee.results.pooled import PooledResult
+from gee.results.table import table
 from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
 from gee.simulation.power import power
+from gee.weighting.dropout import Dropout
 
 __version__ = "0.1.0"
 

@@ -1,20 +1,17 @@
 """Data in parts, and functions mapped and summed over them on threads."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial, reduce
-from threading import Lock
+from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
+
+from gee.base.cores import borrow_cores
 
 T = TypeVar("T")
 U = TypeVar("U")
-MAX_THREADS = 8  # Beyond this, numpy calls on one block queue for the interpreter lock.
 
 
 @dataclass(frozen=True)
@@ -30,42 +27,6 @@ class Largest:
 def add(left: Any, right: Any) -> Any:
     """Add two results: tuples member by member, anything else with `+`."""
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _Cores:
-    """Takes the cores from BLAS while any caller, on any thread, is at work.
-
-    It has as many threads as BLAS was allowed, so `threadpoolctl` and OMP_NUM_THREADS limit both.
-    """
-
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._callers = 0
-
-    @contextmanager
-    def __call__(self) -> Iterator[ThreadPoolExecutor]:
-        with self._lock:
-            if not self._callers:
-                allowed = [library.num_threads for library in _blas().lib_controllers] or [2]
-                self._pool = ThreadPoolExecutor(min(MAX_THREADS, *allowed))
-                self._limit = _blas().limit(limits=1)
-            self._callers += 1
-        try:
-            yield self._pool
-        finally:
-            with self._lock:
-                self._callers -= 1
-                if not self._callers:
-                    self._pool.shutdown(cancel_futures=True)
-                    self._limit.restore_original_limits()
-
-
-borrow_cores = _Cores()
 
 
 def quietly(function: Callable[[T], U], item: T) -> U:

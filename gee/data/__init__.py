@@ -1,1 +1,1 @@
-"""From a frame and a formula to checked blocks of clusters."""
+"""From a table and a formula to checked blocks of clusters."""

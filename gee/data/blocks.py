@@ -9,8 +9,8 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.parts import Parts
 from gee.correlation.layout import Layout
-from gee.data.design import Design, Encoded, check_size
 from gee.data.panel import sort_rows
+from gee.formula.design import Design, Encoded, check_size
 
 BLOCK_VALUES = 400_000  # 3 MB: large enough to hide Python's overhead, small enough for cache.
 MAX_PADDING = 1_500  # This many cells cost about as much as one more block.

@@ -9,7 +9,7 @@ from gee.base.arrays import Array, gram
 from gee.base.errors import DataError, listing
 from gee.base.parts import Parts
 from gee.data.blocks import Block
-from gee.data.design import Design
+from gee.formula.design import Design
 
 WELL_CONDITIONED = 1e-4  # The smallest eigenvalue of the scaled Gram matrix that is left alone.
 COLLINEAR = 1e-10  # The share of a column's length that the earlier ones must leave unexplained.

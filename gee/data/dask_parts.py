@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from gee.base.cores import borrow_cores
 from gee.base.options import import_extra
-from gee.base.parts import Parts, add, borrow_cores
-from gee.data.frames import get_column, is_dask
+from gee.base.parts import Parts, add
+from gee.columns.frames import get_column, is_dask
 from gee.data.recipe import Recipe
 
 T = TypeVar("T")

@@ -8,12 +8,12 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.data.columns import Labels, conform, known_codes
-from gee.data.design import Design
-from gee.data.frames import as_frame, as_series, as_table, get_column
-from gee.data.rowwise import require_rowwise
+from gee.columns.column import Labels, conform, known_codes
+from gee.columns.frames import as_frame, as_series, as_table, get_column
 from gee.data.sample import Sample, any_missing, panel_of, read_columns
 from gee.data.study import Selection, total_offset
+from gee.formula.design import Design
+from gee.formula.rowwise import require_rowwise
 
 
 def read_new_rows(newdata: Any, selection: Selection, design: Design, **overrides: Any) -> Sample:

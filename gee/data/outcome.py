@@ -9,12 +9,12 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.data.columns import Kind, Labels, as_labels, observed_levels
-from gee.data.expressions import Expression, Numbers, State, Table, Values
-from gee.data.text import near_duplicates, quoted, refuse_numbers_as_text
+from gee.columns.column import Kind, Labels, as_labels, observed_levels
+from gee.columns.guesses import near_duplicates, quoted, refuse_numbers_as_text
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.families.names import AnyFamily
 from gee.families.scalar import Binomial, Family
+from gee.formula.expressions import Expression, Numbers, State, Table, Values
 
 MAX_CATEGORIES = 50
 _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.data.columns import (
+from gee.columns.column import (
     Column,
     Kind,
     Labels,
@@ -20,7 +20,7 @@ from gee.data.columns import (
     is_date,
     read_column,
 )
-from gee.data.text import refuse_numbers_as_text
+from gee.columns.guesses import refuse_numbers_as_text
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 

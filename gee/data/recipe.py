@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError
-from gee.data.binding import Binder
-from gee.data.expressions import Expression
-from gee.data.formula import Formula, columns_of, read_formula
-from gee.data.frames import (
+from gee.columns.frames import (
     as_frame,
     as_series,
     as_table,
@@ -20,6 +17,9 @@ from gee.data.frames import (
     is_dask,
     unknown_column,
 )
+from gee.formula.binding import Binder
+from gee.formula.expressions import Expression
+from gee.formula.parsing import Formula, columns_of, read_formula
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
-from gee.data.columns import Column, Kind, Labels, read_column
-from gee.data.expressions import Expression, Numbers, State, Table
-from gee.data.formula import columns_of
+from gee.columns.column import Column, Kind, Labels, read_column
 from gee.data.panel import Panel, read_ids, read_panel
 from gee.data.recipe import Recipe
+from gee.formula.expressions import Expression, Numbers, State, Table
+from gee.formula.parsing import columns_of
 
 Gaps = Mapping[str, Array | None]  # Each column's missing rows.
 

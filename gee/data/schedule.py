@@ -8,11 +8,11 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.parts import Parts
+from gee.columns.column import as_labels, in_days, observed_levels
+from gee.columns.guesses import near_duplicates
 from gee.correlation.structure import Correlation
-from gee.data.columns import as_labels, in_days, observed_levels
 from gee.data.panel import Panel, shares_schedule
 from gee.data.sample import Sample
-from gee.data.text import near_duplicates
 
 Placed = tuple[pd.DataFrame, Panel]
 UNEVEN = 1.15  # Calendar months differ by 31/28, and count as even.

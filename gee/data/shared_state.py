@@ -10,10 +10,10 @@ from formulaic.transforms import TRANSFORMS
 from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError
 from gee.base.parts import Largest, Parts
-from gee.data.expressions import Expression, State
-from gee.data.formula import Formula
-from gee.data.rowwise import require_rowwise
 from gee.data.sample import Sample
+from gee.formula.expressions import Expression, State
+from gee.formula.parsing import Formula
+from gee.formula.rowwise import require_rowwise
 
 Reduce = Callable[[Callable[[Array], Any]], Any]  # Sums a function of a transform's argument.
 SKETCH = 1_000

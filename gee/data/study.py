@@ -10,24 +10,24 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.base.parts import Parts
+from gee.columns.column import Labels
+from gee.columns.frames import is_dask
+from gee.columns.guesses import near_duplicates
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block, Rows, build_blocks
-from gee.data.columns import Labels
 from gee.data.conditioning import condition
 from gee.data.dask_parts import partitions
-from gee.data.design import Design, learn_design, outline
-from gee.data.expressions import State, Table, Values
-from gee.data.formula import Formula, columns_of
-from gee.data.frames import is_dask
 from gee.data.outcome import Outcome, evaluate_outcome, learn_outcome
 from gee.data.recipe import Recipe
-from gee.data.rowwise import require_unaligned
 from gee.data.sample import Sample, panel_of, read_sample
 from gee.data.schedule import arrange, check_schedule, find_visits
 from gee.data.shared_state import learn_across
-from gee.data.text import near_duplicates
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.families.names import AnyFamily
+from gee.formula.design import Design, learn_design, outline
+from gee.formula.expressions import State, Table, Values
+from gee.formula.parsing import Formula, columns_of
+from gee.formula.rowwise import require_unaligned
 
 
 @dataclass(frozen=True, eq=False)

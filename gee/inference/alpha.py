@@ -6,13 +6,13 @@ import numpy as np
 
 from gee.base.arrays import Array, gram
 from gee.correlation.structure import Correlation
-from gee.covariance.leverage import Clusters
-from gee.covariance.record import Covariance
-from gee.covariance.solved_gee import SolvedGEE
 from gee.data.blocks import Block
 from gee.families.links import Link
 from gee.inference.quantities import Quantities
-from gee.solver.scalar import ScalarEquation
+from gee.marginal.scalar import ScalarEquation
+from gee.marginal.solution import SolvedGEE
+from gee.sandwich.covariance import Covariance
+from gee.sandwich.symmetric import Clusters
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ import pandas as pd
 from gee.base.errors import DataError, listing
 from gee.base.options import suggestion
 from gee.base.parts import Largest
-from gee.data.columns import Labels, as_labels, conform, observed_levels, read_column
-from gee.data.expressions import Table
+from gee.columns.column import Labels, as_labels, conform, observed_levels, read_column
 from gee.data.sample import Sample
+from gee.formula.expressions import Table
 from gee.inference.regression import Regression
 
 MAX_CELLS = 5_000

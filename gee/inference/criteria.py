@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.covariance.solved_gee import SolvedGEE
 from gee.data.blocks import Block
-from gee.solver.multinomial import MultinomialEquation
-from gee.solver.scalar import ScalarEquation
+from gee.marginal.multinomial import MultinomialEquation
+from gee.marginal.scalar import ScalarEquation
+from gee.marginal.solution import SolvedGEE
 
 
 def criteria(solved: SolvedGEE, dispersion: float, k: float) -> dict[str, float]:

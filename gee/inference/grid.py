@@ -8,10 +8,10 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.data.columns import is_date
-from gee.data.expressions import Expression, Table
-from gee.data.formula import columns_of
+from gee.columns.column import is_date
 from gee.data.sample import Sample
+from gee.formula.expressions import Expression, Table
+from gee.formula.parsing import columns_of
 from gee.inference.cells import Cells, as_table, cross, describe, distinct, is_factor
 from gee.inference.margins import Summary
 from gee.inference.regression import Regression

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.covariance.leverage import UNIT, Clusters
-from gee.covariance.solved_gee import SolvedGEE
+from gee.marginal.solution import SolvedGEE
+from gee.sandwich.symmetric import UNIT, Clusters
 
 
 def cluster_influence(solved: SolvedGEE) -> Any:

@@ -10,12 +10,12 @@ import numpy as np
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError
 from gee.base.parts import Parts, add
+from gee.columns.column import is_date
 from gee.data.blocks import block_cells
-from gee.data.columns import is_date
-from gee.data.design import Design
-from gee.data.expressions import Expression, Table
-from gee.data.formula import columns_of
 from gee.data.sample import Sample
+from gee.formula.design import Design
+from gee.formula.expressions import Expression, Table
+from gee.formula.parsing import columns_of
 from gee.inference.cells import Cells, describe, is_factor
 from gee.inference.regression import Regression
 from gee.inference.response import Response

@@ -8,9 +8,9 @@ from scipy import special
 
 from gee.base.arrays import Array
 from gee.base.options import confidence_level
-from gee.covariance.record import Covariance
 from gee.families.links import IDENTITY, Link
 from gee.inference.multiplicity import adjusted_p_values, critical_values
+from gee.sandwich.covariance import Covariance
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.data.rowwise import require_rowwise
 from gee.data.sample import Sample
 from gee.data.study import Selection
+from gee.formula.rowwise import require_rowwise
 from gee.inference.quantities import Quantities
 from gee.inference.response import Response
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError
-from gee.covariance.solved_gee import SolvedGEE
 from gee.data.outcome import Outcome
 from gee.data.panel import Panel
 from gee.data.recipe import Recipe
@@ -15,7 +14,8 @@ from gee.data.study import row_weights, sample_outcome
 from gee.families.multinomial import Multinomial
 from gee.inference.regression import means_of
 from gee.inference.response import Response
-from gee.solver.scalar import ScalarEquation
+from gee.marginal.scalar import ScalarEquation
+from gee.marginal.solution import SolvedGEE
 
 MAX_SHOWN_VISITS = 500
 

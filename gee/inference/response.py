@@ -10,12 +10,12 @@ import numpy as np
 from gee.base.arrays import Array, spans
 from gee.base.parts import Parts
 from gee.data.blocks import block_cells
-from gee.data.design import Design
-from gee.data.expressions import Table
 from gee.data.study import total_offset
 from gee.families.links import IDENTITY, LOG, LOGIT, Link
 from gee.families.multinomial import Multinomial
 from gee.families.names import AnyFamily
+from gee.formula.design import Design
+from gee.formula.expressions import Table
 
 T = TypeVar("T")
 SCALES = ("response", "link")

@@ -7,10 +7,10 @@ from scipy.linalg import null_space
 
 from gee.base.arrays import Array, inverse_root
 from gee.base.errors import DataError
-from gee.covariance.solved_gee import SolvedFirth, SolvedGEE
 from gee.inference.wald import JointTest, quadratic_statistic
-from gee.solver.multinomial import MultinomialEquation
-from gee.solver.scoring import Root, solve
+from gee.marginal.multinomial import MultinomialEquation
+from gee.marginal.scoring import Root, solve
+from gee.marginal.solution import SolvedFirth, SolvedGEE
 
 
 def score_test(solved: SolvedGEE, hypothesis: Array, model_based: bool) -> JointTest:

@@ -5,9 +5,9 @@ from functools import reduce
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.data.design import Design, Product
 from gee.families.multinomial import Multinomial
 from gee.families.names import AnyFamily
+from gee.formula.design import Design, Product
 
 
 def type3_hypotheses(design: Design, family: AnyFamily) -> dict[str, Array]:

@@ -7,11 +7,11 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.options import suggestion
+from gee.imputation.pooled import PooledResult
 from gee.inference.sampling import INDEPENDENT, Spread, independence, triangular
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.means import Means
-from gee.results.pooled import PooledResult
 
 DERIVED_INDEPENDENT = 1e-7  # Means and transforms carry more rounding error than coefficients.
 ROOM_IN_RANGE = 3  # Standard deviations between an estimate and the edge of its range.

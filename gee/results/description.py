@@ -1,9 +1,9 @@
 """A GEE in words, for its summary and its footnotes."""
 
-from gee.covariance.solved_gee import SolvedFirth, SolvedGEE
 from gee.data.study import Selection, Study
 from gee.families.multinomial import Multinomial
 from gee.families.names import AnyFamily
+from gee.marginal.solution import SolvedFirth, SolvedGEE
 
 _IN_PRINT = {"ar1": "AR(1)", "car1": "continuous-time AR(1)", "toeplitz": "Toeplitz"}
 

@@ -12,7 +12,6 @@ import xarray as xr
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, whole_number
-from gee.covariance.sandwich import DESCRIPTIONS
 from gee.families.links import Identity
 from gee.inference.delta import delta_method
 from gee.inference.quantities import Quantities
@@ -21,6 +20,7 @@ from gee.inference.wald import JointTest, on_interval_scale, wald_test
 from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, restrictions
 from gee.results.presentation import Presentation
+from gee.sandwich.estimators import DESCRIPTIONS
 
 FEW_DF = 4
 

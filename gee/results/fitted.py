@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
+from gee.base.cores import borrow_cores
 from gee.base.errors import listing, warn
-from gee.base.parts import borrow_cores
-from gee.covariance.resampling import bayesian_bootstrap
-from gee.covariance.sandwich import Request, estimate_covariance
-from gee.covariance.solved import SolvedEquation
 from gee.inference.quantities import Quantities
 from gee.results.estimates import Estimates
+from gee.sandwich.estimators import Request, estimate_covariance
+from gee.sandwich.resampling import bayesian_bootstrap
+from gee.sandwich.solution import SolvedEquation
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -10,10 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
+from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import choose
-from gee.base.parts import borrow_cores
-from gee.covariance.solved_gee import SolvedGEE, cluster_scores
 from gee.data.study import Study
 from gee.families.links import Link
 from gee.families.multinomial import Ordinal
@@ -24,6 +23,8 @@ from gee.inference.residuals import RowValues
 from gee.inference.response import Response
 from gee.inference.score_tests import proportional_odds_test, score_test
 from gee.inference.wald import JointTest
+from gee.marginal.scalar import ScalarEquation
+from gee.marginal.solution import SolvedGEE, cluster_scores
 from gee.results import plots
 from gee.results.arguments import restrictions
 from gee.results.description import model_facts, model_text, with_counts
@@ -32,7 +33,6 @@ from gee.results.fitted import FittedModel
 from gee.results.regression import RegressionResult
 from gee.results.rows import RowOutputs
 from gee.results.working import WorkingCorrelation
-from gee.solver.scalar import ScalarEquation
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gee.base.errors import DataError
-from gee.data.design import Coding, Design
 from gee.families.multinomial import Nominal, Ordinal
+from gee.formula.design import Coding, Design
 from gee.inference.contrasts import level_text
 from gee.inference.response import Response
 from gee.report.estimates import Measure, Row

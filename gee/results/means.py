@@ -9,9 +9,9 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing
 from gee.base.options import choose
+from gee.imputation.rubin import Rubin
 from gee.inference.contrasts import EFFECTS, check_count, compare, contrast_weights, level_text
 from gee.inference.multiplicity import ADJUSTMENTS
-from gee.inference.pooling import Rubin
 from gee.inference.quantities import Quantities
 from gee.report.estimates import Measure, Presented, Row
 from gee.results.estimates import Estimates

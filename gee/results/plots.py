@@ -8,8 +8,8 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing
 from gee.base.options import whole_number
-from gee.data.columns import as_labels, read_column
-from gee.data.frames import get_column
+from gee.columns.column import as_labels, read_column
+from gee.columns.frames import get_column
 from gee.families.multinomial import Multinomial, Nominal
 from gee.report.diagnostics import correlation_plot, influence_plot, residual_plot
 from gee.report.forest import forest

@@ -10,15 +10,15 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
+from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, UntestableError, listing, show, warn
 from gee.base.options import choose
-from gee.base.parts import borrow_cores
 from gee.data.new_rows import read_new_rows
 from gee.families.multinomial import Multinomial
+from gee.imputation.rubin import Rubin
 from gee.inference.cells import Cells, make_cells, variable
 from gee.inference.grid import over_grid
 from gee.inference.margins import at_draws, over_observed, slopes_over_observed, with_gradient
-from gee.inference.pooling import Rubin
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression, means_of
 from gee.inference.response import SCALES, Response

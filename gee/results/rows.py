@@ -8,10 +8,10 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.covariance.solved_gee import SolvedGEE
 from gee.data.sample import Sample
 from gee.data.study import Selection
 from gee.inference.residuals import RowValues, whitened_residuals
+from gee.marginal.solution import SolvedGEE
 
 _NAMES = {"fitted": "fitted", "response": "residual", "pearson": "pearson_residual"}
 

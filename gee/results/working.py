@@ -8,18 +8,18 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
+from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
-from gee.base.parts import borrow_cores
+from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
 from gee.correlation.odds_ratios import LocalOddsRatios
 from gee.correlation.structure import Correlation
-from gee.covariance.solved_gee import SolvedGEE
-from gee.data.columns import in_days
 from gee.data.study import Selection
 from gee.inference.alpha import alpha_quantities
 from gee.inference.residuals import observed_correlation
+from gee.marginal.multinomial import MultinomialEquation
+from gee.marginal.solution import SolvedGEE
 from gee.results.estimates import Estimates
-from gee.solver.multinomial import MultinomialEquation
 
 MAX_MATRIX_ROWS = 10_000
 SHOWN_PARAMETERS = 6

@@ -1,1 +1,0 @@
-"""Every sandwich and its degrees of freedom."""

@@ -1,0 +1,121 @@
+"""Rubin's rules for multiply imputed data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gee.base.arrays import Array, quadratic_forms
+from gee.families.links import IDENTITY, Link
+from gee.inference.quantities import Quantities
+from gee.sandwich.covariance import BlindDirections, Covariance
+
+
+def barnard_rubin(share: Array, imputations: int, complete: Array) -> Array:
+    """The df, where `share` of the variance is due to missing data (Barnard and Rubin 1999)."""
+    observed = (1 - 2 / (complete + 3)) * complete * (1 - share)
+    with np.errstate(divide="ignore"):
+        return 1 / (share**2 / (imputations - 1) + 1 / observed)
+
+
+@dataclass(frozen=True)
+class Rubin:
+    """The rules, with `spare` as the df of complete data wherever a fit uses normal quantiles."""
+
+    spare: float
+    forced: bool = False  # Whether `spare` replaces the fits' own df too.
+
+    def complete(self, df: Sequence[Array] | Array) -> Array:
+        df = np.asarray(df)
+        return np.where(np.isinf(df) | self.forced, self.spare, df).mean(axis=0)
+
+    def pool(self, parts: Sequence[Quantities]) -> Quantities:
+        """Pool on the scale of the intervals, and carry the result back."""
+        scale, linear = _on_common_scale(parts)
+        values = np.array([part.values for part in linear])
+        within = np.mean([part.cov for part in linear], axis=0)
+        between = (1 + 1 / len(parts)) * np.atleast_2d(np.cov(values.T))
+        identity, undefined = np.eye(len(within)), np.isnan(np.diag(within))
+        dof = PooledDF(self, linear, np.nan_to_num(within), between)
+        blind = BlindDirections(identity[:, undefined], identity) if undefined.any() else None
+        covariance = _PooledCovariance(parts[0].covariance.name, dof.within + between, dof, blind)
+        return Quantities(values.mean(axis=0), identity, covariance).through(scale)
+
+    def pool_coefficients(self, parts: Sequence[Quantities]) -> Quantities:
+        """Pool in the first fit's well-conditioned coordinates, which keeps their digits."""
+        basis = parts[0].gradient
+        if any(np.isnan(part.se).any() for part in parts):
+            return self.pool(parts)  # Those coordinates would spread the NaN.
+        inverse = np.linalg.inv(basis)
+        pooled = self.pool([part.derive(inverse @ part.values, inverse) for part in parts])
+        return pooled.derive(np.mean([part.values for part in parts], axis=0), basis)
+
+    def pool_each(self, parts: Sequence[Quantities]) -> Quantities:
+        """As `pool`, but with no matrix between the quantities, so there can be any number."""
+        scale, linear = _on_common_scale(parts)
+        values = np.array([part.values for part in linear])
+        between = (1 + 1 / len(parts)) * values.var(axis=0, ddof=1)
+        total = np.mean([part.se**2 for part in linear], axis=0) + between
+        centre = values.mean(axis=0)
+        pooled = replace(parts[0], values=scale.inverse(centre), scale=scale)
+        vars(pooled).update(
+            se=np.sqrt(total) * np.abs(scale.derivative(centre, pooled.values)),
+            df=barnard_rubin(between / total, len(parts), self.complete([p.df for p in parts])),
+        )
+        return pooled
+
+
+def _on_common_scale(parts: Sequence[Quantities]) -> tuple[Link, list[Quantities]]:
+    scale = parts[0].scale if len({type(part.scale) for part in parts}) == 1 else IDENTITY
+    return scale, [replace(part, scale=scale).linear() for part in parts]
+
+
+@dataclass(frozen=True, eq=False)
+class PooledDF:
+    rules: Rubin
+    parts: Sequence[Quantities]
+    within: Array
+    between: Array  # With the factor 1 + 1/m.
+    label = "pooled by Rubin's rules with Barnard-Rubin df"
+
+    def shares(self, contrasts: Array) -> Array:
+        between = quadratic_forms(contrasts, self.between)
+        return between / (between + quadratic_forms(contrasts, self.within))
+
+    def each(self, contrasts: Array) -> Array:
+        own = [part.covariance.dof.each(contrasts @ part.gradient) for part in self.parts]
+        return barnard_rubin(self.shares(contrasts), len(self.parts), self.rules.complete(own))
+
+    def increase(self, contrasts: Array) -> float:
+        """The average relative increase in variance."""
+        within, between = (contrasts @ each @ contrasts.T for each in (self.within, self.between))
+        return np.trace(np.linalg.lstsq(within, between)[0]) / len(contrasts)
+
+    def joint(self, contrasts: Array) -> tuple[float, float]:
+        """D1 (Li, Raghunathan and Rubin 1991), with the small-sample df of Reiter (2007)."""
+        own = np.array(
+            [part.covariance.dof.joint(contrasts @ part.gradient) for part in self.parts]
+        )
+        factor = 1.0 if self.rules.forced else own[:, 0].mean()
+        complete, r = self.rules.complete(own[:, 1]), self.increase(contrasts)
+        t = len(contrasts) * (len(self.parts) - 1)
+        if len(contrasts) > 1 and t > 4:
+            a = r * t / (t - 2)
+            if np.isinf(complete):
+                return factor, 4 + (t - 4) * (1 + 1 / a) ** 2 if a else np.inf
+            adjusted = (complete + 1) / (complete + 3) * complete
+            c1, c2 = adjusted - 2 * (1 + a), adjusted - 4 * (1 + a)
+            if c2 > 0:
+                series = c1 / (1 + a) ** 2 + (8 * c1 / c2 + 4) / (1 + a) + 4 / c1
+                series += 16 * c1 / c2**2 + 8 / c2
+                return factor, 4 + c2 / (1 + a**2 * series / (t - 4))
+        # Reiter's series does not hold for one restriction, few imputations or few clusters.
+        return factor, float(barnard_rubin(np.asarray(r / (1 + r)), t + 1, complete))
+
+
+class _PooledCovariance(Covariance):
+    dof: PooledDF
+
+    def for_joint_test(self, contrasts: Array) -> Array:
+        """A few imputations cannot estimate a whole matrix between them, so D1 takes a multiple."""
+        return (1 + self.dof.increase(contrasts)) * contrasts @ self.dof.within @ contrasts.T

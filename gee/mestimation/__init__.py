@@ -1,0 +1,1 @@
+"""Users' own equations and likelihoods, and Huber's regression."""

@@ -1,0 +1,118 @@
+"""`gee.huber`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.base.cores import borrow_cores
+from gee.base.options import choose, positive
+from gee.base.parts import Parts
+from gee.columns.frames import as_frame
+from gee.correlation.independence import Independence
+from gee.data.recipe import read_recipe
+from gee.data.study import Study, build_study, select_rows
+from gee.families.names import family_and_link
+from gee.formula.parsing import caller_scope
+from gee.marginal.model import Model
+from gee.marginal.solution import SolvedGEE
+from gee.mestimation.huber.equation import HuberEquation
+from gee.mestimation.huber.result import HuberResult
+from gee.mestimation.huber.solution import SolvedHuber
+from gee.mestimation.mestimate import read_search
+from gee.mestimation.roots import Search
+from gee.sandwich.estimators import Request
+
+MAX_CLIPPED_SHARE = 0.8
+_LEAST_SQUARES = Model(*family_and_link("gaussian", None), Independence(), 1.0, progress=False)
+_FLAT = (
+    "Every row that informs some coefficient is clipped, so a range of values fits equally well, "
+    "and the sandwich uses the expected bread. Raise `k`, or merge sparse levels."
+)
+
+
+def huber(
+    formula: str,
+    data: Any,
+    groups: Any = None,
+    k: float = 1.345,
+    scale: float | None = None,
+    *,
+    cov: str = "auto",
+    df: str | float | None = None,
+    missing: str = "drop",
+    tol: float = 1e-8,
+    max_iter: int = 200,
+    progress: bool | None = None,
+    replicates: int = 1000,
+    seed: Any = 0,
+) -> HuberResult:
+    """Huber's robust location (`"y ~ 1"`) or regression, with a cluster-robust covariance.
+
+    Args:
+        formula: As for `fit`.
+        data: Any table in memory that `fit` takes.
+        groups: The clusters: a column name, a list of names, or an array. By default rows are
+            independent.
+        k: Residuals beyond `k` times the scale are clipped. The default is 95% efficient for
+            normal errors.
+        scale: A value at which to fix the scale. By default it is `median|residual|/0.6745` at
+            the solution.
+        cov: As for `fit`, without `"mbn"`.
+        df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number.
+        missing: `"drop"` leaves out rows with a missing value; `"raise"` refuses them.
+        tol: The fit stops when a step moves no fitted value by this share of the scale.
+        max_iter: The number of steps after which `ConvergenceError` is raised.
+        progress: Whether slow work shows a bar. By default, on a terminal or in a notebook.
+        replicates: The number of resamples for `cov="bootstrap"`.
+        seed: Their seed.
+
+    Raises:
+        DataError: The data or an argument cannot be used, or the median residual is zero.
+        ConvergenceError: The equation was not solved.
+    """
+    k, scale = positive("k", k), None if scale is None else positive("scale", scale)
+    request, model = Request(cov, df, replicates, seed, progress), _LEAST_SQUARES
+    search = read_search((), tol, max_iter, progress)
+    missing = choose("missing", missing, ["drop", "raise"])
+    recipe, frame = read_recipe(formula, data, caller_scope(), groups=groups)
+    with borrow_cores():
+        selection = select_rows(as_frame(frame), recipe, model.corr, missing)
+        study = build_study(selection, model.family, model.corr)
+        solved = _solve(study, k, scale, search)
+    return HuberResult._from(
+        solved,
+        request,
+        _names=tuple(study.design.names),
+        _title="Huber regression",
+        _warnings=(*study.warnings, *_warnings(solved)),
+        _dropped=selection.n_rows - solved.n_obs,
+        _study=study,
+    )
+
+
+def _warnings(solved: SolvedHuber) -> list[str]:
+    if solved.n_clipped > MAX_CLIPPED_SHARE * solved.n_obs:
+        return [
+            f"{solved.n_clipped:,} of the {solved.n_obs:,} rows are clipped, which leaves too few "
+            "to estimate the bread, so the sandwich can be far too small. Raise `k` or `scale`, "
+            "or use cov='bootstrap'."
+        ]
+    return [_FLAT] if solved.is_flat else []
+
+
+def _solve(study: Study, k: float, scale: float | None, search: Search) -> SolvedHuber:
+    sample, blocks = study.selection.samples.items[0], study.blocks.items
+    x, y = np.empty((len(study.basis), sample.size)), np.empty(sample.size)
+    for block in blocks:  # Padding repeats a row, and so writes the same values again.
+        x[:, block.rows] = block.x
+        y[block.rows] = block.y if block.offset is None else block.y - block.offset
+
+    def least_squares(outcome: Array) -> SolvedGEE:
+        clipped = Parts(replace(block, y=outcome[block.rows], offset=None) for block in blocks)
+        return _LEAST_SQUARES.solve(replace(study, blocks=clipped))[0]
+
+    ids = sample.panel.ids
+    equation = HuberEquation(x, y, k, scale, search)
+    return SolvedHuber(equation, least_squares, ids.levels.to_flat_index(), sample.take(ids.codes))

@@ -1,0 +1,1 @@
+"""A description of who was seen at which visit."""

@@ -1,0 +1,65 @@
+"""`gee.compare`."""
+
+from collections.abc import Iterable, Mapping
+
+import pandas as pd
+
+from gee.base.cores import borrow_cores
+from gee.base.errors import DataError
+from gee.base.options import positive
+from gee.inference.criteria import criteria, fingerprint
+from gee.results.gee import DropoutResult, GEEResult
+
+
+def compare(
+    fits: Iterable[GEEResult] | Mapping[str, GEEResult], dispersion: float | None = None
+) -> pd.DataFrame:
+    """QIC, QICu and CIC for fits to the same rows, in the order given. Smaller is better.
+
+    Use QIC or QICu to choose terms, and CIC to choose a working correlation.
+
+    Args:
+        fits: A list of fits, or a dict of them by name.
+        dispersion: The φ common to all. By default it is that of the model with the most
+            coefficients, as each model's own φ would cancel the differences in fit.
+    """
+    if not isinstance(fits, Mapping):
+        listed = [fits] if isinstance(fits, GEEResult) else fits
+        fits = {f"model {number}": fit for number, fit in enumerate(listed, 1)}
+    if not fits or not all(isinstance(fit, GEEResult) for fit in fits.values()):
+        raise DataError("compare() needs a list or a dict of results of gee.fit.")
+    if any(isinstance(fit, DropoutResult) for fit in fits.values()):
+        raise DataError("QIC is not defined for a fit weighted for dropout. Use wald_test.")
+    largest = min(fits.values(), key=lambda fit: (-len(fit._names), fit.dispersion))
+    common = largest.dispersion if dispersion is None else positive("dispersion", dispersion)
+    rows = []
+    with borrow_cores():
+        expected = fingerprint(largest._solved)
+        for name, fit in fits.items():
+            if _variance(fit) != _variance(largest):
+                raise DataError(
+                    f"QIC compares models of one family, but {name} is {fit.family.label} and "
+                    f"another is {largest.family.label}."
+                )
+            if fit is not largest and fingerprint(fit._solved) != expected:
+                raise DataError(
+                    f"The fits are on different rows, outcomes, weights or clusters: {name} has "
+                    f"{fit.n_obs:,} rows, and the largest model {largest.n_obs:,}. Drop the rows "
+                    "that any model lacks, and fit them all again."
+                )
+            rows.append(
+                {
+                    "model": name,
+                    "formula": fit.formula,
+                    "corr": fit._solved.equation.corr.name,
+                    "n_params": len(fit._names),
+                    **criteria(fit._solved, common, largest._solved.point.k),
+                    "dispersion": common,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _variance(fit: GEEResult) -> str:
+    family = fit._study.outcome.family
+    return "categories" if family.name in ("ordinal", "nominal") else family.label

@@ -1,0 +1,1 @@
+"""From any solved equation to its covariance and degrees of freedom."""

@@ -1,1 +1,0 @@
-"""Fisher scoring as a sum over blocks."""

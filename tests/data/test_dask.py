@@ -1,0 +1,144 @@
+"""Dask frames on a real cluster, on loopback, against the fit in memory."""
+
+import os
+import signal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from dask.distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from panels import panel
+
+import gee
+from gee.marginal.scoring import _Scoring
+
+
+@pytest.fixture
+def on_cluster():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def on_one_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def split(data):
+    """Clusters span the partitions, and one partition is empty."""
+    cuts = [0, 30, 30, len(data) // 2, len(data)]
+    return dd.from_map(lambda start, stop: data[start:stop], cuts[:-1], cuts[1:])
+
+
+def study(family="binomial", clusters=60):
+    data = panel(0, clusters, 4, family=family)
+    data.loc[:24:2, "site"] = "Aachen"  # In one partition only, and the reference level.
+    data.loc[40, "x"] = np.nan
+    return data.assign(id="p" + data["id"].astype(str))
+
+
+def both(formula, data, **options):
+    options = {"groups": "id", "time": "t", **options}
+    return gee.fit(formula, split(data), **options), gee.fit(formula, data, **options)
+
+
+def assert_same(left, right):
+    pd.testing.assert_frame_equal(left, right, rtol=1e-9, atol=1e-12, check_dtype=False)
+
+
+def test_a_cluster_gives_the_fit_in_memory(on_cluster):
+    data = study()
+    lazy, eager = both(
+        "y ~ arm + site + scale(x)", data, family="binomial", corr="ar1", weights="w"
+    )
+    assert lazy.cov_type == "kc" and str(lazy) == str(eager)
+    for ask in (
+        lambda result: result.tidy(),
+        lambda result: result.glance(),
+        lambda result: result.anova(),
+        lambda result: result.means("arm", by="site").contrast().tidy(),
+        lambda result: result.predict(data.head()),
+    ):
+        assert_same(ask(lazy), ask(eager))
+    assert isinstance(lazy.fitted, dd.Series) and isinstance(lazy.scores, dd.DataFrame)
+    assert_allclose(lazy.fitted.compute().sort_index(), eager.fitted, rtol=1e-9)
+    assert_allclose(lazy.scores.compute().sort_index(), eager.scores, atol=1e-9)
+
+
+def test_a_worker_killed_midway_changes_nothing(on_cluster, monkeypatch):
+    advance, killed = _Scoring._advance, []
+
+    def advance_after_a_kill(self, target):
+        if not killed:
+            held = on_cluster.has_what()
+            killed.append(max(held, key=lambda worker: len(held[worker])))
+            os.kill(on_cluster.run(os.getpid)[killed[0]], signal.SIGKILL)
+        advance(self, target)
+
+    monkeypatch.setattr(_Scoring, "_advance", advance_after_a_kill)
+    lazy, eager = both("y ~ arm + site + x", study(), family="binomial", corr="exchangeable")
+    assert killed[0] not in on_cluster.has_what()
+    assert_same(lazy.tidy(), eager.tidy())
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("y ~ center(x) + standardize(w) + C(t)", "gaussian", {"corr": "unstructured"}),
+        ("y ~ poly(x, 3) + log(scale(w) + 3)", "gamma", {"corr": "car1", "cov": "fg"}),
+        ("y ~ bs(x, df=6) + cr(w, knots=[1, 1.5])", "poisson", {"corr": gee.Nested("room")}),
+        ("y ~ lag(y) + I(t + 50) + I((t + 50)**2)", "negative_binomial", {"cov": "md"}),
+        ("y ~ arm + x", "ordinal", {"corr": "exchangeable"}),
+        ("y ~ site", "nominal", {}),
+        ("y ~ arm + offset(o)", "binomial", {"penalty": "firth", "corr": "toeplitz"}),
+        ("y ~ x", "gaussian", {"groups": None}),
+        ("y ~ x", "gaussian", {"groups": ["site", "arm"], "cov": "jackknife"}),
+    ],
+)
+def test_every_feature_learns_from_all_partitions(on_one_thread, formula, family, options):
+    lazy, eager = both(formula, study(family), family=family, **options)
+    assert_same(lazy.tidy(), eager.tidy())
+    assert_same(*(result.means(average="grid").tidy() for result in (lazy, eager)))
+    assert_same(*(gee.compare([result]) for result in (lazy, eager)))
+
+
+def test_diagnostics_stay_lazy_or_say_that_they_cannot(on_one_thread):
+    lazy, eager = both("y ~ arm + x", study("gaussian"), corr="ar1")
+    assert_allclose(lazy.influence().compute().sort_index()["x"], eager.influence()["dfbeta"][:, 2])
+    assert_allclose(lazy.augment().compute().sort_index()["residual"], eager.residuals())
+    assert_same(*(result.slopes("x").tidy() for result in (lazy, eager)))
+    assert_same(*(result.score_test("x").tidy() for result in (lazy, eager)))
+    for ask in (lazy.correlations, lazy.predict, lambda: lazy.residuals("whitened")):
+        with pytest.raises(gee.DataError, match=r"memory|Dask"):
+            ask()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ I(x - x.mean())", {}, r"x.mean\(\) cannot be learned from all the partitions"),
+        ("y ~ cr(x, df=4)", {}, r"cr\(x, df=4\) cannot be learned"),
+        ("y ~ I(x.rank())", {}, r"x.rank\(\)\) depends on other rows"),
+        ("y ~ x + I(2 * x)", {}, "collinear"),
+        ("y ~ xx", {}, "Did you mean 'x'"),
+        ("I(y - 1) ~ x", {"family": "poisson"}, "the value -1"),
+        ("y ~ x", {"time": None, "corr": "ar1"}, "no order of rows"),
+        ("y ~ x", {"weights": np.ones(5)}, "must be one of its columns"),
+        ("y ~ x", {"dropout": "~ arm"}, "needs data in memory"),
+    ],
+)
+def test_the_same_checks_apply(on_one_thread, formula, options, message):
+    with pytest.raises(gee.DataError, match=message):
+        gee.fit(formula, split(study()), **{"groups": "id", "time": "t", **options})
+
+
+def test_a_missing_id_in_one_partition_splits_no_cluster(on_one_thread):
+    data = panel().astype({"id": "category"})
+    data.loc[3, "id"] = np.nan
+    lazy, eager = both("y ~ x", data, corr="exchangeable")
+    assert_same(lazy.tidy(), eager.tidy())
