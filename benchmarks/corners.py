@@ -77,7 +77,7 @@ CASES = {
     "ordinal, exchangeable": fit(outcome="grade", family="ordinal"),
     "nominal, exchangeable": fit(outcome="grade", family="nominal"),
     "Firth": fit(penalty="firth"),
-    "weights and offset": fit(weights="w", offset="x2"),
+    "weights and offset": fit(weights="w", weight_kind="precision", offset="x2"),
     "dropout weights": fit(leaving, dropout="~ lag(y) + arm"),
     **{
         corr: fit(corr=corr) for corr in ("independence", "ar1", "car1", "toeplitz", "unstructured")

@@ -35,16 +35,18 @@ from gee.mestimation.results import LikelihoodResult, Projection
 from gee.missing.missingness import missingness
 from gee.missing.result import Missingness
 from gee.report.table import Table
+from gee.results.combined import combine
 from gee.results.compare import compare
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
-from gee.results.gee import DropoutResult, GEEResult
+from gee.results.gee import GEEResult
 from gee.results.means import Means
 from gee.results.table import table
 from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
 from gee.simulation.power import power
 from gee.weighting.dropout import Dropout
+from gee.weighting.result import DropoutResult
 
 __version__ = "0.1.0"
 
@@ -84,6 +86,7 @@ __all__ = [
     "Toeplitz",
     "Tweedie",
     "Unstructured",
+    "combine",
     "compare",
     "coverage",
     "datasets",

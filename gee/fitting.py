@@ -9,13 +9,17 @@ from gee.correlation.names import as_correlation
 from gee.correlation.structure import Correlation
 from gee.data.recipe import read_recipe
 from gee.data.study import build_study, select_rows
+from gee.data.weights import read_weight_kind, settle_weight_kind
 from gee.families.links import Link
 from gee.families.names import AnyFamily, family_and_link
 from gee.formula.parsing import caller_scope
-from gee.marginal.model import Model, result_of
-from gee.results.gee import GEEResult
+from gee.marginal.conventions import CONVENTIONS
+from gee.marginal.model import Model
+from gee.marginal.penalty import PENALTIES, Penalty
+from gee.results.fitted import announced
+from gee.results.gee import GEEResult, marginal_fit
 from gee.sandwich.estimators import Request
-from gee.weighting.dropout import Dropout, fit_weighted
+from gee.weighting.dropout import Dropout, complete_schedule, fit_weighted
 
 
 def fit(
@@ -30,6 +34,7 @@ def fit(
     cov: str = "auto",
     df: str | float | None = None,
     weights: Any = None,
+    weight_kind: str | None = None,
     offset: Any = None,
     exposure: Any = None,
     dispersion: float | None = None,
@@ -66,7 +71,9 @@ def fit(
             `"jackknife"` and `"bootstrap"`.
         df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number. By default the
             covariance's own.
-        weights: Precision weights, or the trials behind a binomial proportion: a name or an array.
+        weights: A name or an array. For a binomial proportion, its trials.
+        weight_kind: `"precision"` for inverse variances, or `"probability"` for sampling and
+            treatment weights. It is needed where the two would give different estimates.
         offset: Added to the linear predictor: a name or an array.
         exposure: Its log is added to the linear predictor: a name or an array.
         dispersion: A value at which to fix φ. By default it is estimated.
@@ -87,20 +94,21 @@ def fit(
         SeparationError: An estimate is infinite.
         ConvergenceError: The equation was not solved.
     """
-    convention = choose("convention", convention, ["liang-zeger", "geepack"])
     model = Model(
         *family_and_link(family, link),
-        corr=as_correlation(corr, convention),
+        structure=as_correlation(corr),
         dispersion=None if dispersion is None else positive("dispersion", dispersion),
-        geepack=convention == "geepack",
-        firth=penalty is not None and bool(choose("penalty", penalty, ["firth"])),
+        convention=CONVENTIONS[choose("convention", convention, CONVENTIONS)],
+        penalty=Penalty() if penalty is None else PENALTIES[choose("penalty", penalty, PENALTIES)],
         start=start,
         tol=positive("tol", tol),
         max_iter=whole_number("max_iter", max_iter),
         progress=progress,
     ).checked(groups is not None, time is not None)
     request = Request(cov, df, replicates, seed, progress)
-    missing, scope = choose("missing", missing, ["drop", "raise"]), caller_scope()
+    missing = choose("missing", missing, ["drop", "raise"])
+    weight_kind = read_weight_kind(weight_kind, weights)
+    scope = caller_scope()
     recipe, frame = read_recipe(
         formula,
         data,
@@ -110,12 +118,17 @@ def fit(
         weights=weights,
         offset=offset,
         exposure=exposure,
-        subgroup=model.corr.subgroup,
+        subgroup=model.structure.subgroup,
     )
     if recipe.subgroup:
-        model = replace(model, corr=model.corr._knowing(subgroup=recipe.subgroup))
+        model = replace(model, structure=model.structure.replace(subgroup=recipe.subgroup))
     with borrow_cores():
         if dropout is not None:
-            return fit_weighted(model, request, recipe, frame, dropout, scope, missing)
-        selection = select_rows(frame, recipe, model.corr, missing)
-        return result_of(model, build_study(selection, model.family, model.corr), request)
+            options = dropout if isinstance(dropout, Dropout) else Dropout(dropout)
+            schedule = complete_schedule(model, recipe, frame, options, scope, missing)
+            return announced(fit_weighted(model, schedule, request, weight_kind))
+        selection = select_rows(frame, recipe, model.structure, missing)
+        study = build_study(selection, model.family, model.structure)
+        weight_kind = settle_weight_kind(study, model.structure, weight_kind)
+        record = marginal_fit(model, study, model.solve(study), request, weight_kind)
+        return announced(GEEResult(record))

@@ -22,3 +22,7 @@ def read(name):
 def assert_matches(array, expected, rtol=1e-6):
     """A DataArray over `term` against a dict by name."""
     np.testing.assert_allclose(array.sel(term=list(expected)), list(expected.values()), rtol=rtol)
+
+
+def peers(name):
+    return json.loads((FOLDER / f"{name}.json").read_text())

@@ -73,7 +73,9 @@ REGRESSIONS = {
     "gaussian": lambda: fit(clusters=10, corr="exchangeable"),
     "logit": lambda: fit("binomial", 60, corr="ar1", cov="robust"),
     "probit": lambda: fit("binomial", 300, link="probit", corr="unstructured"),
-    "poisson": lambda: fit("poisson", corr="exchangeable", weights="w", offset="o", cov="md"),
+    "poisson": lambda: fit(
+        "poisson", corr="exchangeable", weights="w", weight_kind="precision", offset="o", cov="md"
+    ),
     "negative binomial": lambda: fit("negative_binomial", corr="car1"),
     "gamma": lambda: fit("gamma", link="inverse"),
     "firth": lambda: fit("binomial", 60, penalty="firth", corr="exchangeable"),

@@ -50,7 +50,7 @@ def undefined(case):
         return "is not defined for it"
     if family == "nominal" and case["offset"]:
         return "no meaning"
-    if extra == "dropout" and case["cov"] in ("naive", "kc", "fg", "mbn"):
+    if extra == "dropout" and case["cov"] in ("naive", "mbn"):
         return "is not defined here"
     return None
 
@@ -79,6 +79,7 @@ def prepare(case):
         )
     options = {key: case[key] for key in ("family", "cov", "weights", "offset")}
     options |= {"corr": OBJECTS.get(case["corr"], case["corr"]), "replicates": 12}
+    options["weight_kind"] = case["weights"] and "precision"
     options |= {
         "geepack": {"convention": "geepack"},
         "firth": {"penalty": "firth"},

@@ -8,12 +8,20 @@ from scipy.linalg import lapack
 
 Array = NDArray[Any]
 EPSILON = float(np.finfo(float).eps)
+NEGLIGIBLE_EIGENVALUE = 1e-12  # As a share of the largest.
 
 
 def inverse_root(matrix: Array) -> Array:
     """The lower-triangular W with W A Wᵀ = I. Its accuracy does not depend on units."""
     root, _ = lapack.dtrtri(np.linalg.cholesky(matrix), lower=1)
     return root
+
+
+def matrix_power(matrix: Array, power: float) -> Array:
+    """A power of a symmetric matrix, with zero along the eigenvalues that are only rounding."""
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > NEGLIGIBLE_EIGENVALUE * values[-1]
+    return vectors[:, kept] * values[kept] ** power @ vectors[:, kept].T
 
 
 def flatten(columns: Array) -> Array:

@@ -54,3 +54,8 @@ def listing(values: Iterable[object], limit: int = 8) -> str:
     """The first few values, for a message."""
     first = [show(value) for value in islice(values, limit + 1)]
     return ", ".join(first[:limit]) + (", …" if len(first) > limit else "")
+
+
+def outside_domain(error: Exception) -> bool:
+    """Whether a user's function raised where numpy would give NaN, as the math module does."""
+    return isinstance(error, ArithmeticError | ValueError) and not isinstance(error, DataError)

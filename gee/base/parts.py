@@ -36,7 +36,10 @@ def quietly(function: Callable[[T], U], item: T) -> U:
 
 
 class Parts(Generic[T]):
-    """Items held in memory. Sums run in a fixed order, so threads never change a result."""
+    """Items held in memory, as one partition.
+
+    Sums run in a fixed order, so threads never change a result.
+    """
 
     distributed = False
 
@@ -66,6 +69,10 @@ class Parts(Generic[T]):
         """The results as new parts."""
         return Parts(self._each(function))
 
+    def lazy_map(self, function: Callable[[T], U]) -> "Parts[U]":
+        """`map`, for results too large to hold: each is worked out whenever it is used."""
+        return _Lazy(self.items, function)
+
     def flat_map(self, function: Callable[[T], list[U]]) -> "Parts[U]":
         """New parts from a function that makes several of each item."""
         return Parts(each for several in self._each(function) for each in several)
@@ -74,7 +81,42 @@ class Parts(Generic[T]):
         """Parts that are computed once, however often they are used."""
         return self
 
-    def stack(self, function: Callable[[T], Any]) -> Any:
-        """The items' frames or series, end to end."""
+    def merged(self, function: Callable[[Iterable[T]], U]) -> "Parts[U]":
+        """One item for each partition, made from all of its items."""
+        return Parts([function(self._each(lambda item: item))])
+
+    def beside(self, merged: "Parts[U]") -> "Parts[tuple[T, U]]":
+        """Each item with the one item that `merged` has for the same partition."""
+        (shared,) = merged.items
+        return self.lazy_map(lambda item: (item, shared))
+
+    def concat(self, function: Callable[[T], Any], sort: bool = False) -> Any:
+        """The items' frames or series, end to end. `sort` orders them where that is cheap."""
         pieces = self.collect(function)
-        return pieces[0] if len(pieces) == 1 else pd.concat(pieces)
+        whole = pieces[0] if len(pieces) == 1 else pd.concat(pieces)
+        return whole.sort_index() if sort else whole
+
+    def in_memory(self, purpose: str) -> list[T]:
+        """The items, or an error that names the `purpose` if they are on other machines."""
+        return self.items
+
+
+class _Lazy(Parts[T]):
+    def __init__(self, items: Iterable[Any], step: Callable[[Any], T]) -> None:
+        super().__init__(items)
+        self.step = step
+
+    def _each(self, function: Callable[[T], U]) -> Iterator[U]:
+        return super()._each(lambda item: function(self.step(item)))
+
+    def tally(self, function: Callable[[T], Any]) -> Any:
+        return self.total(function)
+
+    def lazy_map(self, function: Callable[[T], U]) -> Parts[U]:
+        return _Lazy(self.items, lambda item: function(self.step(item)))
+
+    def keep(self) -> Parts[T]:
+        return self.map(lambda item: item)
+
+    def in_memory(self, purpose: str) -> list[T]:
+        return self.keep().items

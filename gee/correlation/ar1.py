@@ -7,7 +7,6 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.correlation.layout import Layout
 from gee.correlation.structure import NEARLY_SINGULAR, WELL_CLEAR, Correlation
-from gee.correlation.toeplitz import lag_sums
 
 
 @dataclass(frozen=True)
@@ -63,26 +62,3 @@ class AR1(Correlation):
         if np.ndim(carried):  # In padding the gap is zero, and so the correlation one.
             carried = carried * layout.present[1:]
         return carried, layout.present[1:] / np.sqrt(1 - carried**2)
-
-
-class LeastSquaresAR1(AR1):
-    """AR(1) as geepack estimates it: least squares of the products at every lag on α^lag."""
-
-    def pair_sums(self, values: Array, layout: Layout) -> Array:
-        return lag_sums(values, layout, max(self.reach - 1, 1))
-
-    def estimate(self, means: Array, counts: Array) -> Array:
-        from scipy.optimize import brentq  # Slow to import.
-
-        seen = np.flatnonzero(counts > 0)
-        lags, means, counts = seen + 1, means[seen], counts[seen]
-
-        def slope(alpha: float) -> float:
-            return np.sum(counts * lags * alpha ** (lags - 1) * (means - alpha**lags))
-
-        grid = np.linspace(1, -1, 201)  # Where only even lags are seen, the positive root wins.
-        best = np.argmin(((means - grid[:, None] ** lags) ** 2 @ counts).round(10))
-        low, high = grid[best] - 0.01, grid[best] + 0.01
-        if slope(low) * slope(high) >= 0:
-            return np.array([grid[best] if len(seen) else 0.0])
-        return np.array([brentq(slope, low, high, xtol=1e-15)])

@@ -8,9 +8,11 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.parts import Largest
 from gee.correlation.ar1 import AR1
-from gee.correlation.layout import Layout, Survey
+from gee.correlation.layout import Layout, Outline
 
 BINS_PER_DOUBLING = 2048  # Pooling gaps this finely moves α by less than 1e-8.
+RATE_TOLERANCE = 1e-14
+MAX_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,16 @@ class CAR1(AR1):
     typical_gap = 1.0
     _gaps = _shares = np.ones(1)
 
-    def prepare(self, survey: Survey) -> Self:
+    def prepare(self, outline: Outline) -> Self:
         def summarize(layout: Layout, frequency: Array) -> tuple:
             gaps, weights = _real_gaps(layout, frequency)
             logs = np.log2(gaps)
             extremes = np.array([-logs.min(initial=np.inf), logs.max(initial=-np.inf)])
             return weights.sum(), weights @ logs, Largest(extremes)
 
-        pairs, log_sum, extremes = survey.total(summarize)
+        pairs, log_sum, extremes = outline.total(summarize)
         if not pairs:
-            return self._knowing(survey=survey)
+            return self.replace(outline=outline)
         low, high = -extremes.value[0], extremes.value[1]
         bins = int((high - low) * BINS_PER_DOUBLING) + 1
 
@@ -46,11 +48,12 @@ class CAR1(AR1):
             index = ((np.log2(gaps) - low) * BINS_PER_DOUBLING).astype(int).clip(0, bins - 1)
             return np.bincount(index, weights, bins), np.bincount(index, weights * gaps, bins)
 
-        counts, sums = survey.total(histogram)
-        typical, filled = 2 ** (log_sum / pairs), counts > 0
+        counts, sums = outline.total(histogram)
+        typical = 2 ** (log_sum / pairs)
+        filled = counts > 0
         gaps = sums[filled] / counts[filled] / typical
-        return self._knowing(
-            survey=survey, typical_gap=typical, _gaps=gaps, _shares=counts[filled] / pairs
+        return self.replace(
+            outline=outline, typical_gap=typical, _gaps=gaps, _shares=counts[filled] / pairs
         )
 
     def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
@@ -64,11 +67,11 @@ class CAR1(AR1):
             return means
         # Newton's method for the decay rate rises monotonically, as the function is convex.
         rate = -np.log(means[0]) / (self._shares @ self._gaps)
-        for _ in range(200):
+        for _ in range(MAX_STEPS):
             terms = self._shares * np.exp(-rate * self._gaps)
             step = np.log(terms.sum() / means[0]) * terms.sum() / (terms @ self._gaps)
             rate += step
-            if step < 1e-14 * rate:
+            if step < RATE_TOLERANCE * rate:
                 break
         return np.exp([-rate])
 
@@ -85,9 +88,9 @@ class CAR1(AR1):
         return super().smallest_eigenvalue(alpha) if alpha[0] >= 0 else -1.0
 
     def _neighbours(self, layout: Layout, alpha: Array) -> Array:
-        return np.exp(np.log(max(alpha[0], 1e-300)) / self.typical_gap * layout.gaps) * (
-            alpha[0] > 0
-        )
+        if alpha[0] <= 0:
+            return np.zeros(layout.gaps.shape)
+        return np.exp(np.log(alpha[0]) / self.typical_gap * layout.gaps)
 
 
 def _real_gaps(layout: Layout, frequency: Array) -> tuple[Array, Array]:

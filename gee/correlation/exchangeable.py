@@ -26,16 +26,16 @@ class Exchangeable(Correlation):
         return all_pairs(values)[None]
 
     def smallest_eigenvalue(self, alpha: Array) -> float:
-        return min(1 - alpha[0], 1 + (self.survey.largest - 1) * alpha[0])
+        return min(1 - alpha[0], 1 + (self.outline.largest - 1) * alpha[0])
 
     def mend(self, alpha: Array) -> Array:
         if alpha[0] > 1 - NEARLY_SINGULAR:
             return np.array([1 - WELL_CLEAR])
         # A negative α gives a row in a cluster of m the weight 1/(1 + (m − 1)α).
-        largest = 1 + (self.survey.largest - 1) * alpha[0]
-        usual = 1 + (self.survey.mean_size - 1) * alpha[0]
+        largest = 1 + (self.outline.largest - 1) * alpha[0]
+        usual = 1 + (self.outline.mean_size - 1) * alpha[0]
         if largest < max(usual / MAX_WEIGHT_RATIO, 10 * NEARLY_SINGULAR):
-            return np.array([-0.5 / (self.survey.largest - 1)])
+            return np.array([-0.5 / (self.outline.largest - 1)])
         return alpha
 
     def lowest(self, partners: float) -> float:

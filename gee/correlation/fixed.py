@@ -8,8 +8,8 @@ import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
-from gee.correlation.layout import Layout, Survey
-from gee.correlation.structure import Correlation
+from gee.correlation.layout import Layout, Outline
+from gee.correlation.structure import SINGULAR, Correlation
 
 
 class Fixed(Correlation):
@@ -31,11 +31,11 @@ class Fixed(Correlation):
         square = values.ndim == 2 and values.shape == values.T.shape
         if not (square and np.allclose(values, values.T) and np.allclose(np.diag(values), 1)):
             raise DataError("gee.Fixed needs a symmetric matrix with ones on its diagonal.")
-        if np.linalg.eigvalsh(values)[0] <= 1e-10:
+        if np.linalg.eigvalsh(values)[0] <= SINGULAR:
             raise DataError("gee.Fixed needs a positive definite matrix, and this one is not.")
 
-    def prepare(self, survey: Survey) -> Self:
-        visits = survey.visits
+    def prepare(self, outline: Outline) -> Self:
+        visits = outline.visits
         rows = np.arange(len(self._matrix))
         if self._labels is not None:
             rows = self._labels.get_indexer(visits)
@@ -46,7 +46,10 @@ class Fixed(Correlation):
                 f"{len(visits)} visits {listing(visits)}. Give it one row for each visit."
             )
         matrix = self._matrix[np.ix_(rows, rows)]
-        return super().prepare(survey)._knowing(_matrix=matrix, _labels=None)
+        return super().prepare(outline).replace(_matrix=matrix, _labels=None)
+
+    def settings(self) -> str:
+        return str(self._matrix.tolist())
 
     def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
         return self._matrix[first, second]

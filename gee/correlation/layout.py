@@ -100,7 +100,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Outline:
     """What a structure may learn about the whole data before the fit.
 
     Attributes:

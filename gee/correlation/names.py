@@ -2,7 +2,7 @@
 
 from gee.base.errors import DataError
 from gee.base.options import choose
-from gee.correlation.ar1 import AR1, LeastSquaresAR1
+from gee.correlation.ar1 import AR1
 from gee.correlation.car1 import CAR1
 from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.independence import Independence
@@ -22,12 +22,8 @@ STRUCTURES = {
 _OBJECTS = {"nested": "gee.Nested(column)", "fixed": "gee.Fixed(matrix)"}
 
 
-def as_correlation(corr: str | Correlation, convention: str) -> Correlation:
-    """The structure for this name, estimated as `convention` does."""
+def as_correlation(corr: str | Correlation) -> Correlation:
+    """The structure for this name."""
     if isinstance(corr, str) and corr.lower() in _OBJECTS:
         raise DataError(f"corr={corr!r} needs an argument. Pass corr={_OBJECTS[corr.lower()]}.")
-    if not isinstance(corr, Correlation):
-        corr = STRUCTURES[choose("corr", corr, STRUCTURES)]
-    if convention == "geepack" and type(corr) is AR1 and corr.alpha is None:
-        return LeastSquaresAR1()
-    return corr
+    return corr if isinstance(corr, Correlation) else STRUCTURES[choose("corr", corr, STRUCTURES)]

@@ -8,7 +8,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.parts import Largest
 from gee.correlation.exchangeable import MAX_WEIGHT_RATIO, all_pairs
-from gee.correlation.layout import Layout, Survey
+from gee.correlation.layout import Layout, Outline
 from gee.correlation.structure import NEARLY_SINGULAR, Correlation
 
 
@@ -25,9 +25,9 @@ class Nested(Correlation):
     axis = "subgroup"
     _largest_subgroup = 1
 
-    def prepare(self, survey: Survey) -> Self:
-        largest = survey.total(lambda layout, _: Largest(layout.runs.sizes.max()))
-        return self._knowing(survey=survey, _largest_subgroup=int(largest.value))
+    def prepare(self, outline: Outline) -> Self:
+        largest = outline.total(lambda layout, _: Largest(layout.runs.sizes.max()))
+        return self.replace(outline=outline, _largest_subgroup=int(largest.value))
 
     def labels(self, count: int) -> list[str]:
         return [f"within {self.subgroup}", f"between {self.subgroup}"]
@@ -40,7 +40,7 @@ class Nested(Correlation):
             column = np.argmax(layout.sizes)
             return [layout.positions[: layout.sizes[column], column]]
 
-        return max(self.survey.total(widest), key=len)
+        return max(self.outline.total(widest), key=len)
 
     def pair_sums(self, values: Array, layout: Layout) -> Array:
         subgroups = layout.runs
@@ -60,7 +60,7 @@ class Nested(Correlation):
             precision = subgroups.by_cluster(subgroups.sizes / _eigenvalue(subgroups.sizes, alpha))
             return Largest(-np.min(layout.sizes / precision + between * layout.sizes))
 
-        return min(1 - within, of_subgroup, -self.survey.total(worst).value)
+        return min(1 - within, of_subgroup, -self.outline.total(worst).value)
 
     def mend(self, alpha: Array) -> Array:
         within, between = alpha
@@ -83,7 +83,8 @@ class Nested(Correlation):
     def _transform(self, columns: Array, layout: Layout, alpha: Array, power: float) -> Array:
         """R = D + between·11ᵀ with D exchangeable by subgroup: undo D, then the rank-one part."""
         subgroups = layout.runs
-        sizes, cluster = subgroups.sizes, subgroups.cluster
+        sizes = subgroups.sizes
+        cluster = subgroups.cluster
         eigenvalue = _eigenvalue(sizes, alpha)
         precision = subgroups.by_cluster(sizes / eigenvalue)
         shrink = (1 - (1 + alpha[1] * precision) ** -power) / precision

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
+from dataclasses import fields, is_dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,14 +11,48 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.parts import Largest
-from gee.correlation.layout import Layout, Survey
+from gee.correlation.layout import Layout, Outline
 
 MAX_DENSE_ROWS = 1_000
+SINGULAR = 1e-10  # An eigenvalue below this is refused in a matrix that the user gave.
 NEARLY_SINGULAR = 1e-3  # An eigenvalue below this is mended,
 WELL_CLEAR = 0.05  # and raised to this.
+ROUNDING = 1e-9
+BISECTIONS = 45
 
 
-class Correlation(ABC):
+class Association:
+    """How the rows of a cluster go together, as far as arranging them needs to know."""
+
+    name = "custom"
+    alpha: Any = None
+    axis: Literal["visit", "time", "subgroup"] | None = "visit"
+    ordered = True
+    stationary = False
+    distinct = True
+    subgroup: Any = None
+    outline: Outline
+
+    def prepare(self, outline: Outline) -> Self:
+        """A copy that knows these data. Raises if it cannot be used on them."""
+        return self.replace(outline=outline)
+
+    def replace(self, **attributes: Any) -> Self:
+        """A copy with these attributes set."""
+        changed = copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+    def settings(self) -> str:
+        """What the user chose beside the name, for telling two structures apart."""
+        if not is_dataclass(self):
+            return ""
+        chosen = {each.name: getattr(self, each.name) for each in fields(self)}
+        given = {name: np.asarray(v).tolist() for name, v in chosen.items() if v is not None}
+        return ", ".join(f"{name}={value!r}" for name, value in given.items())
+
+
+class Correlation(Association, ABC):
     """A working correlation. Subclass it, and define `matrix` and `pair_sums`.
 
     Each parameter is the correlation within one class of pairs of rows, and is estimated by the
@@ -33,14 +68,6 @@ class Correlation(ABC):
         distinct: Whether it needs one schedule, with one row of a cluster at each time.
     """
 
-    name = "custom"
-    alpha: Any = None
-    axis: Literal["visit", "time", "subgroup"] | None = "visit"
-    ordered = True
-    stationary = False
-    distinct = True
-    subgroup: Any = None
-    survey: Survey
     reach: int  # The most visits that one cluster spans.
 
     @abstractmethod
@@ -58,15 +85,15 @@ class Correlation(ABC):
         """`pair_sums`, summed over the clusters."""
         return self.pair_sums(values, layout).sum(axis=1)
 
-    def prepare(self, survey: Survey) -> Self:
+    def prepare(self, outline: Outline) -> Self:
         """A copy that knows these data. Raises if it cannot be used on them."""
-        if type(self).whiten is Correlation.whiten and survey.largest > MAX_DENSE_ROWS:
+        if type(self).whiten is Correlation.whiten and outline.largest > MAX_DENSE_ROWS:
             raise DataError(
                 f"corr={self.name!r} takes clusters of up to {MAX_DENSE_ROWS:,} rows, and one has "
-                f"{survey.largest:,}. Use 'exchangeable', 'ar1' or 'car1', which have no limit."
+                f"{outline.largest:,}. Use 'exchangeable', 'ar1' or 'car1', which have no limit."
             )
-        reach = survey.total(_reach).value if self.axis == "visit" else survey.largest
-        return self._knowing(survey=survey, reach=int(reach))
+        reach = outline.total(_reach).value if self.axis == "visit" else outline.largest
+        return self.replace(outline=outline, reach=int(reach))
 
     def labels(self, count: int) -> list[str]:
         """A name for each of the `count` parameters."""
@@ -92,10 +119,10 @@ class Correlation(ABC):
         if smallest >= NEARLY_SINGULAR:
             return alpha
         shrunk = (1 - WELL_CLEAR) / (1 - smallest) * alpha  # Exact if the matrix is linear in α.
-        if abs(self.smallest_eigenvalue(shrunk) - WELL_CLEAR) < 1e-9:
+        if abs(self.smallest_eigenvalue(shrunk) - WELL_CLEAR) < ROUNDING:
             return shrunk
         low, high = 0.0, 1.0
-        for _ in range(45):
+        for _ in range(BISECTIONS):
             middle = (low + high) / 2
             clear = self.smallest_eigenvalue(middle * alpha) >= WELL_CLEAR
             low, high = (middle, high) if clear else (low, middle)
@@ -128,7 +155,7 @@ class Correlation(ABC):
 
     def example(self) -> Array:
         """The positions over which `working_correlation` is shown."""
-        return np.arange(len(self.survey.visits) if self.axis == "visit" else self.survey.largest)
+        return np.arange(len(self.outline.visits) if self.axis == "visit" else self.outline.largest)
 
     def to_user(self, alpha: Array) -> Array:
         """α as the result reports it."""
@@ -145,11 +172,6 @@ class Correlation(ABC):
     def lowest(self, partners: float) -> float:
         """The least that an estimate can be, when a row is in so many pairs on average."""
         return -1.0
-
-    def _knowing(self, **facts: Any) -> Self:
-        prepared = copy(self)
-        vars(prepared).update(facts)
-        return prepared
 
     def _roots(self, layout: Layout, alpha: Array) -> Array:
         examples, _ = layout.patterns

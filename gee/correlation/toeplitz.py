@@ -8,7 +8,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import whole_number
-from gee.correlation.layout import Layout, Survey
+from gee.correlation.layout import Layout, Outline
 from gee.correlation.structure import MAX_DENSE_ROWS, Correlation
 
 
@@ -30,15 +30,15 @@ class Toeplitz(Correlation):
         if self.lags is not None:
             whole_number("lags", self.lags)
 
-    def prepare(self, survey: Survey) -> Self:
-        prepared = super().prepare(survey)
+    def prepare(self, outline: Outline) -> Self:
+        prepared = super().prepare(outline)
         if prepared.reach > MAX_DENSE_ROWS:
             raise DataError(
                 f"corr='toeplitz' takes clusters that span up to {MAX_DENSE_ROWS:,} visits, and "
                 f"one spans {prepared.reach:,}. Use 'ar1', which has one parameter and no limit."
             )
         lags = self.lags or (prepared.reach if self.alpha is None else np.size(self.alpha))
-        return prepared._knowing(_lags=min(lags, prepared.reach - 1))
+        return prepared.replace(_lags=min(lags, prepared.reach - 1))
 
     def labels(self, count: int) -> list[str]:
         return [f"lag {lag + 1}" for lag in range(count)]
@@ -61,6 +61,7 @@ def lag_sums(values: Array, layout: Layout, lags: int) -> Array:
 
 def on_grid(values: Array, layout: Layout, slots: Array, height: int = 0) -> Array:
     """Values at their slots in a (slot, cluster) array, with zero for a skipped one."""
-    width, height = len(layout.sizes), height or slots.max() + 1
+    width = len(layout.sizes)
+    height = height or slots.max() + 1
     cells = slots * width + np.arange(width)
     return np.bincount(cells.ravel(), values.ravel(), height * width).reshape(height, width)

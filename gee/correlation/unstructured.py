@@ -8,7 +8,7 @@ import numpy as np
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError
-from gee.correlation.layout import Layout, Survey
+from gee.correlation.layout import Layout, Outline
 from gee.correlation.structure import Correlation
 from gee.correlation.toeplitz import on_grid
 
@@ -23,8 +23,8 @@ class Unstructured(Correlation):
     name = "unstructured"
     ordered = False
 
-    def prepare(self, survey: Survey) -> Self:
-        visits = len(survey.visits)
+    def prepare(self, outline: Outline) -> Self:
+        visits = len(outline.visits)
         if visits > MAX_VISITS:
             raise DataError(
                 f"corr='unstructured' over {visits:,} visits would estimate "
@@ -32,23 +32,25 @@ class Unstructured(Correlation):
                 "Use 'ar1', 'exchangeable' or gee.Toeplitz(lags=...), or pass a visit column as "
                 "`time`."
             )
-        return super().prepare(survey)
+        return super().prepare(outline)
 
     def labels(self, count: int) -> list[str]:
-        return [f"{first}, {second}" for first, second in combinations(self.survey.visits, 2)]
+        return [f"{first}, {second}" for first, second in combinations(self.outline.visits, 2)]
 
     def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
-        upper = np.zeros((len(self.survey.visits),) * 2)
+        upper = np.zeros((len(self.outline.visits),) * 2)
         upper[self._pairs] = alpha
         return (upper + upper.T)[first, second]
 
     def pair_sums(self, values: Array, layout: Layout) -> Array:
-        grid = on_grid(values, layout, layout.positions, len(self.survey.visits))
+        grid = on_grid(values, layout, layout.positions, len(self.outline.visits))
         return grid[self._pairs[0]] * grid[self._pairs[1]]
 
     def pair_totals(self, values: Array, layout: Layout) -> Array:
-        return gram(on_grid(values, layout, layout.positions, len(self.survey.visits)))[self._pairs]
+        return gram(on_grid(values, layout, layout.positions, len(self.outline.visits)))[
+            self._pairs
+        ]
 
     @property
     def _pairs(self) -> tuple[Array, ...]:
-        return np.triu_indices(len(self.survey.visits), 1)
+        return np.triu_indices(len(self.outline.visits), 1)

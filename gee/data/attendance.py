@@ -1,15 +1,12 @@
-"""A row for every subject at every scheduled visit."""
+"""Which subjects were seen at which of the scheduled visits."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing, show
-from gee.columns.column import Labels, read_column
+from gee.base.errors import DataError
 from gee.data.panel import Panel, shares_schedule
 
 MAX_SCHEDULED = 200_000_000
@@ -53,99 +50,3 @@ def attendance(panel: Panel, has_outcome: Array, user: str) -> Attendance:
     row[panel.ids.codes[order], panel.visit[order]] = order
     everyone = Attendance(panel, np.arange(len(row)), row, (row >= 0) & has_outcome[row])
     return everyone.of((row >= 0).any(axis=1))
-
-
-def monotone(visits: Attendance, cut: bool) -> tuple[Attendance, list[str]]:
-    """The subjects seen at the first visit, each until the first one missed, and any warning."""
-    gaps, warnings = visits.has_gap, []
-    if gaps.any():
-        examples = listing(visits.panel.ids.levels[visits.subjects[gaps][:4]], 3)
-        found = f"{gaps.sum():,} of {len(gaps):,} subjects come back after a missed visit"
-        if not cut:
-            raise DataError(
-                f"{found} (such as {examples}), but weights for dropout need them to stay away. "
-                "Cut each at the first gap with gee.Dropout(formula, gaps='cut'), or impute the "
-                "gaps and use gee.pool."
-            )
-        seen = np.logical_and.accumulate(visits.seen, axis=1)
-        warnings.append(
-            f"{found}. They are cut at their first gap, which leaves out "
-            f"{(visits.seen & ~seen).sum():,} observed rows."
-        )
-        visits = Attendance(visits.panel, visits.subjects, visits.row, seen)
-    return visits.of(visits.seen[:, 0]), warnings
-
-
-class Completion:
-    """Builds columns over the user's rows, followed by the scheduled rows that were absent."""
-
-    def __init__(self, visits: Attendance, given: int) -> None:
-        self.visits, self.given = visits, given
-        absent = visits.row < 0
-        self.place = visits.row.copy()  # Each (subject, visit)'s row in the completed frame.
-        self.place[absent] = given + np.arange(np.count_nonzero(absent))
-        self.size = given + np.count_nonzero(absent)
-        self._as_given = self.size == given == absent.size  # No row is added or left out.
-
-    def spread(self, grid: Array, fill: Any) -> Array:
-        """(subject, visit) as a column."""
-        column = np.full(self.size, fill, dtype=np.result_type(grid, fill))
-        column[self.place] = grid
-        return column
-
-    def observed(self, series: pd.Series) -> Any:
-        """The column, missing wherever the subject was not seen."""
-        return self._take(series, np.where(self.visits.seen, self.visits.row, -1))
-
-    def per_subject(self, series: pd.Series) -> Any:
-        return series.array if self._as_given else self._take(series, self.visits.row[:, :1])
-
-    def per_visit(self, series: pd.Series) -> Any:
-        if self._as_given:
-            return series.array
-        rows = np.empty(self.place.shape[1], int)
-        order = self.visits.panel.chronological
-        rows[self.visits.panel.visit[order]] = order
-        return self._take(series, rows[None])
-
-    def covariate(self, name: str, series: pd.Series, required: bool) -> Any:
-        """The column, filled in at missed visits if it is constant in the subject or the visit."""
-        values, missing = read_column(series, sort=False)
-        if missing is None and self._as_given:
-            return series.array
-        values = values.codes if isinstance(values, Labels) else np.asarray(values)
-        source = self.visits.row
-        if missing is not None:
-            source = np.where(missing[source], -1, source)
-        known = source >= 0
-        for axis in (1, 0) if not known.all() else ():
-            example = source.max(axis=axis, keepdims=True)
-            if ((values[source] == values[example]) | ~known).all():
-                source = np.where(known | self.visits.seen, source, example)
-                break
-        if required and source.min() < 0:
-            subject, visit = np.unravel_index(source.argmin(), source.shape)
-            panel = self.visits.panel
-            raise DataError(
-                f"Weights for dropout need the column {name!r} at every scheduled visit, but it "
-                f"is unknown for subject {show(panel.ids.levels[self.visits.subjects[subject]])} "
-                f"at {panel.time_name} = {show(panel.visits[visit])}. Only a column that is "
-                "constant in the subject or fixed by the visit can be completed. Add its values, "
-                "in rows with a NaN outcome for missed visits, or impute and use gee.pool."
-            )
-        return self._take(series, source)
-
-    def _take(self, series: pd.Series, source: Array) -> Any:
-        rows = self.spread(source, -1)
-        if rows.min() >= 0:
-            return series.array.take(rows)
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biu":
-            series = series.convert_dtypes()  # Missing values must not turn them into floats.
-        return series.array.take(rows, allow_fill=True)
-
-
-def without_unknown(visits: Attendance, unknown: Collection[Array]) -> Attendance:
-    """Leave out the subjects for whom some covariate is never known."""
-    for missing in unknown:
-        visits = visits.of(((visits.row >= 0) & ~missing[visits.row]).any(axis=1))
-    return visits

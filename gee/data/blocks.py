@@ -1,5 +1,6 @@
 """Rows gathered into dense, cache-sized blocks of clusters."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -32,16 +33,50 @@ class Block:
     clusters: Array  # Codes into `labels`.
     labels: pd.Index
     frequency: Array | None = None  # How often each cluster counts, in resampling.
-    dropout_weight: Array | None = None  # Multiplies the residual alone; zero where unseen.
+    residual_weight: Array | None = None  # The W of DᵀV⁻¹W(y − μ); zero for a missing outcome.
 
     def __sizeof__(self) -> int:
-        """Dask spills to disk by this."""
+        """A scheduler moves blocks to disk by this."""
         return self.x.nbytes + 4 * self.y.nbytes
 
     def observed(self) -> Array:
         """Which cells hold a real outcome."""
         present = self.layout.unfold(self.layout.present)
-        return present if self.dropout_weight is None else present & (self.dropout_weight > 0)
+        return present if self.residual_weight is None else present & (self.residual_weight > 0)
+
+    def only_observed(self, values: Array) -> Array:
+        """Values that are zero in padding, with zero for a missing outcome too."""
+        return values if self.residual_weight is None else values * (self.residual_weight > 0)
+
+    def counted(self) -> Array | None:
+        """The cells that enter the equation; None if all do, as padding repeats real rows."""
+        if self.frequency is None and self.residual_weight is None:
+            return None
+        return self.layout.unfold(self.layout.fold(self.observed()) & (self.copies() > 0))
+
+    def copies(self) -> Array:
+        """How often each cluster counts."""
+        return np.ones(len(self.clusters)) if self.frequency is None else self.frequency
+
+    def root_copies(self) -> Array:
+        """The root of how often each observed row counts, as (row, cluster)."""
+        observed = self.layout.fold(self.observed())
+        return observed * (1.0 if self.frequency is None else np.sqrt(self.frequency))
+
+    def scale(self) -> Array | None:
+        """The root of each cell's precision weight and frequency together; None for all ones."""
+        if self.frequency is None:
+            return self.root_weight
+        scale = np.ones(len(self.y)) if self.root_weight is None else self.root_weight.copy()
+        self.layout.fold(scale)[...] *= np.sqrt(self.frequency)
+        return scale
+
+    def root_total_weight(self) -> Array | None:
+        """`scale`, with the root of the weight on the residual too."""
+        scale = self.scale()
+        if self.residual_weight is None:
+            return scale
+        return np.sqrt(self.residual_weight) * (1 if scale is None else scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +120,8 @@ def build_blocks(rows: Rows, design: Design, values_per_cell: int = 1) -> list[B
             layout = Layout(layout.sizes, layout.height, layout.fold(rows.positions[cells]))
         root_weight = None if rows.weight is None else np.sqrt(rows.weight[cells])
         if layout.padded:
-            root_weight = layout.unfold(layout.present) * (
-                1.0 if root_weight is None else root_weight
-            )
+            present = layout.unfold(layout.present)
+            root_weight = present * (1.0 if root_weight is None else root_weight)
         return Block(
             layout=layout,
             x=design.fill(rows.encoded, cells, storage[number].reshape(width, -1)),
@@ -106,11 +140,12 @@ def _plan(sizes: Array, cells: int) -> Iterator[slice]:
     """Cut clusters of falling size into runs that fill a block without much padding."""
     total = int(sizes.sum())
     if total > cells / 2:  # An even number of equal blocks keeps two cores busy.
-        cells = -(-total // (2 * -(-total // (2 * cells))))
+        n_blocks = 2 * math.ceil(total / (2 * cells))
+        cells = math.ceil(total / n_blocks)
     start = 0
     while start < len(sizes):
         height = sizes[start]
-        candidates = sizes[start : start - (-cells // height)]
+        candidates = sizes[start : start + math.ceil(cells / height)]
         count = len(candidates)
         if candidates[-1] < height:
             count = int(np.searchsorted(np.cumsum(height - candidates), MAX_PADDING, side="right"))

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import spans
 from gee.base.cores import borrow_cores
+from gee.base.errors import DataError
 from gee.base.options import import_extra
 from gee.base.parts import Parts, add
 from gee.columns.frames import get_column, is_dask
@@ -16,7 +18,8 @@ from gee.data.recipe import Recipe
 
 T = TypeVar("T")
 U = TypeVar("U")
-Step = Callable[[Any], list[Any]]
+Step = Callable[[Iterable[Any]], Iterable[Any]]  # From a partition's items to others.
+BRANCHES = 8
 _KEY = "(shuffle key)"
 
 
@@ -33,49 +36,97 @@ class DaskParts(Parts[T]):
         super().__init__(items)
         self.steps = steps
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The data stay with the workers, so a task or a result that holds these parts is light.
+        return DaskParts, ([],)
+
     def collect(self, function: Callable[[T], U]) -> list[U]:
-        return [each for results in _compute(self.map(function)._tasks(list)) for each in results]
+        partitions = _compute(self.map(function).tasks(list))
+        return list(chain.from_iterable(partitions))
 
     def total(self, function: Callable[[T], Any]) -> Any:
-        delayed, sums = import_extra("dask", "dask").delayed, self.map(function)._tasks(_sum)
+        merge = _dask().delayed(_merge)
+        sums = self.map(function).tasks(_sum)
         while len(sums) > 1:  # A fixed tree, so that the result does not depend on the workers.
-            sums = [delayed(_merge)(*sums[at : at + 8]) for at in range(0, len(sums), 8)]
+            sums = [merge(*sums[branch]) for branch in spans(len(sums), BRANCHES)]
         return _compute(sums)[0][0]
 
     tally = total
 
     def map(self, function: Callable[[T], U]) -> "DaskParts[U]":
-        return self.flat_map(lambda item: [function(item)])
+        return self._then(partial(map, function))
+
+    lazy_map = map
 
     def flat_map(self, function: Callable[[T], list[U]]) -> "DaskParts[U]":
-        return DaskParts(self.items, (*self.steps, function))
+        return self._then(lambda items: chain.from_iterable(map(function, items)))
 
     def keep(self) -> "DaskParts[T]":
-        return DaskParts(import_extra("dask", "dask").persist(*self._tasks(list)))
+        return DaskParts(_dask().persist(*self.tasks(list)))
 
-    def stack(self, function: Callable[[T], Any]) -> Any:
-        dask, frames = import_extra("dask", "dask"), import_extra("dask.dataframe", "dask")
+    def merged(self, function: Callable[[Iterable[T]], U]) -> "DaskParts[U]":
+        def merge(items: Iterable[T]) -> list[U]:
+            listed = list(items)
+            return [function(listed)] if listed else []
+
+        return self._then(merge).keep()
+
+    def beside(self, merged: Parts[U]) -> "DaskParts[tuple[T, U]]":
+        steps = self.steps
+
+        def pair(both: Iterable[Any]) -> Iterable[tuple[T, U]]:
+            items, shared = both
+            return ((item, *shared) for item in _apply(steps, items))
+
+        both = _dask().delayed(lambda items, shared: [items, shared])
+        return DaskParts(map(both, self.items, merged.items), (pair,))
+
+    def concat(self, function: Callable[[T], Any], sort: bool = False) -> Any:
+        dask = _dask()
         lengths = _compute([dask.delayed(len)(items) for items in self.items])
-        tasks = compress(self.map(function)._tasks(pd.concat), lengths)
+        tasks = compress(self.map(function).tasks(pd.concat), lengths)
+        frames = import_extra("dask.dataframe", "dask")
         with dask.config.set({"dataframe.convert-string": False}):
             return frames.from_delayed(list(tasks), verify_meta=False)
 
-    def _tasks(self, finish: Callable[[Iterable[Any]], Any]) -> list[Any]:
-        task = import_extra("dask", "dask").delayed(partial(_run, self.steps, finish))
+    def in_memory(self, purpose: str) -> list[T]:
+        raise DataError(
+            f"{purpose} needs data in memory. Call .compute() on the Dask frame, or on a sample "
+            "of its clusters, and fit that."
+        )
+
+    def tasks(self, finish: Callable[[Iterable[Any]], Any]) -> list[Any]:
+        """For each partition, the delayed `finish` of its items."""
+        task = _dask().delayed(partial(_run, self.steps, finish))
         return [task(items) for items in self.items]
+
+    def _then(self, step: Step) -> "DaskParts[Any]":
+        return DaskParts(self.items, (*self.steps, step))
+
+
+def _dask() -> Any:
+    return import_extra("dask", "dask")
 
 
 def _compute(tasks: Sequence[Any]) -> Any:
-    return import_extra("dask", "dask").compute(*tasks)
+    if not tasks:
+        raise DataError(
+            "This passes over the data, and a pickle of a Dask fit does not hold them. Fit again."
+        )
+    return _dask().compute(*tasks)
+
+
+def _apply(steps: Sequence[Step], items: Iterable[Any]) -> Iterable[Any]:
+    for step in steps:
+        items = step(items)
+    return items
 
 
 def _run(
     steps: Sequence[Step], finish: Callable[[Iterable[Any]], Any], items: Iterable[Any]
 ) -> Any:
     with borrow_cores(), np.errstate(all="ignore"):
-        for step in steps:
-            items = chain.from_iterable(map(step, items))
-        return finish(items)
+        return finish(_apply(steps, items))
 
 
 def _sum(results: Iterable[Any]) -> list[Any]:
@@ -97,8 +148,7 @@ def partitions(frame: Any, recipe: Recipe) -> Parts[pd.DataFrame]:
     frame = frame[[name for name in frame.columns if str(name) in recipe.sources]]
     if recipe.groups and frame.npartitions > 1:
         frame = frame.map_partitions(partial(_with_key, groups=recipe.groups)).shuffle(_KEY)
-    dask = import_extra("dask", "dask")
-    return DaskParts(dask.delayed(_listed)(part) for part in frame.to_delayed()).keep()
+    return DaskParts(map(_dask().delayed(_listed), frame.to_delayed())).keep()
 
 
 def _listed(frame: pd.DataFrame) -> list[pd.DataFrame]:

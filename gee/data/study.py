@@ -22,7 +22,7 @@ from gee.data.recipe import Recipe
 from gee.data.sample import Sample, panel_of, read_sample
 from gee.data.schedule import arrange, check_schedule, find_visits
 from gee.data.shared_state import learn_across
-from gee.families.multinomial import Multinomial, Ordinal
+from gee.families.multinomial import Ordinal
 from gee.families.names import AnyFamily
 from gee.formula.design import Design, learn_design, outline
 from gee.formula.expressions import State, Table, Values
@@ -42,6 +42,9 @@ class Selection:
     n_rows: int
     dropped: Counter[str]
     warnings: tuple[str, ...]
+
+    def column(self, name: str) -> pd.Series:
+        return self.recipe.series(self.given, name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +164,7 @@ def build_study(
     design, warnings = learn_design(formula, learned, factors, templates[0])
     if isinstance(family, Ordinal) and not design.has_intercept:
         raise DataError("An ordinal model has thresholds for its intercept. Remove the -1 or 0.")
-    depth = (len(outcome.family.levels) - 1) ** 2 if isinstance(outcome.family, Multinomial) else 1
+    depth = outcome.family.n_predictors**2
 
     def gather(each: _Evaluated) -> list[Block]:
         sample = each.sample
@@ -179,7 +182,7 @@ def build_study(
         blocks = build_blocks(rows, design, depth)
         if sample.seen is None or not unseen_in_blocks:
             return blocks
-        return [replace(block, dropout_weight=1.0 * sample.seen[block.rows]) for block in blocks]
+        return [replace(block, residual_weight=1.0 * sample.seen[block.rows]) for block in blocks]
 
     blocks = evaluated.flat_map(gather).keep()
     _check_counts(blocks, design, recipe)

@@ -70,7 +70,7 @@ class Log(Link):
         return np.log(mu)
 
     def inverse(self, eta: Array) -> Array:
-        return np.exp(eta)
+        return np.exp(np.maximum(eta, -300))  # A mean of zero would have no variance.
 
     def derivative(self, eta: Array, mu: Array) -> Array:
         return mu

@@ -19,7 +19,8 @@ class Multinomial(ABC):
     name = ""
     default_link = "logit"
     links: ClassVar[tuple[str, ...]] = ("logit",)
-    offset_sign = 0
+    direction = 1  # The sign with which a coefficient enters the predictors.
+    takes_offset = False
 
     @property
     def label(self) -> str:
@@ -28,6 +29,10 @@ class Multinomial(ABC):
     @property
     def levels(self) -> list[Any]:
         return list(self.categories or ())
+
+    @property
+    def n_predictors(self) -> int:
+        return len(self.levels) - 1
 
     @abstractmethod
     def coefficient_map(self, width: int) -> Array:
@@ -59,7 +64,8 @@ class Ordinal(Multinomial):
 
     name = "ordinal"
     links = ("logit", "probit", "cloglog")
-    offset_sign = -1
+    direction = -1
+    takes_offset = True
 
     @property
     def predictor_names(self) -> list[str]:

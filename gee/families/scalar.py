@@ -25,6 +25,7 @@ class Family(ABC):
     default_link: str | Link = "identity"
     bounds = (-np.inf, np.inf)
     closed = True
+    n_predictors = 1
 
     @abstractmethod
     def variance(self, mu: Array) -> Array:

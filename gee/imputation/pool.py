@@ -4,18 +4,23 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gee.base.errors import DataError, listing
+from gee.base.errors import DataError, listing, show
 from gee.base.options import positive
-from gee.imputation.pooled import PooledResult
+from gee.imputation.common_terms import to_first
+from gee.imputation.pooled import PooledRecord, PooledResult, pool_coefficients
 from gee.imputation.rubin import Rubin
 from gee.results.fitted import FittedModel
+from gee.results.record import Fit
+
+SHOWN_WARNINGS = 5
+_REMEDY = "Fit one model to the same rows of each imputed data set."
 
 
 def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
     """Combine fits of one model to imputed data sets by Rubin's rules.
 
     Args:
-        fits: One fit for each imputed data set.
+        fits: One fit for each imputed data set. They may differ only in their imputed values.
         df: The degrees of freedom that complete data would have. By default they are each fit's
             own, or the clusters less the coefficients where a fit uses normal quantiles.
     """
@@ -25,51 +30,64 @@ def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
             "pool() needs a list of at least two fits, one for each imputed data set. For means "
             "and contrasts, pool the fits first."
         )
-    first = fits[0]
+    first = fits[0].record
     for number, fit in enumerate(fits[1:], 2):
-        if fit._names != first._names:
-            differing = sorted(set(fit._names) ^ set(first._names)) or fit._names
-            raise DataError(
-                f"Fit {number} has other terms than the first: {listing(differing)}. "
-                "Fit one model, with the same factor levels, to each imputed data set."
-            )
-        ours, theirs = _model(first), _model(fit)
-        if aspect := next(
-            (name for name in ours | theirs if ours.get(name) != theirs.get(name)), None
-        ):
-            raise DataError(
-                f"Fit {number} has {aspect} = {theirs.get(aspect)!r}, but the first has "
-                f"{ours.get(aspect)!r}. Fit one model to the same rows of each imputed data set."
-            )
-    if len({fit.cov_type for fit in fits}) > 1:
-        if not all(fit._quantities.covariance.reason for fit in fits):
-            raise DataError("The fits use different covariances. Give them one with with_cov().")
-        # `auto` fell on both sides of its rule, so all take the corrected side.
-        corrected = next(fit.cov_type for fit in fits if fit.cov_type != "robust")
-        fits = tuple(fit.with_cov(corrected) for fit in fits)
-    spare = first.n_groups - len(first._names)
-    if df is None:
-        rules = Rubin(spare if spare > 0 else first.n_groups - 1)
-    else:
-        rules = Rubin(df if df == np.inf else positive("df", df), forced=True)
-    return PooledResult(
-        _names=first._names,
-        _quantities=rules.pool_coefficients([fit._quantities for fit in fits]),
-        _title=f"{first._title}, pooled over imputations",
-        _warnings=tuple(dict.fromkeys(warning for fit in fits for warning in fit.warnings))[:5],
-        _fits=fits,
-        _rules=rules,
+        _require_same_model(first, fit.record, number)
+    fits = _with_one_covariance(fits)
+    rules = _rules(fits[0], df)
+    changes = [to_first(first, fit.record) for fit in fits]
+    warnings = tuple(dict.fromkeys(warning for fit in fits for warning in fit.warnings))
+    record = PooledRecord(
+        names=first.names,
+        quantities=pool_coefficients(rules, fits, changes),
+        title=f"{first.title}, pooled over imputations",
+        model=f"{first.model or first.title}, on {len(fits)} imputations",
+        terms=first.terms,
+        warnings=warnings[:SHOWN_WARNINGS],
+        response=first.response,
+        pooling=rules,
+        fits=fits,
+        to_first=changes,
     )
+    return PooledResult(record)
 
 
-def _model(fit: FittedModel) -> dict[str, object]:
-    facts = fit._glance()
-    aspects = {name: facts.get(name) for name in ("family", "link", "corr", "n_obs", "n_groups")}
-    described = fit._facts()
-    aspects |= {name.lower(): described.get(name) for name in ("Weights", "Offset", "Exposure")}
-    if "(fixed)" in described.get("Dispersion", ""):
-        aspects["dispersion"] = facts["dispersion"]
-    return aspects | {
-        "model": fit._model_text(),
-        "outcome": getattr(fit, "formula", "").split("~")[0].strip(),
-    }
+def _require_same_model(first: Fit, other: Fit, number: int) -> None:
+    if other.names != first.names:
+        differing = sorted(set(other.names) ^ set(first.names)) or other.names
+        raise DataError(
+            f"Fit {number} has other terms than the first: {listing(differing)}. "
+            "Fit one model, with the same factor levels, to each imputed data set."
+        )
+    counts = [(name, count, first.counts[name]) for name, count in other.counts.items()]
+    chosen = other.specification.first_difference(first.specification)
+    for name, theirs, ours in [chosen] if chosen else reversed(counts):
+        if theirs != ours:
+            raise DataError(
+                f"Fit {number} has {name} = {theirs!r}, but the first has {ours!r}. {_REMEDY}"
+            )
+    ours = first.solution.labels
+    theirs = other.solution.labels
+    if not (known := theirs.isin(ours)).all():
+        raise DataError(
+            f"Fit {number} has the cluster {show(theirs[~known][0])}, and the first does not. "
+            f"{_REMEDY}"
+        )
+
+
+def _with_one_covariance(fits: tuple[FittedModel, ...]) -> tuple[FittedModel, ...]:
+    covariances = [fit.record.quantities.covariance for fit in fits]
+    if len({(each.method.name, each.dof.label) for each in covariances}) == 1:
+        return fits
+    corrected = [each.method.name for each in covariances if each.method.name != "robust"]
+    if not corrected or not all(each.method.reason for each in covariances):
+        raise DataError("The fits use different covariances. Give them one with with_cov().")
+    # `auto` fell on both sides of its rule, so all take the corrected side.
+    return tuple(fit.with_cov(corrected[0]) for fit in fits)
+
+
+def _rules(first: FittedModel, df: float | None) -> Rubin:
+    if df is not None:
+        return Rubin(df if df == np.inf else positive("df", df), forced=True)
+    spare = first.n_groups - len(first.record.names)
+    return Rubin(spare if spare > 0 else first.n_groups - 1, most=first.n_groups)

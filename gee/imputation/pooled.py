@@ -8,94 +8,105 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gee.base.errors import DataError
+from gee.base.arrays import Array
 from gee.imputation.rubin import PooledDF, Rubin
+from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
-from gee.inference.response import Response
 from gee.results.estimates import Estimates
+from gee.results.facts import specification_facts
 from gee.results.fitted import FittedModel
-from gee.results.regression import RegressionResult
+from gee.results.record import Record
+from gee.results.regression import RegressionMembers
+
+AVERAGED = ("dispersion", "alpha", "scale", "log_likelihood")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PooledResult(RegressionResult):
-    """Fits to imputed data sets, combined by Rubin's rules."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PooledRecord(Record):
+    """`to_first` takes each fit's coefficients to those of the first fit's terms."""
 
-    _fits: tuple[FittedModel, ...]
-    _rules: Rubin
+    fits: tuple[FittedModel, ...]
+    to_first: Sequence[Array]
+    pooling: Rubin
 
-    @property
-    def fits(self) -> tuple[FittedModel, ...]:
-        """The fit to each imputed data set."""
-        return self._fits
-
-    @property
-    def n_obs(self) -> int:
-        """The number of rows in each fit."""
-        return self._fits[0].n_obs
+    def regressions(self) -> Sequence[Regression]:
+        return [fit.record.regressions()[0] for fit in self.fits]
 
     @property
-    def n_groups(self) -> int:
-        """The number of clusters in each fit."""
-        return self._fits[0].n_groups
-
-    @property
-    def fmi(self) -> xr.DataArray:
-        """Each term's fraction of missing information."""
-        quantities = self._quantities
+    def fmi(self) -> Array:
+        quantities = self.quantities
         dof = quantities.covariance.dof
         assert isinstance(dof, PooledDF)
         with np.errstate(invalid="ignore"):
             share = dof.shares(quantities.gradient)
-        return self._label(share + (1 - share) * 2 / (quantities.df + 3), "fmi")
+        return share + (1 - share) * 2 / (quantities.df + 3)
+
+    def glance(self) -> dict[str, Any]:
+        each = [fit.record.glance() for fit in self.fits]
+        shared = {name: value for name, value in each[0].items() if name != "iterations"}
+        shared |= {
+            name: np.mean([own[name] for own in each]) for name in AVERAGED if name in shared
+        }
+        return shared | {"n_imputations": len(each), "max_fmi": float(np.fmax.reduce(self.fmi))}
+
+
+def pool_coefficients(
+    rules: Rubin, fits: Sequence[FittedModel], to_first: Sequence[Array]
+) -> Quantities:
+    def as_first(own: Quantities, change: Array) -> Quantities:
+        return replace(own, values=change @ own.values, gradient=change @ own.gradient)
+
+    pairs = zip(fits, to_first, strict=True)
+    return rules.pool_coefficients([as_first(fit.record.quantities, each) for fit, each in pairs])
+
+
+class PooledResult(Estimates, RegressionMembers):
+    """Fits to imputed data sets, combined by Rubin's rules."""
+
+    record: PooledRecord
+
+    @property
+    def fits(self) -> tuple[FittedModel, ...]:
+        """The fit to each imputed data set."""
+        return self.record.fits
+
+    @property
+    def n_obs(self) -> int:
+        """The number of rows in each fit."""
+        return self.fits[0].n_obs
+
+    @property
+    def n_groups(self) -> int:
+        """The number of clusters in each fit."""
+        return self.fits[0].n_groups
+
+    @property
+    def fmi(self) -> xr.DataArray:
+        """Each term's fraction of missing information."""
+        return self._label(self.record.fmi, "fmi")
 
     def with_cov(self, cov: str, df: str | float | None = None, **options: Any) -> Self:
         """The same fits, each under another covariance, pooled again."""
-        fits = tuple(fit.with_cov(cov, df, **options) for fit in self._fits)
-        return replace(
-            self,
-            _fits=fits,
-            _quantities=self._rules.pool_coefficients([f._quantities for f in fits]),
-        )
+        record = self.record
+        fits = tuple(fit.with_cov(cov, df, **options) for fit in record.fits)
+        quantities = pool_coefficients(record.pooling, fits, record.to_first)
+        return type(self)(replace(record, fits=fits, quantities=quantities))
 
     def glance(self) -> pd.DataFrame:
         """Facts about the pooled fit, as a table of one row."""
-        shared = self._fits[0].glance().drop(columns=["iterations"], errors="ignore")
-        for name in {"dispersion", "alpha"} & set(shared):
-            shared[name] = np.mean([fit._glance()[name] for fit in self._fits])
-        return shared.assign(n_imputations=len(self._fits), max_fmi=float(self.fmi.max()))
-
-    @property
-    def _regressions(self) -> Sequence[Regression]:
-        fits = [fit for fit in self._fits if isinstance(fit, RegressionResult)]
-        if not fits:
-            raise DataError("These fits have no formula, so no predictions or means.")
-        return [fit._regressions[0] for fit in fits]
-
-    @property
-    def _pooling(self) -> Rubin:
-        return self._rules
-
-    def _term_columns(self) -> Any:
-        return self._fits[0]._term_columns()
+        return pd.DataFrame([self.record.glance()])
 
     def _facts(self) -> dict[str, str]:
-        facts = self._fits[0]._facts()
-        facts.pop("Dispersion", None)
-        if "Correlation" in facts:
-            facts["Correlation"] = facts["Correlation"].split(",")[0]
-        return facts | Estimates._facts(self) | {"Imputations": str(len(self._fits))}
-
-    @property
-    def _response(self) -> Response | None:
-        return self._fits[0]._response
-
-    def _glance(self) -> dict[str, Any]:
-        return self.glance().to_dict("records")[0]
-
-    def _model_text(self) -> str:
-        return f"{self._fits[0]._model_text()}, on {len(self._fits)} imputations"
+        formula = {"Formula": self.formula} if self.record.response else {}
+        return {
+            **formula,
+            **specification_facts(self.fits[0].record.specification),
+            **super()._facts(),
+            "Rows": f"{self.n_obs:,}",
+            "Clusters": f"{self.n_groups:,}",
+            "Imputations": str(len(self.fits)),
+        }
 
     def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
         table = super()._summary_table(level, exponentiate)
-        return table.assign(FMI=[f"{value:.2f}" for value in self.fmi.to_numpy()])
+        return table.assign(FMI=[f"{value:.2f}" for value in self.record.fmi])

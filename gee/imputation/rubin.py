@@ -1,5 +1,6 @@
 """Rubin's rules for multiply imputed data."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,10 @@ import numpy as np
 from gee.base.arrays import Array, quadratic_forms
 from gee.families.links import IDENTITY, Link
 from gee.inference.quantities import Quantities
-from gee.sandwich.covariance import BlindDirections, Covariance
+from gee.sandwich.covariance import BlindDirections, Covariance, Method
+from gee.sandwich.df import JointDF
+
+ROUNDING = 1e-12
 
 
 def barnard_rubin(share: Array, imputations: int, complete: Array) -> Array:
@@ -23,11 +27,13 @@ class Rubin:
     """The rules, with `spare` as the df of complete data wherever a fit uses normal quantiles."""
 
     spare: float
+    most: float = sys.float_info.max  # Any df above this count as normal quantiles.
     forced: bool = False  # Whether `spare` replaces the fits' own df too.
 
     def complete(self, df: Sequence[Array] | Array) -> Array:
         df = np.asarray(df)
-        return np.where(np.isinf(df) | self.forced, self.spare, df).mean(axis=0)
+        # Welch's rule gives huge df where a model with normal quantiles has most of the variance.
+        return np.where(self.forced | (df > self.most), self.spare, df).mean(axis=0)
 
     def pool(self, parts: Sequence[Quantities]) -> Quantities:
         """Pool on the scale of the intervals, and carry the result back."""
@@ -35,16 +41,27 @@ class Rubin:
         values = np.array([part.values for part in linear])
         within = np.mean([part.cov for part in linear], axis=0)
         between = (1 + 1 / len(parts)) * np.atleast_2d(np.cov(values.T))
-        identity, undefined = np.eye(len(within)), np.isnan(np.diag(within))
+        identity = np.eye(len(within))
+        undefined = np.isnan(np.diag(within))
         dof = PooledDF(self, linear, np.nan_to_num(within), between)
-        blind = BlindDirections(identity[:, undefined], identity) if undefined.any() else None
-        covariance = _PooledCovariance(parts[0].covariance.name, dof.within + between, dof, blind)
+        blind = (
+            BlindDirections(identity[:, undefined], ROUNDING * identity)
+            if undefined.any()
+            else None
+        )
+        covariance = _PooledCovariance(
+            Method(parts[0].covariance.method.name),
+            dof.within + between,
+            dof,
+            blind=blind,
+            remote=parts[0].covariance.remote,
+        )
         return Quantities(values.mean(axis=0), identity, covariance).through(scale)
 
     def pool_coefficients(self, parts: Sequence[Quantities]) -> Quantities:
         """Pool in the first fit's well-conditioned coordinates, which keeps their digits."""
         basis = parts[0].gradient
-        if any(np.isnan(part.se).any() for part in parts):
+        if any(np.isnan(part.se).any() or part.scale is not IDENTITY for part in parts):
             return self.pool(parts)  # Those coordinates would spread the NaN.
         inverse = np.linalg.inv(basis)
         pooled = self.pool([part.derive(inverse @ part.values, inverse) for part in parts])
@@ -91,20 +108,23 @@ class PooledDF:
         within, between = (contrasts @ each @ contrasts.T for each in (self.within, self.between))
         return np.trace(np.linalg.lstsq(within, between)[0]) / len(contrasts)
 
-    def joint(self, contrasts: Array) -> tuple[float, float]:
+    def joint(self, contrasts: Array) -> JointDF:
+        return JointDF(self.f_test(contrasts)[1])
+
+    def f_test(self, contrasts: Array) -> tuple[float, float]:
         """D1 (Li, Raghunathan and Rubin 1991), with the small-sample df of Reiter (2007)."""
-        own = np.array(
-            [part.covariance.dof.joint(contrasts @ part.gradient) for part in self.parts]
-        )
+        own = np.array([part.covariance.f_test(contrasts @ part.gradient) for part in self.parts])
         factor = 1.0 if self.rules.forced else own[:, 0].mean()
-        complete, r = self.rules.complete(own[:, 1]), self.increase(contrasts)
+        complete = self.rules.complete(own[:, 1])
+        r = self.increase(contrasts)
         t = len(contrasts) * (len(self.parts) - 1)
         if len(contrasts) > 1 and t > 4:
             a = r * t / (t - 2)
             if np.isinf(complete):
                 return factor, 4 + (t - 4) * (1 + 1 / a) ** 2 if a else np.inf
             adjusted = (complete + 1) / (complete + 3) * complete
-            c1, c2 = adjusted - 2 * (1 + a), adjusted - 4 * (1 + a)
+            c1 = adjusted - 2 * (1 + a)
+            c2 = adjusted - 4 * (1 + a)
             if c2 > 0:
                 series = c1 / (1 + a) ** 2 + (8 * c1 / c2 + 4) / (1 + a) + 4 / c1
                 series += 16 * c1 / c2**2 + 8 / c2
@@ -119,3 +139,6 @@ class _PooledCovariance(Covariance):
     def for_joint_test(self, contrasts: Array) -> Array:
         """A few imputations cannot estimate a whole matrix between them, so D1 takes a multiple."""
         return (1 + self.dof.increase(contrasts)) * contrasts @ self.dof.within @ contrasts.T
+
+    def f_test(self, contrasts: Array) -> tuple[float, float]:
+        return self.dof.f_test(contrasts)

@@ -1,6 +1,7 @@
-"""The uncertainty of the correlation parameters."""
+"""The uncertainty of the correlation parameters: their moments, stacked on the coefficients."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +10,21 @@ from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
 from gee.families.links import Link
 from gee.inference.quantities import Quantities
-from gee.marginal.scalar import ScalarEquation
-from gee.marginal.solution import SolvedGEE
-from gee.sandwich.covariance import Covariance
-from gee.sandwich.symmetric import Clusters
+from gee.marginal.derivatives import standardized
+from gee.marginal.equation import Equation
+from gee.marginal.scalar_covariance import ScalarCovariance
+from gee.marginal.solution import MarginalSolution
+from gee.marginal.state import Point
+from gee.sandwich.averages import Averages, Totals
+from gee.sandwich.corrections import influence_on
+from gee.sandwich.covariance import Covariance, Method
+from gee.sandwich.df import JointDF, harmonic
+from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.solution import Input
+from gee.sandwich.stack import with_inputs
+
+STEP = 1e-6
+ONE_STEP_JACKKNIFE = Method("one-step jackknife", power=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,93 +44,100 @@ class FisherZ(Link):
         return self.corr.to_user((odds - 1) / (odds - 1 / self.lowest))
 
     def derivative(self, eta: Array, mu: Array) -> Array:
-        return (self.inverse(eta + 1e-5) - self.inverse(eta - 1e-5)) / 2e-5
+        return (self.inverse(eta + 10 * STEP) - self.inverse(eta - 10 * STEP)) / (20 * STEP)
 
 
 @dataclass(frozen=True, eq=False)
 class _EffectiveClusters:
-    """(Σs²)²/Σs⁴ over the clusters' shifts s. Products of residuals have heavy tails, so their
-    variance rests on far fewer clusters than there are."""
+    """(Σs²)²/Σs⁴ over the clusters' shifts s.
+
+    Products of residuals have heavy tails, so their variance rests on far fewer clusters than
+    there are.
+    """
 
     variances: Array
     counts: Array
     label = "df from the effective number of clusters"
 
     def each(self, contrasts: Array) -> Array:
-        shares = contrasts**2 * self.variances
-        return shares.sum(axis=1) / np.nansum(shares / self.counts, axis=1)
+        return harmonic(contrasts**2 * self.variances, self.counts)
 
-    def joint(self, contrasts: Array) -> tuple[float, float]:
-        return 1.0, float(self.each(contrasts).min())
+    def joint(self, contrasts: Array) -> JointDF:
+        return JointDF(float(self.each(contrasts).min()))
 
 
-def alpha_quantities(solved: SolvedGEE) -> Quantities:
+def alpha_quantities(solution: MarginalSolution) -> Quantities:
     """α with the one-step jackknife covariance, which allows for the estimation of β and φ."""
-    equation, point = solved.equation, solved.point
-    assert isinstance(equation, ScalarEquation) and point.alpha is not None
-    light, corr, counts = equation.detached(), equation.corr, equation.counts
-    assert isinstance(light, ScalarEquation)
-    squares = solved.moments.squares
-    means = equation.mean_products(solved.moments, len(solved.estimate))
-    pairs = np.where(counts.pairs > 0, counts.pairs, np.inf)
-    ratios = solved.moments.pairs / pairs / squares * counts.weight
+    working = _scalar(solution.equation)
+    corr = working.structure
+    counts = working.counts
+    alpha = solution.point.alpha
+    assert alpha is not None
 
-    def residuals_of(block: Block) -> tuple[Array, Array, Array, Array]:
-        _, residuals, _, slope = light.slopes(block, point)
-        unit, weight = light.units(block), light.pair_weight(block)
-        fold = block.layout.fold
-        return (
-            fold(residuals) * unit,
-            fold(slope) * unit,
-            unit,
-            np.ones(()) if weight is None else weight,
-        )
+    def powers(batch: Batch) -> tuple[Array, Array]:
+        return gram(batch.values.T), np.sum(batch.values**4, axis=0)
 
-    def sensitivity(block: Block) -> tuple[Array, Array]:
-        residuals, slope, _, weight = residuals_of(block)
-        changes = block.layout.fold(block.x) * slope
-        # Pair sums are quadratic, so a central difference of any size is their exact derivative.
-        products = [
-            light.corr.pair_totals((residuals + change) * weight, block.layout)
-            - light.corr.pair_totals((residuals - change) * weight, block.layout)
-            for change in changes
-        ]
-        return np.array(products) / 2, 2 * np.einsum("pmk,mk->p", changes, residuals)
+    influence = _mean_product_influence(solution)
+    matrix, fourth = influence.batches.total(powers)
+    dof = _EffectiveClusters(np.diag(matrix), np.diag(matrix) ** 2 / fourth)
+    covariance = Covariance(ONE_STEP_JACKKNIFE, matrix, dof, influence)
 
-    product_slope, square_slope = equation.blocks.total(sensitivity)
-    through_beta = product_slope / pairs * counts.weight - np.outer(square_slope, ratios)
-    root = solved.normalizer
-    through_beta = root @ through_beta / squares
-
-    def spread(block: Block) -> tuple[Array, Array]:
-        residuals, _, unit, weight = residuals_of(block)
-        own_pairs = light.corr.pair_sums(unit * weight**2, block.layout)
-        own_weight = np.square(unit * weight).sum(axis=0)
-        products = light.corr.pair_sums(residuals * weight, block.layout) * counts.weight / squares
-        variance = np.square(residuals).sum(axis=0) * counts.weight / squares - own_weight
-        shifts = (products - ratios[:, None] * own_pairs) / (pairs[:, None] - own_pairs)
-        shifts -= ratios[:, None] * variance / (counts.weight - own_weight)
-        scores = Clusters.of(light.whitened(block, point)[0], root).scores(0)
-        shifts += through_beta.T @ scores.T
-        return gram(shifts), np.sum(shifts**4, axis=1)
-
-    count = solved.n_groups
-    covariance, fourth = equation.blocks.total(spread)
-    dof = _EffectiveClusters(np.diag(covariance), np.diag(covariance) ** 2 / fourth)
-    steps = 1e-6 * np.eye(len(means))
+    means = working.convention.mean_products(solution.moments, counts, len(solution.estimate))
     slopes = [
-        corr.estimate(means + h, counts.pairs) - corr.estimate(means - h, counts.pairs)
-        for h in steps
+        corr.estimate(means + step, counts.pairs) - corr.estimate(means - step, counts.pairs)
+        for step in STEP * np.eye(len(means))
     ]
     # The −p correction can take an estimate just past the least that the raw moments allow.
-    lowest = min(corr.lowest(2 * counts.pairs.sum() / counts.rows), 1.5 * point.alpha.min())
-    lowest = max(lowest, -1.0)
-    scale = FisherZ(corr, lowest)
-    values = corr.to_user(point.alpha)
-    in_z = (
-        (1 / (point.alpha - lowest) + 1 / (1 - point.alpha))[:, None]
-        * np.column_stack(slopes)
-        / 2e-6
-    )
-    record = Covariance("one-step jackknife", covariance * (count - 1) / count, dof)
-    return Quantities(scale.link(values), in_z, record).through(scale)
+    lowest = min(corr.lowest(2 * counts.pairs.sum() / counts.rows), 1.5 * alpha.min())
+    scale = FisherZ(corr, max(lowest, -1.0))
+    z_slope = 1 / (alpha - scale.lowest) + 1 / (1 - alpha)
+    gradient = z_slope[:, None] * np.column_stack(slopes) / (2 * STEP)
+    return Quantities(scale.link(corr.to_user(alpha)), gradient, covariance).through(scale)
+
+
+def _mean_product_influence(solution: MarginalSolution) -> Influence:
+    """That on each class's mean product over the mean square, times the root of (K − 1)/K."""
+    equation = solution.equation
+    counts = equation.covariance.counts
+    sums = np.append(solution.moments.pairs, solution.moments.squares)
+    totals = equation.blocks.lazy_map(partial(_totals, equation, solution.point))
+    averages = Averages(totals, sums, np.append(counts.pairs, counts.weight))
+    slopes = equation.blocks.total(partial(_slopes, equation, solution.point))
+    coefficients = Input(influence_on(solution, 0), slopes / averages.divisor[:, None])
+    influence = with_inputs(averages.influence(ONE_STEP_JACKKNIFE.power), [coefficients])
+    *products, square = averages.values
+    of_ratios = np.column_stack([np.eye(len(products)), -np.array(products) / square]) / square
+    return influence.through(of_ratios * np.sqrt(1 - 1 / solution.n_groups))
+
+
+def _totals(equation: Equation, point: Point, block: Block) -> Totals:
+    """Each cluster's products in each class of pairs, and then its squares."""
+    working = _scalar(equation)
+    layout = block.layout
+    unit = block.root_copies()
+    weight = working.convention.pair_weight(block)
+    weight = np.ones(()) if weight is None else weight
+    residuals = layout.fold(standardized(equation.mean, working, block, point).residuals) * unit
+    sums = [*working.structure.pair_sums(residuals * weight, layout), np.sum(residuals**2, axis=0)]
+    weighted = unit * weight**2
+    counts = [*working.structure.pair_sums(weighted, layout), np.sum(unit * weighted, axis=0)]
+    return Totals(block.labels, block.clusters, np.transpose(sums), np.transpose(counts))
+
+
+def _slopes(equation: Equation, point: Point, block: Block) -> Array:
+    """The derivative in β of the sums in `_totals`."""
+    working = _scalar(equation)
+    fold = block.layout.fold
+    rows = standardized(equation.mean, working, block, point)
+    unit = block.root_copies()
+    residuals = fold(rows.residuals) * unit
+    changes = fold(rows.x) * (fold(rows.residual_slope) * unit)
+    products = partial(working.convention.pair_totals, working.structure, block=block)
+    # Pair sums are quadratic, so a central difference of any size is their exact derivative.
+    of_products = [(products(residuals + c) - products(residuals - c)) / 2 for c in changes]
+    return np.vstack([np.transpose(of_products), 2 * np.einsum("pmk,mk->p", changes, residuals)])
+
+
+def _scalar(equation: Equation) -> ScalarCovariance:
+    assert isinstance(equation.covariance, ScalarCovariance)
+    return equation.covariance

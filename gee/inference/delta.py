@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gee.base.arrays import EPSILON, Array
-from gee.base.errors import DataError
+from gee.base.errors import DataError, outside_domain
 from gee.inference.quantities import Quantities
-from gee.mestimation.user_model import outside_domain
 
 FIRST_STEP = 0.03  # In standard errors.
 MAX_STEPS = 12

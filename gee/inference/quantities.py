@@ -1,5 +1,6 @@
 """Estimates of any functions of a model's parameters, with their intervals and p-values."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from gee.base.arrays import Array
 from gee.base.options import confidence_level
 from gee.families.links import IDENTITY, Link
 from gee.inference.multiplicity import adjusted_p_values, critical_values
+from gee.inference.scales import links_of, scale_of
 from gee.sandwich.covariance import Covariance
 
 
@@ -65,6 +67,18 @@ class Quantities:
     def derive(self, values: Array, jacobian: Array) -> "Quantities":
         """Functions of these quantities, by the delta method."""
         return Quantities(values, jacobian @ self.gradient, self.covariance)
+
+    def adjusted(self, adjust: str) -> "Quantities":
+        """The same, with tests and intervals that hold over all of them."""
+        changed = copy(self)  # It keeps the df, which may have taken a pass over the data.
+        vars(changed)["adjust"] = adjust
+        return changed
+
+    def take(self, rows: Array) -> "Quantities":
+        """Some of these quantities."""
+        links = links_of(self.scale, len(self.values))
+        scale = scale_of([links[row] for row in rows])
+        return Quantities(self.values[rows], self.gradient[rows], self.covariance, scale)
 
     def shifted(self, multiples: Array) -> Array:
         """The values at so many standard errors from the estimate, along `scale`."""

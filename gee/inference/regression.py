@@ -18,31 +18,35 @@ class Regression:
     selection: Selection
     response: Response
     coefficients: Quantities
+    n_groups: int
+    weight_kind: str | None
+    rows_text: str
 
     def on(self, scale: str) -> "Regression":
         return replace(self, response=replace(self.response, scale=scale))
 
-    def quantities(self, values: Array, gradient: Array) -> Quantities:
-        """Means with their gradient in β."""
-        derived = self.coefficients.derive(values, gradient)
-        return replace(derived, scale=self.response.interval_scale(values))
-
     def require_rowwise(self, purpose: str, using: Collection[str] | None = None) -> None:
         """Refuse terms that cannot be rebuilt for other values of the columns `using`."""
-        design, samples = self.response.design, self.selection.samples
+        design = self.response.design
         expressions = [
             expression
             for expression in (*design.formula.factors.values(), *design.formula.offsets)
             if expression.source and (using is None or set(using) & set(expression.columns))
         ]
-        if expressions and not samples.distributed:  # A Dask fit has none that cannot.
-            sample = samples.items[0]
+
+        def check(sample: Sample) -> None:
             require_rowwise(expressions, sample.table, sample.size, design.state, purpose)
+
+        samples = self.selection.samples
+        if expressions and not samples.distributed:  # Their fit has refused all such terms.
+            samples.collect(check)
 
     def predict(self, sample: Sample) -> Quantities:
         """The mean of each kept row, with any categories varying fastest."""
-        response, beta = self.response, self.coefficients.values
-        basis, categories = self.coefficients.gradient, len(response.categories) or 1
+        response = self.response
+        beta = self.coefficients.values
+        basis = self.coefficients.gradient
+        categories = len(response.categories) or 1
         values = np.empty(sample.size * categories)
         gradient = np.empty((len(values), basis.shape[1]))
 

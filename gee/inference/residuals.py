@@ -1,21 +1,19 @@
 """Each row's fitted value and residuals, and their correlation between visits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError
-from gee.data.outcome import Outcome
 from gee.data.panel import Panel
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample
 from gee.data.study import row_weights, sample_outcome
-from gee.families.multinomial import Multinomial
 from gee.inference.regression import means_of
 from gee.inference.response import Response
-from gee.marginal.scalar import ScalarEquation
-from gee.marginal.solution import SolvedGEE
+from gee.marginal.solution import MarginalSolution
 
 MAX_SHOWN_VISITS = 500
 
@@ -26,46 +24,46 @@ class RowValues:
 
     recipe: Recipe
     response: Response
-    outcome: Outcome
     beta: Array
+    variance: Callable[[Array], Array]
 
     def compute(self, kind: str, sample: Sample) -> Array:
         """`kind` is "fitted", "observed", "response" or "pearson"."""
-        values = means = means_of(self.response, sample, self.beta[None])[0]
+        values = means_of(self.response, sample, self.beta[None])[0]
         if kind != "fitted" and sample.size:
-            family, design = self.response.family, self.response.design
-            raw, trials = sample_outcome(sample, design.formula, family, design.state)
-            y = self.outcome.encode(raw)[None]
-            y = (
-                1.0 * (np.arange(len(means))[:, None] == y)
-                if isinstance(family, Multinomial)
-                else y
-            )
-            values = y if kind == "observed" else y - means
-            if kind == "pearson":
-                weights = row_weights(sample, self.recipe, trials)
-                multinomial = isinstance(family, Multinomial)
-                variance = means * (1 - means) if multinomial else family.variance(means[0])  # type: ignore[union-attr]
-                values = values * np.sqrt((1 if weights is None else weights) / variance)
-        return sample.spread(
-            values if sample.seen is None else np.where(sample.seen, values, np.nan)
-        )
+            values = self._beside_outcome(kind, sample, values)
+        if sample.seen is not None:
+            values = np.where(sample.seen, values, np.nan)
+        return sample.spread(values)
+
+    def _beside_outcome(self, kind: str, sample: Sample, means: Array) -> Array:
+        design = self.response.design
+        outcome = self.response.outcome
+        raw, trials = sample_outcome(sample, design.formula, outcome.family, design.state)
+        y = 1.0 * self.response.mean.observed(outcome.encode(raw)).reshape(means.shape)
+        if kind == "observed":
+            return y
+        if kind == "response":
+            return y - means
+        weights = row_weights(sample, self.recipe, trials)
+        variance = np.array([self.variance(each) for each in means])
+        return (y - means) * np.sqrt((1 if weights is None else weights) / variance)
 
 
-def whitened_residuals(solved: SolvedGEE, sample: Sample) -> Array:
+def whitened_residuals(solution: MarginalSolution, sample: Sample) -> Array:
     """Pearson residuals times a root of R⁻¹, which are uncorrelated if R is right."""
-    equation, point = solved.equation, solved.point
-    if not isinstance(equation, ScalarEquation):
-        raise DataError("Whitened residuals need one number a row. Use residuals('pearson').")
+    equation = solution.equation
+    equation.covariance.correlation("residuals('whitened')")
     values = np.full(sample.size, np.nan)
     for block in equation.blocks.items:
-        if block.dropout_weight is not None:
+        if block.residual_weight is not None:
             raise DataError(
                 "Whitened residuals are not defined with weights for each observation. "
                 "Use residuals('pearson')."
             )
         real = block.observed()
-        values[block.rows[real]] = block.layout.unfold(equation.whitened(block, point)[0][-1])[real]
+        columns, _ = equation.whitened(block, solution.point)
+        values[block.rows[real]] = block.layout.unfold(columns[-1])[real]
     return sample.spread(values[None])
 
 
@@ -88,10 +86,9 @@ def observed_correlation(residuals: Array, panel: Panel) -> tuple[Array, Array]:
     for part in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(chunk)) + 1):
         grid, seen = np.zeros((2, visits, cluster[part].max() + 1))
         cells = panel.visit[rows[part]], cluster[part]
-        grid[cells], seen[cells] = residuals[rows[part]], 1
-        products, squares, pairs = (
-            products + gram(grid),
-            squares + grid**2 @ seen.T,
-            pairs + gram(seen),
-        )
+        grid[cells] = residuals[rows[part]]
+        seen[cells] = 1
+        products += gram(grid)
+        squares += grid**2 @ seen.T
+        pairs += gram(seen)
     return products / np.sqrt(np.where(pairs > 1, squares * squares.T, np.nan)), pairs.astype(int)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from gee.base.arrays import Array, spans
 from gee.base.parts import Parts
 from gee.data.blocks import block_cells
+from gee.data.outcome import Outcome
 from gee.data.study import total_offset
 from gee.families.links import IDENTITY, LOG, LOGIT, Link
-from gee.families.multinomial import Multinomial
-from gee.families.names import AnyFamily
 from gee.formula.design import Design
 from gee.formula.expressions import Table
+from gee.marginal.mean import Mean
 
 T = TypeVar("T")
 SCALES = ("response", "link")
@@ -23,23 +22,27 @@ SCALES = ("response", "link")
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """A model's mean on one scale. Outputs have an axis for categories, of length one if none."""
+    """A model's mean on one scale. Outputs have an axis for categories, of length one if none.
+
+    On the link scale it rises with the coefficients, so an ordinal model's is xβ − θⱼ.
+    """
 
     design: Design
-    family: AnyFamily
-    link: Link
+    outcome: Outcome
+    mean: Mean
     scale: str = "response"
 
     @property
+    def link(self) -> Link:
+        return self.mean.link
+
+    @property
     def categories(self) -> list[object]:
-        if not isinstance(self.family, Multinomial):
-            return []
-        return self.family.levels if self.scale == "response" else [*self.family.predictor_names]
+        return self.mean.categories if self.scale == "response" else [*self.mean.predictor_names]
 
     @property
     def is_probability(self) -> bool:
-        bounds = (0, 1) if isinstance(self.family, Multinomial) else self.family.bounds
-        return self.scale == "response" and bounds == (0, 1)
+        return self.scale == "response" and self.mean.bounds == (0, 1)
 
     def over_rows(
         self, table: Table, size: int, function: Callable[[slice, Array, Array | None], T]
@@ -47,7 +50,8 @@ class Response:
         """`function(rows, design, offset)` for cache-sized runs of rows, on threads."""
         if not size:
             return []
-        design, width = self.design, len(self.design.names)
+        design = self.design
+        width = len(design.names)
         encoded = design.evaluate(design.formula.factors, table, size)
         offset = total_offset(design.formula, table, size, design.state)
 
@@ -59,16 +63,15 @@ class Response:
 
     def values(self, x: Array, offset: Array | None, beta: Array) -> tuple[Array, Array]:
         """The means, as (category, row), and their slopes in η, as (category, predictor, row)."""
-        family = self.family
-        eta = (self._mapping @ beta if isinstance(family, Multinomial) else beta[None]) @ x
-        if offset is not None:
-            eta += family.offset_sign * offset if isinstance(family, Multinomial) else offset
+        eta = self.mean.predictor(x, offset, beta)
+        rows = x.shape[1]
         if self.scale == "link":
-            return eta, np.broadcast_to(np.eye(len(eta))[:, :, None], (len(eta), *eta.shape))
-        if isinstance(family, Multinomial):
-            return family.probabilities(eta, self.link)
-        mu = self.link.inverse(eta[0])
-        return mu[None], self.link.derivative(eta[0], mu)[None, None]
+            eta = self.mean.direction * eta.reshape(-1, rows)
+            slopes = self.mean.direction * np.eye(len(eta))[:, :, None]
+            return eta, np.broadcast_to(slopes, (len(eta), *eta.shape))
+        mu, slopes = self.mean.response(eta)
+        mu = mu.reshape(-1, rows)
+        return mu, slopes.reshape(len(mu), -1, rows)
 
     def drawn(self, x: Array, offset: Array | None, betas: Array) -> Array:
         """The means at each of several β, as (draw, category, row)."""
@@ -76,33 +79,20 @@ class Response:
 
     def gradients(self, x: Array, slopes: Array) -> Array:
         """∂mean/∂β, as (row, category, parameter)."""
-        return self._in_parameters(slopes.transpose(2, 0, 1)[..., None] * x.T[:, None, None])
+        return self.mean.in_parameters(slopes.transpose(2, 0, 1)[..., None] * x.T[:, None, None])
 
     def summed_gradient(self, x: Array, slopes: Array) -> Array:
         """`gradients`, summed over the rows."""
-        summed = np.ascontiguousarray(slopes).reshape(-1, x.shape[1]) @ x.T
-        return self._in_parameters(summed.reshape(*slopes.shape[:2], -1))
+        summed = np.dot(np.ascontiguousarray(slopes).reshape(-1, x.shape[1]), x.T)
+        return self.mean.in_parameters(summed.reshape(*slopes.shape[:2], -1))
 
     def interval_scale(self, values: Array) -> Link:
         """The scale on which intervals stay in range: the link's own wherever that one does."""
         if self.scale == "link":
             return IDENTITY
-        if isinstance(self.family, Multinomial):
-            return LOGIT
-        low, high = self.family.bounds
-        scale = {(0.0, 1.0): LOGIT, (0.0, np.inf): LOG}.get((low, high), IDENTITY)
-        if self.link.keeps_within(low, high):
-            scale = self.link
+        low, high = self.mean.bounds
+        scale = self.mean.interval_link
+        if not scale.keeps_within(low, high):
+            scale = {(0.0, 1.0): LOGIT, (0.0, np.inf): LOG}.get((low, high), IDENTITY)
         inside = (values > scale.limits[0]) & (values < scale.limits[1])
         return scale if inside.all() else IDENTITY
-
-    @cached_property
-    def _mapping(self) -> Array:
-        assert isinstance(self.family, Multinomial)
-        return self.family.coefficient_map(len(self.design.names))
-
-    def _in_parameters(self, by_predictor: Array) -> Array:
-        flat = by_predictor.reshape(*by_predictor.shape[:-2], -1)
-        if isinstance(self.family, Multinomial):
-            return flat @ self._mapping.reshape(flat.shape[-1], -1)
-        return flat

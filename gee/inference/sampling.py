@@ -1,12 +1,11 @@
 """The sampling distribution of estimates: its shape, and draws from it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, matrix_power
 from gee.inference.quantities import Quantities
 
 NEGLIGIBLE_VARIANCE = 1e-13  # As a share of the largest, in the solver's coordinates.
@@ -35,11 +34,13 @@ class Spread:
         covariates far from zero, unequal multiples would undo that and inflate every prediction.
         There, a term that the later ones nearly determine has what they leave of it as its axis.
         """
-        root, df = covariance_root(quantities)[rows], quantities.df[rows]
+        root = covariance_root(quantities)[rows]
+        df = quantities.df[rows]
         plain = cls(np.eye(len(rows)), root, df)
         if len(set(df)) < 2 or independence(root) < INDEPENDENT:
             return plain
-        upper, multiples = triangular(root[::-1])[::-1, ::-1], t_over_z(df)
+        upper = triangular(root[::-1])[::-1, ::-1]
+        multiples = t_over_z(df)
         widest = np.linalg.norm(np.linalg.solve(upper, multiples[:, None] * upper), 2)
         if widest <= MAX_DISTORTION * multiples.max():
             return plain
@@ -54,20 +55,41 @@ class Spread:
         """A root of the normal covariance that has the same 95% intervals."""
         return self.axes * t_over_z(self.df) @ self.root
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """(draw, quantity). One uniform sets every χ² scale, so equal df give a multivariate t."""
-        errors = rng.standard_normal((count, self.root.shape[1])) @ self.root.T
+    def draw(self, normal: Array, rng: np.random.Generator) -> Array:
+        """(draw, quantity) from z as (draw, axis).
+
+        One uniform sets every χ² scale, so equal df give a multivariate t.
+        """
+        errors = normal @ self.root.T
         finite = np.isfinite(self.df)
         df, position = np.unique(self.df[finite], return_inverse=True)
-        errors[:, finite] /= np.sqrt(special.chdtri(df, rng.random((count, 1))) / df)[:, position]
+        chi2 = special.chdtri(df, rng.random((len(normal), 1)))
+        errors[:, finite] /= np.sqrt(chi2 / df)[:, position]
         return errors @ self.axes.T
 
 
-def asymptotic_draws(quantities: Quantities, count: int, seed: Any) -> Array:
+def asymptotic_draws(quantities: Quantities, count: int, rng: np.random.Generator) -> Array:
     """(draw, quantity), with each margin the t distribution behind its interval."""
     rows = np.flatnonzero(quantities.se > 0)
-    errors = Spread.of(quantities, rows).draw(count, np.random.default_rng(seed))
-    multiples = np.zeros((count, len(quantities.values)))
+    spread = Spread.of(quantities, rows)
+    errors = spread.draw(rng.standard_normal((count, spread.root.shape[1])), rng)
+    return _shifted(quantities, rows, errors)
+
+
+def rescaled_draws(quantities: Quantities, resampled: Array, rng: np.random.Generator) -> Array:
+    """Resampled values, with their own shape but the spread of the quantities' intervals."""
+    linear = quantities.linear()
+    rows = np.flatnonzero(quantities.se > 0)
+    multiples = (quantities.scale.link(resampled) - linear.values)[:, rows] / linear.se[rows]
+    spread = Spread.of(quantities, rows)
+    loadings = spread.axes @ spread.root / quantities.se[rows, None]
+    along_axes = np.linalg.lstsq(loadings, multiples.T)[0]
+    standard = matrix_power(np.atleast_2d(np.cov(along_axes)), -0.5) @ along_axes
+    return _shifted(quantities, rows, spread.draw(standard.T, rng))
+
+
+def _shifted(quantities: Quantities, rows: Array, errors: Array) -> Array:
+    multiples = np.zeros((len(errors), len(quantities.values)))
     multiples[:, rows] = errors / quantities.se[rows]
     return quantities.shifted(multiples)
 

@@ -7,45 +7,56 @@ from scipy.linalg import null_space
 
 from gee.base.arrays import Array, inverse_root
 from gee.base.errors import DataError
+from gee.families.multinomial import Ordinal
 from gee.inference.wald import JointTest, quadratic_statistic
-from gee.marginal.multinomial import MultinomialEquation
-from gee.marginal.scoring import Root, solve
-from gee.marginal.solution import SolvedFirth, SolvedGEE
+from gee.marginal.categorical_mean import CategoricalMean
+from gee.marginal.scoring import Converged, solve
+from gee.marginal.solution import MarginalSolution
+from gee.sandwich.estimators import Request, estimate_covariance
 
 
-def score_test(solved: SolvedGEE, hypothesis: Array, model_based: bool) -> JointTest:
+def score_test(solution: MarginalSolution, hypothesis: Array, model_based: bool) -> JointTest:
     """Test Lβ = 0 by the score at the fit under that restriction."""
-    if isinstance(solved, SolvedFirth):
-        raise DataError("The score test is not defined with Firth's penalty. Use the Wald test.")
-    whiten = inverse_root(solved.equation.metric)
-    contrasts = hypothesis @ solved.basis @ whiten.T
+    equation = solution.equation
+    if equation.penalty.active:
+        raise DataError(
+            f"The score test is not defined with {equation.penalty.name}'s penalty. "
+            "Use the Wald test."
+        )
+    whiten = inverse_root(equation.metric)
+    contrasts = hypothesis @ solution.basis @ whiten.T
     span = whiten.T @ null_space(contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True))
-    return _outside(solved, solve(solved.equation, solved.control, None, span), span, model_based)
+    return _outside(solution, solve(equation, solution.control, None, span), span, model_based)
 
 
-def proportional_odds_test(solved: SolvedGEE, model_based: bool) -> JointTest:
+def proportional_odds_test(solution: MarginalSolution, model_based: bool) -> JointTest:
     """Test that every cut point shares the slopes (Stiger, Barnhart and Williamson 1999)."""
-    equation = solved.equation
-    assert isinstance(equation, MultinomialEquation)
-    cuts, width, _ = equation.mapping.shape
+    mean = solution.equation.mean
+    if not isinstance(mean, CategoricalMean) or not isinstance(mean.family, Ordinal):
+        raise DataError("The test of proportional odds is for family='ordinal'.")
+    cuts, width, _ = mean.mapping.shape
     if cuts < 2 or width < 2:
         raise DataError("The test of proportional odds needs three categories and a covariate.")
-    span = equation.mapping.reshape(cuts * width, -1)
-    free = replace(equation, mapping=np.eye(cuts * width).reshape(cuts, width, -1))
-    point = replace(solved.point, theta=span @ solved.estimate)
-    root = replace(solved.root, equation=free, point=point, sums=free.sums(point))
-    return _outside(solved, root, span, model_based)
+    span = mean.mapping.reshape(cuts * width, -1)
+    separate = replace(mean, mapping=np.eye(cuts * width).reshape(cuts, width, -1))
+    equation = replace(solution.equation, mean=separate)
+    point = replace(solution.point, theta=span @ solution.estimate)
+    within = replace(solution.converged, equation=equation, point=point, sums=equation.sums(point))
+    return _outside(solution, within, span, model_based)
 
 
-def _outside(solved: SolvedGEE, root: Root, span: Array, model_based: bool) -> JointTest:
-    """The test that the part of the score outside `span` is zero."""
-    null = solved.at(root, free=span.shape[1])
-    score = root.equation.sums(root.point).score / null.dispersion
-    whiten = inverse_root(null.bread)
-    across = null_space((whiten @ null.bread @ span).T).T @ whiten
-    if not model_based and null.blind and null.blind.loaded(across @ null.bread).any():
+def _outside(
+    solution: MarginalSolution, within: Converged, span: Array, model_based: bool
+) -> JointTest:
+    """The test that a scoring step from a root `within` the span does not leave it."""
+    null = solution.at(within, free=span.shape[1])
+    to_axes = np.linalg.inv(null.axes)
+    across = null_space((to_axes @ span).T).T @ to_axes
+    covariance = estimate_covariance(null, Request("naive" if model_based else "robust"))
+    if covariance.undefined(across).any():
         return JointTest.of(np.nan, len(across), df_den=np.nan)
-    spread = across @ (null.bread if model_based else null.meat) @ across.T
-    if not model_based and len(across) >= solved.n_groups:
+    spread = covariance.between(across)
+    if not model_based and len(across) >= solution.n_groups:
         spread = np.ones_like(spread)  # The statistic would equal K whatever the data.
-    return JointTest.of(quadratic_statistic(across @ score, spread), len(across))
+    step = null.inverse_information @ within.equation.sums(within.point).score
+    return JointTest.of(quadratic_statistic(across @ step, spread), len(across))

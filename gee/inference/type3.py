@@ -5,12 +5,11 @@ from functools import reduce
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.families.multinomial import Multinomial
-from gee.families.names import AnyFamily
 from gee.formula.design import Design, Product
+from gee.marginal.mean import Mean
 
 
-def type3_hypotheses(design: Design, family: AnyFamily) -> dict[str, Array]:
+def type3_hypotheses(design: Design, mean: Mean) -> dict[str, Array]:
     """For each term, the L of Lβ = 0.
 
     A term's effect is averaged with equal weights over the levels of the factors that it
@@ -29,14 +28,16 @@ def type3_hypotheses(design: Design, family: AnyFamily) -> dict[str, Array]:
             for tested in structure[term]
         ]
         if rows:
-            hypotheses[":".join(term)] = _in_parameters(np.vstack(rows), family)
+            hypotheses[":".join(term)] = mean.restrictions(np.vstack(rows))
     return hypotheses
 
 
 def _effect(design: Design, tested: Product, columns: Product) -> Array:
     """What one product's columns add to the tested effect: a Kronecker product over factors."""
-    asked, present = dict(tested), dict(columns)
-    operators, row_axes = [], []
+    asked = dict(tested)
+    present = dict(columns)
+    operators = []
+    row_axes = []
     column_axes: list[int] = []
     for axis, text in enumerate({**present, **asked}):
         coding = design.codings[text]
@@ -54,11 +55,3 @@ def _effect(design: Design, tested: Product, columns: Product) -> Array:
     tensor = reduce(np.multiply.outer, operators, np.ones(()))
     rows = int(np.prod([len(operator) for operator in operators]))
     return tensor.transpose([axis for _, axis in sorted(row_axes)] + column_axes).reshape(rows, -1)
-
-
-def _in_parameters(rows: Array, family: AnyFamily) -> Array:
-    if not isinstance(family, Multinomial):
-        return rows
-    mapped = rows @ family.coefficient_map(rows.shape[1])
-    # Ordinal predictors share their slopes, and so repeat each other's rows.
-    return mapped[0] if np.allclose(mapped, mapped[0]) else mapped.reshape(-1, mapped.shape[2])

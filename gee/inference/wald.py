@@ -7,9 +7,15 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, UntestableError
-from gee.families.links import Identity
+from gee.families.links import IDENTITY, Identity
 from gee.inference.multiplicity import f_tail
 from gee.inference.quantities import Quantities
+from gee.inference.scales import links_of
+
+LEAST_P = 1e-300
+SINGULAR = 1e-11
+REDUNDANT = 1e-12
+CONTRADICTION = 1e-6
 
 
 @dataclass(frozen=True)
@@ -43,9 +49,10 @@ class JointTest:
         return pd.DataFrame([asdict(self)])
 
     def __repr__(self) -> str:
+        p = f"p < {LEAST_P:g}" if self.p_value < LEAST_P else f"p = {self.p_value:.3g}"
         if np.isinf(self.df_den):
-            return f"χ²({self.df_num}) = {self.chi2:.4g}, p = {self.p_value:.3g}"
-        return f"F({self.df_num}, {self.df_den:.4g}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
+            return f"chi2({self.df_num}) = {self.chi2:.4g}, {p}"
+        return f"F({self.df_num}, {self.df_den:.4g}) = {self.statistic:.4g}, {p}"
 
 
 def wald_test(quantities: Quantities, matrix: Array, target: Array) -> JointTest:
@@ -59,7 +66,7 @@ def wald_test(quantities: Quantities, matrix: Array, target: Array) -> JointTest
     if covariance.undefined(contrasts).any():
         return JointTest.of(np.nan, len(gaps), df_den=np.nan)
     chi2 = quadratic_statistic(gaps, covariance.for_joint_test(contrasts))
-    return JointTest.of(chi2, len(gaps), *covariance.dof.joint(contrasts))
+    return JointTest.of(chi2, len(gaps), *covariance.f_test(contrasts))
 
 
 def on_interval_scale(
@@ -69,12 +76,16 @@ def on_interval_scale(
 
     They mean the same there, and the test then agrees with the interval. Others stay as they are.
     """
-    terms, sums = np.count_nonzero(matrix, axis=1), matrix.sum(axis=1)
-    single, equality = terms == 1, (terms == 2) & (sums == 0) & (target == 0)
-    if isinstance(quantities.scale, Identity) or not (single | equality).all():
+    terms = np.count_nonzero(matrix, axis=1)
+    sums = matrix.sum(axis=1)
+    single = terms == 1
+    equality = (terms == 2) & (sums == 0) & (target == 0)
+    links = links_of(quantities.scale, matrix.shape[1])
+    scale, *others = {links[column] for column in np.flatnonzero(matrix.any(axis=0))} or {IDENTITY}
+    if others or isinstance(scale, Identity) or not (single | equality).all():
         return quantities, matrix, target
     with np.errstate(all="ignore"):
-        restated = np.where(single, sums * quantities.scale.link(target / sums), 0)
+        restated = np.where(single, sums * scale.link(target / sums), 0)
     if not np.isfinite(restated).all():
         value = (target / np.where(single, sums, 1))[~np.isfinite(restated)][0]
         raise DataError(
@@ -87,7 +98,7 @@ def quadratic_statistic(gaps: Array, cov: Array) -> float:
     """gᵀ V⁻¹ g, refused where too few clusters leave V singular."""
     se = np.sqrt(np.diag(cov))
     values, vectors = np.linalg.eigh(cov / np.outer(se, se))
-    rank = np.count_nonzero(values > 1e-11 * values[-1])
+    rank = np.count_nonzero(values > SINGULAR * values[-1])
     if rank < len(gaps):
         raise UntestableError(
             f"Cannot test {len(gaps)} restrictions at once: their covariance has rank {rank}, as "
@@ -100,17 +111,22 @@ def _independent(contrasts: Array, gaps: Array) -> tuple[Array, Array]:
     """An equivalent hypothesis with orthogonal rows, and none redundant."""
     lengths = np.linalg.norm(contrasts, axis=1)
     lengths[lengths == 0] = 1
-    contrasts, gaps = contrasts / lengths[:, None], gaps / lengths
+    contrasts = contrasts / lengths[:, None]
+    gaps = gaps / lengths
     units = np.abs(contrasts).max(axis=0)
     left, singular, _ = np.linalg.svd(
         contrasts / np.where(units > 0, units, 1), full_matrices=False
     )
-    left = left[:, singular > 1e-12 * singular[0]]
-    if np.linalg.norm(gaps - left @ (left.T @ gaps)) > 1e-6 * np.linalg.norm(gaps) + 1e-12:
+    left = left[:, singular > REDUNDANT * singular[0]]
+    if (
+        np.linalg.norm(gaps - left @ (left.T @ gaps))
+        > CONTRADICTION * np.linalg.norm(gaps) + REDUNDANT
+    ):
         raise DataError("The rows of the hypothesis contradict each other. Remove the extra ones.")
     if not left.size:
         raise DataError("The model makes this hypothesis true by construction: nothing to test.")
     if left.shape[1] < len(gaps):
-        contrasts, gaps = left.T @ contrasts, left.T @ gaps
+        contrasts = left.T @ contrasts
+        gaps = left.T @ gaps
     orthogonal, triangle = np.linalg.qr(contrasts.T)
     return orthogonal.T, np.linalg.solve(triangle.T, gaps)

@@ -11,13 +11,22 @@ from gee.base.arrays import EPSILON, Array, inverse_root
 from gee.base.errors import ConvergenceError, DataError, GEEError
 from gee.base.progress import track
 from gee.marginal.acceleration import Anderson
-from gee.marginal.equation import Equation, Point, Sums
+from gee.marginal.equation import Equation
+from gee.marginal.state import Point, Sums
 
 NEAR = 0.5  # The step, in residual standard deviations, from which α is worth estimating.
 MAX_STALENESS = 0.03  # Below this, a pass computes only the score, at a fraction of the cost.
+PATIENCE = 25  # The steps after which scoring gives way to Newton's method.
+MAX_NEWTON_STEP = 0.5
 MAX_HALVINGS = 60
 MAX_MENDING_FLIPS = 4
 MAX_RUNAWAY_STEPS = 80
+PROVES_FINITE = 0.9  # The share of an extreme residual that a step may remove.
+SEEMS_SEPARATED = 1e-6  # The largest move against an outcome, over the largest towards one.
+SEPARATED = 1e-11
+OVERSHOOT = 0.8  # The share of its old size with which the score may come back reversed.
+BLOWN_UP = 10  # The factor by which a step may raise the squared residuals.
+SMALL_VARIANCE_PARAMETER = 1e-9
 
 
 @dataclass(frozen=True)
@@ -31,8 +40,8 @@ class Control:
 
 
 @dataclass(frozen=True, eq=False)
-class Root:
-    """A solution. `sums` are from a step nearby, and `unmended` is an α that was not used."""
+class Converged:
+    """A root. `sums` are from a step nearby, and `unmended` is an α that was not used."""
 
     equation: Equation
     point: Point
@@ -43,37 +52,34 @@ class Root:
 
 def solve(
     equation: Equation, control: Control, start: Array | None = None, span: Array | None = None
-) -> Root:
+) -> Converged:
     """Solve the equation, moving only within the columns of `span` if it is given."""
     while True:
         try:
             with np.errstate(all="ignore"):
                 return _Scoring(equation, control, start, span).run()
         except np.linalg.LinAlgError as error:
-            weaker = equation.weakened()
+            weaker = equation.covariance.weakened()
             if weaker is None:
                 raise ConvergenceError(
-                    f"The working correlation {equation.corr.name!r} is not positive definite for "
-                    "these data. Use a simpler structure."
+                    f"The working correlation {equation.covariance.structure.name!r} is not "
+                    "positive definite for these data. Use a simpler structure."
                 ) from error
-            equation = weaker
+            equation = replace(equation, covariance=weaker)
 
 
 class _Scoring:
     def __init__(
         self, equation: Equation, control: Control, start: Array | None, span: Array | None
     ) -> None:
-        self.equation, self.control = equation, control
+        self.equation = equation
+        self.covariance = equation.covariance
+        self.control = control
         # In these coordinates a step's length is its root mean square effect on the predictor.
-        if span is None:
-            self.space = inverse_root(equation.metric).T
-        else:
-            self.space = (
-                span @ inverse_root(span.T @ equation.metric @ span).T if span.size else span
-            )
+        self.space = _unit_axes(equation.metric, span)
         self.coordinates = self.space.T @ equation.metric
         self.free = self.space.shape[1]
-        self.held = equation.corr.held()
+        self.held = self.covariance.held_alpha()
         self.unmended: Array | None = None
         self.suspect: Array | None = None  # A direction that seems to separate the outcomes.
         self.flips = 0
@@ -81,34 +87,42 @@ class _Scoring:
         self.anderson = Anderson()
         self.point, self.sums = self._begin(start)
 
-    def run(self) -> Root:
-        equation, control = self.equation, self.control
-        finite, unit, previous = False, 0.0, np.inf
-        steps = track(count(1), "Fitting", control.progress)
-        for iteration in steps:
-            point, correlated = self.point, self.point.alpha is not None
-            move, spread = self._newton()
-            step, size = self.space @ move, np.sqrt(move @ move) / spread
-            finite = finite or self._proves_finite(step, iteration)
+    def run(self) -> Converged:
+        control = self.control
+        finite = False
+        unit = 0.0  # The residual spread when the correlation entered.
+        previous = np.inf
+        for iteration in track(count(1), "Fitting", control.progress):
+            point = self.point
+            correlated = point.alpha is not None
+            move, spread = self._scoring_step()
+            finite = finite or self._proves_finite(self.space @ move, iteration)
+            if iteration > PATIENCE:
+                move = self._by_observed_information(move)
+            step = self.space @ move
+            size = np.sqrt(move @ move) / spread
             unit = unit if correlated else spread
             alpha = self._next_alpha() if correlated or (finite and size < NEAR) else None
-            # Far from the root, the residuals measure the misfit rather than k.
+            # Far from the root, the residuals measure the misfit rather than the variance.
             near = alpha is not None or size < NEAR
-            k = equation.next_k(point, self.sums.moments, self.free) if near else point.k
-            target = Point(point.theta + step, alpha, k)
+            variance = self._next_variance() if near else point.variance
+            target = Point(point.theta + step, variance, alpha)
             self.staleness += size if correlated else np.inf
             if point.alpha is not None and alpha is not None:
                 here = self.coordinates @ point.theta
-                change = np.concatenate([move / unit, alpha - point.alpha, [k - point.k]])
+                position = np.concatenate([here / unit, point.alpha, point.variance])
+                change = np.concatenate(
+                    [move / unit, alpha - point.alpha, variance - point.variance]
+                )
                 rounding = 10 * EPSILON * np.sqrt(here @ here) / spread
-                distance = max(size, np.abs(change[self.free :]).max())
+                distance = np.abs(change[self.free :]).max(initial=size)
                 if distance < max(control.tol, rounding):
                     return self._finish(target, iteration)
-                slow, previous = distance > previous / 4, distance
+                slow = distance > previous / 4
+                previous = distance
                 self.staleness += np.inf if slow else self._shift_in_weights(point, target)
-                position = np.concatenate([here / unit, point.alpha, [point.k]])
-                move = self.anderson.improve(position, change)
-                target = self._adjust(target, move - change, unit)
+                extra = self.anderson.improve(position, change) - change
+                target = self._adjust(target, extra, unit)
             if iteration >= control.max_iter:
                 break
             self._advance(target)
@@ -116,7 +130,8 @@ class _Scoring:
 
     def _begin(self, start: Array | None) -> tuple[Point, Sums]:
         for theta in self.equation.starts(self.space) if start is None else [start]:
-            sums = self.equation.sums(point := Point(theta))
+            point = Point(theta, self.covariance.variance.start())
+            sums = self.equation.sums(point)
             if _usable(sums):
                 return point, sums
         raise ConvergenceError(
@@ -124,11 +139,11 @@ class _Scoring:
             "coefficients that keep every mean inside it, or use the family's usual link."
         )
 
-    def _newton(self) -> tuple[Array, float]:
+    def _scoring_step(self) -> tuple[Array, float]:
         """The scoring step, and the residual spread in the same units."""
         if not self.free:
             return np.empty(0), 1.0
-        information = self.space.T @ self.sums.information @ self.space
+        information = self.space.T @ (self.sums.information + self.sums.curvature) @ self.space
         _, move, failed = lapack.dposv(information, self.space.T @ self.sums.score)
         if failed or not np.isfinite(move).all():
             raise self._failure("broke down, as its information matrix became singular")
@@ -140,30 +155,46 @@ class _Scoring:
             )
         return move, spread
 
+    def _by_observed_information(self, scoring: Array) -> Array:
+        """Newton's step in place of the scoring step, wherever it points the same way.
+
+        An outlying covariate with an outcome far from its mean puts the expected information far
+        from the observed, and scoring then creeps or cycles.
+        """
+        # Near a bound that the link does not enforce, only scoring's steps slide along it.
+        mean = self.equation.mean
+        if not (self.equation.has_exact_jacobian and mean.link.keeps_within(*mean.bounds)):
+            return scoring
+        score, jacobian = self.equation.score_and_jacobian(self.point)
+        information = -self.space.T @ jacobian @ self.space
+        if not np.isfinite(information).all() or lapack.dpotrf(information + information.T)[1]:
+            return scoring
+        move = np.linalg.solve(information, self.space.T @ score)
+        longest = max(MAX_NEWTON_STEP, float(np.linalg.norm(scoring)))
+        return move * min(1, longest / np.linalg.norm(move))
+
     def _proves_finite(self, step: Array, iteration: int) -> bool:
         """Under independence, a step that leaves every residual its sign rules out separation.
 
         It is settled first, as a correlation can give a finite root where no data support one.
         """
         drift = self.equation.drift(self.point, step)
-        if drift.closed < 0.9:
+        if drift.closed < PROVES_FINITE:
             self.suspect = None
             return True
         # One extreme covariate value also looks like this for a while, so the test is strict.
-        if drift.against <= 1e-6 * drift.towards:
+        if drift.against <= SEEMS_SEPARATED * drift.towards:
             self.suspect = step
         runaway = iteration >= MAX_RUNAWAY_STEPS and not self.equation.at_boundary(self.point)
-        if drift.against <= 1e-11 * drift.towards or runaway:
+        if drift.against <= SEPARATED * drift.towards or runaway:
             raise self.control.separated(step if self.suspect is None else self.suspect)
         return False
 
     def _next_alpha(self) -> Array:
-        equation = self.equation
         if self.held is not None:
             return self.held
-        means = equation.mean_products(self.sums.moments, self.free)
-        estimate = equation.corr.estimate(means, equation.counts.pairs)
-        alpha = equation.corr.mend(estimate)
+        estimate = self.covariance.next_alpha(self.sums.moments, self.free)
+        alpha = self.covariance.mend(estimate)
         mended = not np.array_equal(alpha, estimate)
         if self.point.alpha is not None and mended != (self.unmended is not None):
             self.flips += 1
@@ -173,13 +204,19 @@ class _Scoring:
             self.held = alpha
         return alpha
 
+    def _next_variance(self) -> Array:
+        df = self.covariance.counts.rows - self.free
+        return self.covariance.variance.update(self.point.variance, self.sums.moments, df)
+
     def _shift_in_weights(self, point: Point, target: Point) -> float:
-        """About how much the change in α and k alters the rows' weights."""
+        """About how much the change in the working covariance alters the rows' weights."""
         assert point.alpha is not None and target.alpha is not None
         size = np.abs(point.alpha)
-        room = np.minimum(size + 1 / self.equation.corr.survey.largest, 1 - size)
-        shift = (np.abs(target.alpha - point.alpha) / room).max(initial=0)
-        return shift + abs(target.k - point.k) / (point.k + 1e-9)
+        room = np.minimum(size + 1 / self.covariance.structure.outline.largest, 1 - size)
+        through_alpha = np.abs(target.alpha - point.alpha) / room
+        scale = np.abs(point.variance) + SMALL_VARIANCE_PARAMETER
+        through_variance = np.abs(target.variance - point.variance) / scale
+        return through_alpha.max(initial=0) + through_variance.sum()
 
     def _adjust(self, target: Point, extra: Array, unit: float) -> Point:
         """`target`, moved by what the acceleration adds to the plain step, if α stays valid."""
@@ -187,53 +224,69 @@ class _Scoring:
             return target
         alpha = target.alpha
         assert alpha is not None
+        end_of_alpha = self.free + len(alpha)
         if self.held is None and self.unmended is None:
-            alpha = alpha + extra[self.free : -1]
-            if not np.array_equal(self.equation.corr.mend(alpha), alpha):
+            alpha = alpha + extra[self.free : end_of_alpha]
+            if not np.array_equal(self.covariance.mend(alpha), alpha):
                 return target
         theta = target.theta + self.space @ extra[: self.free] * unit
-        return Point(theta, alpha, max(target.k + extra[-1], 0.0))
+        variance = self.covariance.variance.feasible(target.variance + extra[end_of_alpha:])
+        return Point(theta, variance, alpha)
 
     def _advance(self, target: Point) -> None:
         """Move towards `target`, halving while the means leave their range or overshoot."""
-        start, before = self.point, self.sums
-        step, trial, outside = target.theta - start.theta, target, False
+        start = self.point
+        before = self.sums
+        step = target.theta - start.theta
+        trial = target
+        outside = False
         known = before.information if self.staleness < MAX_STALENESS else None
         for _ in range(MAX_HALVINGS):
             sums = self.equation.sums(trial, known)
             # The first point back in range may lie at its very edge, so that one is halved too.
-            was_outside, outside = outside, not _usable(sums)
-            reversed_ = trial.alpha is None and step @ sums.score < -0.8 * (step @ before.score)
-            blown_up = sums.moments.squares > 10 * before.moments.squares
-            if not (outside or was_outside or reversed_ or blown_up):
-                self.point, self.sums = trial, sums
-                self.staleness = self.staleness if sums.information is known else 0.0
+            was_outside = outside
+            outside = not _usable(sums)
+            overshot = trial.alpha is None and step @ sums.score < -OVERSHOOT * step @ before.score
+            blown_up = sums.moments.squares > BLOWN_UP * before.moments.squares
+            if not (outside or was_outside or overshot or blown_up):
+                self.point = trial
+                self.sums = sums
+                if sums.information is not known:
+                    self.staleness = 0.0
                 return
-            step, known = step / 2, None
-            trial = replace(target, theta=start.theta + step, k=(start.k + trial.k) / 2)
+            step = step / 2
+            known = None
+            trial = Point(start.theta + step, (start.variance + trial.variance) / 2, target.alpha)
         raise self._failure("found no step that keeps the means in range")
 
-    def _finish(self, point: Point, iterations: int) -> Root:
+    def _finish(self, point: Point, iterations: int) -> Converged:
         if self.equation.at_boundary(point):
             raise self._failure("stopped")
-        return Root(self.equation, point, self.sums, iterations, self.unmended)
+        return Converged(self.equation, point, self.sums, iterations, self.unmended)
 
     def _failure(self, what: str) -> GEEError:
-        equation = self.equation
         if self.suspect is not None:
             return self.control.separated(self.suspect)
-        if equation.at_boundary(self.point):
+        if self.equation.at_boundary(self.point):
             return ConvergenceError(
-                f"The fit {what}: under the {equation.link.name} link, fitted means run into the "
-                "boundary of their range, where there is no valid solution. Use the family's usual "
-                "link and read ratios or differences from result.means(); for risk ratios, "
-                "family='poisson' also works on a binary outcome."
+                f"The fit {what}: under the {self.equation.mean.link.name} link, fitted means run "
+                "into the boundary of their range, where there is no valid solution. Use the "
+                "family's usual link and read ratios or differences from result.means(); for risk "
+                "ratios, family='poisson' also works on a binary outcome."
             )
-        simpler = "" if equation.corr.name == "independence" else ", a simpler correlation"
+        independent = self.covariance.structure.name == "independence"
+        simpler = "" if independent else ", a simpler correlation"
         return ConvergenceError(
             f"The fit {what}. Try fewer terms{simpler}, other `start` values or a larger "
             "`max_iter`."
         )
+
+
+def _unit_axes(metric: Array, span: Array | None) -> Array:
+    """Columns that are orthonormal in `metric`, and fill `span` or else the whole space."""
+    if span is None:
+        return inverse_root(metric).T
+    return span @ inverse_root(span.T @ metric @ span).T if span.size else span
 
 
 def _usable(sums: Sums) -> bool:

@@ -12,7 +12,7 @@ from gee.base.errors import ConvergenceError, DataError, GEEError
 from gee.base.progress import track
 from gee.inference.wald import JointTest
 from gee.mestimation.likelihood import Likelihood, maximize
-from gee.mestimation.likelihood_solution import SolvedLikelihood
+from gee.mestimation.likelihood_solution import LikelihoodSolution
 from gee.mestimation.user_model import Grouping
 from gee.sandwich.resampling import MAX_FAILED_SHARE
 
@@ -38,7 +38,7 @@ class InformationTest(JointTest):
 
 
 def information_test(
-    solved: SolvedLikelihood,
+    solution: LikelihoodSolution,
     simulate: Simulator | None,
     resample: bool,
     replicates: int,
@@ -46,14 +46,14 @@ def information_test(
     progress: bool | None,
 ) -> InformationTest:
     """The test against data from `simulate`, against resampled clusters, or against both."""
-    size = len(solved.estimate)
-    if solved.n_obs * size * (size + 1) // 2 > MAX_VALUES:
+    size = len(solution.estimate)
+    if solution.n_obs * size * (size + 1) // 2 > MAX_VALUES:
         raise DataError(
             f"The information test takes up to {MAX_VALUES:,} rows times entries of the "
             "information. Run it on a sample of the data."
         )
-    basis = solved.basis @ inverse_root(solved.bread / solved.n_obs).T
-    indicators, influence, kept = _influence(solved, basis)
+    basis = solution.basis @ inverse_root(-solution.slope / solution.n_obs).T
+    indicators, influence, kept = _influence(solution, basis)
     test = JointTest.of(_studentized(influence), kept.shape[1])
     p_values, rng = {}, np.random.default_rng(seed)
 
@@ -61,11 +61,11 @@ def information_test(
         return track(range(replicates), "Bootstrap", progress, replicates)
 
     if replicates and simulate:
-        drawn = [_simulated(solved, simulate(rng)) for _ in rounds()]
+        drawn = [_simulated(solution, simulate(rng)) for _ in rounds()]
         p_values["parametric"] = _among_simulated(indicators.mean(axis=0), drawn, kept)
     if replicates and resample:
         # With no simulation to hold it back, allowing for the estimation of θ rejects too often.
-        forms = [influence] if simulate else [influence, solved.grouping.sums(indicators @ kept)]
+        forms = [influence] if simulate else [influence, solution.grouping.sums(indicators @ kept)]
         p_values["cluster"] = max(_among_resampled(each, rounds(), rng) for each in forms)
     return InformationTest(
         **vars(replace(test, p_value=max(p_values.values(), default=test.p_value))),
@@ -128,9 +128,9 @@ def _indicators(likelihood: Likelihood, theta: Array, basis: Array) -> tuple[Arr
     return scores, np.hstack(entries)
 
 
-def _influence(solved: SolvedLikelihood, basis: Array) -> tuple[Array, Array, Array]:
+def _influence(solution: LikelihoodSolution, basis: Array) -> tuple[Array, Array, Array]:
     """The rows' indicators, each cluster's part in their sum, and the combinations that vary."""
-    likelihood, theta, step = solved.likelihood, solved.local.theta, 2e-3
+    likelihood, theta, step = solution.likelihood, solution.local.theta, 2e-3
     scores, indicators = _indicators(likelihood, theta, basis)
 
     def mean_at(move: Array) -> Array:
@@ -147,23 +147,23 @@ def _influence(solved: SolvedLikelihood, basis: Array) -> tuple[Array, Array, Ar
     kept = vectors[:, values > REDUNDANT]
     if not kept.size:
         raise DataError("This model's information equality holds on any data: nothing to test.")
-    if solved.n_groups < kept.shape[1] + 2:
+    if solution.n_groups < kept.shape[1] + 2:
         raise DataError(
-            f"The test has {kept.shape[1]} df, so it needs more than {solved.n_groups} clusters. "
+            f"The test has {kept.shape[1]} df, so it needs more than {solution.n_groups} clusters. "
             "Compare the two standard errors in the summary instead."
         )
-    return indicators, solved.grouping.sums(rows @ kept), kept
+    return indicators, solution.grouping.sums(rows @ kept), kept
 
 
-def _simulated(solved: SolvedLikelihood, likelihood: Likelihood) -> Array | None:
+def _simulated(solution: LikelihoodSolution, likelihood: Likelihood) -> Array | None:
     try:
         local = maximize(
-            likelihood, solved.local.theta, replace(solved.search, tol=1e-4), solved.basis
+            likelihood, solution.local.theta, replace(solution.search, tol=1e-4), solution.basis
         )
     except GEEError:
         return None
     # In the fit's own basis, so that each entry means what it does for the data.
-    change = np.linalg.solve(local.basis, solved.basis)
+    change = np.linalg.solve(local.basis, solution.basis)
     information = change.T @ local.information @ change / len(local.values)
-    gaps = _indicators(likelihood, local.theta, solved.basis @ inverse_root(information).T)[1]
+    gaps = _indicators(likelihood, local.theta, solution.basis @ inverse_root(information).T)[1]
     return gaps.mean(axis=0) if np.isfinite(gaps).all() else None

@@ -13,9 +13,10 @@ from gee.inference.quantities import Quantities
 from gee.mestimation.densities import Density, is_discrete, is_family, log_density, read_density
 from gee.mestimation.expectation import Expectation, as_frozen
 from gee.mestimation.likelihood import Likelihood, maximize
-from gee.mestimation.results import Projection
+from gee.mestimation.results import FittedDensity, Projection, ProjectionRecord
 from gee.mestimation.roots import Search
-from gee.sandwich.covariance import ConstantDF, Covariance
+from gee.sandwich.covariance import Covariance, Method
+from gee.sandwich.df import ConstantDF
 
 LEAST_LOG = -745  # The log of the smallest float.
 _INFINITE = (
@@ -96,16 +97,15 @@ def kl_projection(
         divergence = _divergence(under, density.frozen(local.theta)) if comparable else np.inf
         if comparable and np.isinf(divergence):
             raise DataError(_INFINITE)
-    return Projection(
-        _names=density.names,
-        _quantities=Quantities(
-            local.theta, basis, Covariance("robust", sandwich, ConstantDF(np.inf))
-        ),
-        _title=f"Kullback-Leibler projection of {g.dist.name}, with standard errors for n = {n:g}",
-        _density=density,
-        _naive=basis @ inverse @ basis.T,
-        _divergence=divergence,
+    covariance = Covariance(Method("robust"), sandwich, ConstantDF(np.inf))
+    record = ProjectionRecord(
+        names=density.names,
+        quantities=Quantities(local.theta, basis, covariance),
+        title=f"Kullback-Leibler projection of {g.dist.name}, with standard errors for n = {n:g}",
+        fitted=FittedDensity(density, basis @ inverse @ basis.T),
+        divergence=divergence,
     )
+    return Projection(record)
 
 
 def _likelihood(density: Density, under: Expectation) -> Likelihood:

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing
+from gee.base.errors import DataError, listing, outside_domain
 from gee.base.options import positive, whole_number
 from gee.mestimation.differences import Equations
-from gee.mestimation.psi_solution import SolvedPsi
+from gee.mestimation.psi_solution import PsiSolution
 from gee.mestimation.roots import Search, find_root
 from gee.mestimation.user_model import (
     PILOT_ROWS,
@@ -20,12 +21,14 @@ from gee.mestimation.user_model import (
     Parameters,
     as_numbers,
     count_rows,
-    outside_domain,
+    group_names,
     pilot,
     require_finite,
     snapshot,
 )
-from gee.results.fitted import FittedModel
+from gee.results.fitted import FittedModel, announced, coefficients
+from gee.results.record import Fit, Groups
+from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 
 Function = Callable[[Any, Any], Any]
@@ -83,12 +86,35 @@ def mestimate(
         require_finite(rows, data, "psi")
         equations = Equations(function, np.ones(size))
         first = _pilot_root(psi, parameters, pilot(data, size), search, equations)
-        solved = SolvedPsi(
+        solution = PsiSolution(
             equations, grouping, search, **first or {"start": parameters.values, "rows": rows}
         )
     if jacobian is not None:
-        solved.use_jacobian(partial(_summed_jacobian, jacobian, parameters, data))
-    return FittedModel._from(solved, request, _names=parameters.names, _title="M-estimation")
+        solution.use_jacobian(partial(_summed_jacobian, jacobian, parameters, data))
+    record = Fit(
+        names=parameters.names,
+        quantities=coefficients(solution, request),
+        title="M-estimation",
+        groups=groups_of(groups, data, size),
+        solution=solution,
+        specification=Specification(estimator="M-estimation", options={"psi": code_of(psi)}),
+    )
+    return announced(FittedModel(record))
+
+
+def groups_of(groups: Any, data: Any, size: int) -> Groups:
+    if groups is not None:
+        return Groups(tuple(group_names(groups, size)))
+    labelled = isinstance(data, pd.DataFrame | pd.Series)
+    return Groups(rows=data.index if labelled else pd.RangeIndex(size))
+
+
+def code_of(function: Any) -> str:
+    """What tells two functions apart, but not two lambdas that one line made."""
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return getattr(function, "name", type(function).__name__)
+    return f"{code.co_name} from line {code.co_firstlineno}"
 
 
 def read_search(names: tuple[str, ...], tol: Any, max_iter: Any, progress: bool | None) -> Search:

@@ -14,9 +14,9 @@ from gee.base.errors import DataError, listing
 from gee.columns.frames import as_frame, as_table
 from gee.mestimation.densities import Density, is_family, read_density
 from gee.mestimation.likelihood import Likelihood, maximize
-from gee.mestimation.likelihood_solution import SolvedLikelihood
-from gee.mestimation.mestimate import read_search
-from gee.mestimation.results import LikelihoodResult
+from gee.mestimation.likelihood_solution import LikelihoodSolution
+from gee.mestimation.mestimate import code_of, groups_of, read_search
+from gee.mestimation.results import FittedDensity, LikelihoodFit, LikelihoodResult
 from gee.mestimation.roots import Search
 from gee.mestimation.user_model import (
     PILOT_ROWS,
@@ -27,6 +27,8 @@ from gee.mestimation.user_model import (
     require_finite,
     snapshot,
 )
+from gee.results.fitted import announced, coefficients
+from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 
 
@@ -83,16 +85,20 @@ def mle(
         likelihood = Likelihood(partial(density.logpdf, data, size), np.ones(size))
         first, basis = _pilot_maximum(density, pilot(data, size), search, likelihood)
         local = maximize(likelihood, first, search, basis)
-        solved = SolvedLikelihood(likelihood, local, grouping, search)
-    return LikelihoodResult._from(
-        solved,
-        request,
-        _names=density.names,
-        _title="Maximum likelihood",
-        _density=density,
-        _naive=solved.basis @ solved.naive() @ solved.basis.T,
-        _data=data,
+        solution = LikelihoodSolution(likelihood, local, grouping, search)
+    options = {"model": code_of(model), "fixed": density.fixed}
+    record = LikelihoodFit(
+        names=density.names,
+        quantities=coefficients(solution, request),
+        title="Maximum likelihood",
+        statistics={"family": density.label, "log_likelihood": float(local.values.sum())},
+        groups=groups_of(groups, given, size),
+        solution=solution,
+        specification=Specification(estimator="maximum likelihood", options=options),
+        fitted=FittedDensity(density, solution.basis @ solution.model_based @ solution.basis.T),
+        data=data,
     )
+    return announced(LikelihoodResult(record))
 
 
 def _sample(data: Any, groups: Any) -> Array:

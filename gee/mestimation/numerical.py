@@ -4,20 +4,33 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError
-from gee.marginal.solution import MAX_BIAS
+from gee.base.parts import Parts
 from gee.mestimation.user_model import Grouping
-from gee.sandwich.covariance import BlindDirections, DegreesOfFreedom
-from gee.sandwich.general import Leverages
-from gee.sandwich.solution import Choice, SolvedEquation
+from gee.sandwich.general import GeneralClusters, SlightClusters
+from gee.sandwich.influence import Influence
+from gee.sandwich.leverage import Leverage
+from gee.sandwich.solution import Solution
 
 KEPT_VALUES = 2_000_000  # Up to here, each cluster's derivative is kept as it goes by.
 MAX_VALUES = 20_000_000  # Past this, only the clusters of most leverage get a matrix.
+PRECISION = 1e-10  # Of a variance, under numerical derivatives.
+RANK_TOLERANCE = 1e-10
+SYMMETRIC = 1e-6
+TRACE = 1e-6
+SAME = 1e-9
+
+
+class Gathered(NamedTuple):
+    """The clusters that have a leverage matrix, and those matrices."""
+
+    kept: Array
+    matrices: Array
 
 
 class Derivatives:
@@ -34,26 +47,32 @@ class Derivatives:
         self.columns.append(sums if self.whole else gram(sums.T))
 
 
-class SolvedGeneral(SolvedEquation):
-    """`slope` is the derivative of the summed rows along the columns of `directions`.
+class NumericalSolution(Solution):
+    """The solver's parameters are the directions along which the differences were taken.
 
-    A subclass that reports in other coordinates than its function takes overrides `_mixed` and
-    `_own_directions`.
+    Args:
+        rows: The equations at the root, as (row, equation).
+        directions: Those directions in the function's own parameters.
+        slope: The derivative of the summed rows along each.
+        sizes: The size of each equation.
     """
 
     def __init__(
         self, rows: Array, derivatives: Derivatives, directions: Array, slope: Array, sizes: Array
     ) -> None:
-        self.rows, self.derivatives, self.grouping = rows, derivatives, derivatives.grouping
-        self.directions, self.slope = directions, slope
-        self.to_directions = np.linalg.inv(slope / sizes[:, None]) / sizes
-        self.bread = -slope @ np.linalg.inv(directions)
-        self.inverse_bread = -directions @ self.to_directions
-        self.n_obs, self.n_groups = len(rows), len(self.grouping.labels)
-        self._scores = self.grouping.sums(rows)
-        self.meat = gram(self.scores().T)
-        self._moves = np.array(derivatives.moves).T
-        self._lengths = np.linalg.norm(self._moves, axis=0) / np.linalg.norm(directions, axis=0)
+        self.rows = rows
+        self.derivatives = derivatives
+        self.grouping = derivatives.grouping
+        self.directions = directions
+        self.slope = slope
+        self.n_obs = len(rows)
+        self.n_groups = len(self.grouping.labels)
+        self.inverse_slope = np.linalg.inv(slope / sizes[:, None]) / sizes
+        self.to_estimate = np.eye(len(slope))
+        self.moves = np.array(derivatives.moves).T
+        self.lengths = np.linalg.norm(self.moves, axis=0) / np.linalg.norm(directions, axis=0)
+        self._steps = -self.grouping.sums(rows) @ self.inverse_slope.T
+        self.sandwich = gram(self._steps.T)
 
     @abstractmethod
     def _changes(self) -> Iterable[Array]:
@@ -68,144 +87,118 @@ class SolvedGeneral(SolvedEquation):
         """Whether the user's function still gives what it gave in the fit."""
 
     @property
-    def clusters(self) -> pd.Index:
-        return self.grouping.labels
-
-    def scores(self) -> Array:
-        return self._mixed(self._scores)
-
-    def _mixed(self, scores: Array) -> Array:
-        return scores
-
-    @property
-    def _own_directions(self) -> Array:
-        return self.directions
-
-    @property
-    def _function_basis(self) -> Array:
-        """From the function's parameters to the user's."""
-        return self.basis
-
-    def refit(self, weights: Array) -> Array:
-        self._require_unchanged()
-        if self.blind:  # A trace of these clusters holds the parameters that only they determine.
-            kept, leverages = self._leverages
-            lone, weights = kept[list(leverages.blind)], weights.copy()
-            weights[lone] = np.maximum(weights[lone], 1e-6)
-        return self._solve(self.grouping.spread(weights))
-
-    def auto(self) -> Choice:
-        if self._bias <= MAX_BIAS:
-            return Choice(
-                "robust",
-                "The classic sandwich is the default here, as no cluster has much leverage.",
-            )
-        return Choice(
-            "kc",
-            "A few clusters weigh enough to make the classic sandwich's variances too "
-            "small, so the default corrects them. cov='robust' gives the classic one.",
-        )
-
-    def corrected_meat(self, name: str) -> Array:
-        kept, leverages = self._steady_leverages if name == "kc" else self._leverages
-        scores = self._scores.copy()
-        if name == "fg":
-            basis = self._function_basis
-            to_user = np.linalg.inv(basis).T
-            left, right = to_user @ self.slope, self.to_directions @ basis.T
-            shares = np.einsum("kjb,bj->kj", left @ leverages.matrices, right)
-            scores[kept] = scores[kept] @ to_user.T / np.sqrt(1 - shares.clip(max=0.75)) @ basis
-        else:
-            factors = leverages.inverse_roots if name == "kc" else leverages.power(-1)
-            influence = np.einsum("kij,kj->ki", factors, scores[kept] @ self.to_directions.T)
-            scores[kept] = influence @ self.slope.T
-        return gram(self._mixed(scores).T)
-
-    def satterthwaite(self) -> DegreesOfFreedom:
-        return self._steady_leverages[1].satterthwaite(
-            self._working_root(), self._own_directions, self.n_groups
-        )
+    def scores(self) -> Influence:
+        return Influence.of(self.grouping.labels, self._steps).through(self.to_estimate)
 
     @cached_property
-    def blind(self) -> BlindDirections | None:
-        if self._bias <= MAX_BIAS or not (found := self._leverages[1].blind):
-            return None
-        vectors = np.hstack([right for right, _ in found.values()])
-        # The factor allows for the error of numerical derivatives.
-        return BlindDirections(self._own_directions @ vectors, 1e2 * gram(self._own_directions))
-
-    def _working_root(self) -> Array:
-        """A root of the covariance that independent rows would give, up to a factor."""
-        signed = self.directions.T @ self.slope
-        signed = signed * np.sign(np.trace(signed))
-        units, matrices = (
-            np.sqrt(np.abs(np.outer(*[np.diag(signed)] * 2))),
-            self._leverages[1].matrices,
-        )
-        # Only if every cluster's derivative is symmetric will an irregular mix of them be.
-        mixed = signed @ np.einsum("k,kij->ij", 2 + np.sin(np.arange(len(matrices))), matrices)
-        if (np.abs(mixed - mixed.T) <= 1e-6 * units).all() and units.all():
-            values, vectors = np.linalg.eigh(signed / units)
-            if values[0] > 0:  # The equation is a gradient, so A is its information.
-                return vectors / np.sqrt(values) / np.sqrt(np.diag(units))[:, None]
-        values, vectors = np.linalg.eigh(gram(self.to_directions @ self.rows.T))
-        return vectors * np.sqrt(np.maximum(values, 1e-10 * (values[-1] or 1)))
+    def leverage(self) -> Leverage:
+        return self._leverage(lambda: self._observed, self._bias_bound())
 
     @cached_property
-    def _bias(self) -> float:
-        """The classic sandwich's worst relative bias in variance, or a bound under the limit."""
-        if not self.derivatives.whole:
-            products = np.tensordot(self._lengths**-2, np.array(self.derivatives.columns), 1)
-            bound = float(np.vdot(self.to_directions @ products, self.to_directions))  # Σ‖Hᵢ‖²
-            if 0 <= bound <= MAX_BIAS:
-                return bound
-        return self._leverages[1].bias
-
-    @cached_property
-    def _leverages(self) -> tuple[Array, Leverages]:
-        """The clusters that have a leverage matrix, and those matrices."""
-        return self._gather(self._observed_columns)
-
-    @cached_property
-    def _steady_leverages(self) -> tuple[Array, Leverages]:
+    def expected_leverage(self) -> Leverage:
         """Leverages without their regression on ψ, where that is most of them.
 
         That part comes from how the parameters are written, as with σ for log σ, and says nothing
         of the design. Left in, it gives 50 independent gamma values a single df.
         """
-        observed = self._leverages
-        if observed[1].blind:
+        observed = self._leverage(lambda: self._observed)
+        if observed.blind:
             return observed
-        influence = self.rows @ self.to_directions.T
-        solver, sums = np.linalg.pinv(gram(influence.T), rcond=1e-10), self.grouping.sums(influence)
+        self._require_unchanged()
+        influence = self.rows @ self.inverse_slope.T
+        regression = np.linalg.pinv(gram(influence.T), rcond=RANK_TOLERANCE)
+        sums = self.grouping.sums(influence)
 
         def columns() -> Iterator[Array]:
-            self._require_unchanged()
             for change in self._changes():
-                yield self.grouping.sums(change) - sums @ (solver @ (influence.T @ change))
+                yield self.grouping.sums(change) - sums @ (regression @ (influence.T @ change))
 
-        steady = self._gather(columns)
-        return steady if steady[1].bias < observed[1].bias / 2 else observed
+        gathered = self._gather(columns)
+        steady = self._leverage(lambda: gathered)
+        return steady if steady.bias < observed.bias / 2 else observed
 
-    def _gather(self, columns: Callable[[], Iterable[Array]]) -> tuple[Array, Leverages]:
+    def refit(self, weights: Array) -> Array:
+        self._require_unchanged()
+        if self.leverage.blind:
+            # A trace of these clusters holds the parameters that only they determine.
+            heavy = self._clusters(self._observed)[0]
+            lone = heavy.codes[list(heavy.blind)]
+            weights = weights.copy()
+            weights[lone] = np.maximum(weights[lone], TRACE)
+        return self._solve(self.grouping.spread(weights))
+
+    def _leverage(self, gathered: Callable[[], Gathered], bias_bound: float = np.inf) -> Leverage:
+        """`gathered` is called only when the bound does not settle a question."""
+        clusters = Parts(range(1 + (self._most_kept < self.n_groups)))
+        return Leverage(
+            clusters.lazy_map(lambda number: self._clusters(gathered())[number]),
+            np.eye(len(self.slope)),
+            self.to_estimate,
+            self.n_groups,
+            lambda: self._working_root,
+            bias_bound,
+            PRECISION,
+        )
+
+    def _clusters(self, gathered: Gathered) -> list[GeneralClusters]:
+        labels = self.grouping.labels
+        kept, matrices = gathered
+        heavy = GeneralClusters(labels, kept, self._steps[kept], matrices, self._working_root)
+        if len(kept) == self.n_groups:
+            return [heavy]
+        rest = np.delete(np.arange(self.n_groups), kept)
+        zero = np.zeros_like(matrices[:1])
+        return [heavy, SlightClusters(labels, rest, self._steps[rest], zero, self._working_root)]
+
+    @cached_property
+    def _working_root(self) -> Array:
+        """A root of the covariance that independent rows would give, up to a factor."""
+        signed = self.directions.T @ self.slope
+        signed = signed * np.sign(np.trace(signed))
+        scale = np.sqrt(np.abs(np.diag(signed)))
+        units = np.outer(scale, scale)
+        matrices = self._observed.matrices
+        # Only if every cluster's derivative is symmetric will an irregular mix of them be.
+        mixed = signed @ np.einsum("k,kij->ij", 2 + np.sin(np.arange(len(matrices))), matrices)
+        if (np.abs(mixed - mixed.T) <= SYMMETRIC * units).all() and units.all():
+            values, vectors = np.linalg.eigh(signed / units)
+            if values[0] > 0:  # The equation is a gradient, so A is its information.
+                return vectors / np.sqrt(values) / scale[:, None]
+        values, vectors = np.linalg.eigh(gram(self.inverse_slope @ self.rows.T))
+        return vectors * np.sqrt(np.maximum(values, RANK_TOLERANCE * (values[-1] or 1)))
+
+    def _bias_bound(self) -> float:
+        """Σ‖Hᵢ‖², where the clusters' own derivatives were too many to keep."""
+        if self.derivatives.whole:
+            return np.inf
+        products = np.tensordot(self.lengths**-2, np.array(self.derivatives.columns), 1)
+        bound = float(np.vdot(self.inverse_slope @ products, self.inverse_slope))
+        return bound if bound >= 0 else np.inf
+
+    @property
+    def _most_kept(self) -> int:
+        return MAX_VALUES // self.slope.size
+
+    @cached_property
+    def _observed(self) -> Gathered:
+        if self.derivatives.whole:
+            return self._gather(lambda: self.derivatives.columns)
+        self._require_unchanged()
+        return self._gather(lambda: map(self.grouping.sums, self._changes()))
+
+    def _gather(self, columns: Callable[[], Iterable[Array]]) -> Gathered:
         def scaled() -> Iterator[Array]:
-            for column, length in zip(columns(), self._lengths, strict=True):
-                yield self.to_directions / length @ column.T
+            for column, length in zip(columns(), self.lengths, strict=True):
+                yield self.inverse_slope / length @ column.T
 
-        size, kept = len(self.slope), np.arange(self.n_groups)
-        if self.n_groups * size**2 > MAX_VALUES:
+        kept = np.arange(self.n_groups)
+        if self.n_groups > self._most_kept:
             norms = sum(np.einsum("pk,pk->k", each, each) for each in scaled())
-            kept = np.sort(np.argsort(norms)[-(MAX_VALUES // size**2) :])
-        matrices = np.empty((size, size, len(kept)))
+            kept = np.sort(np.argsort(norms)[-self._most_kept :])
+        matrices = np.empty((*self.slope.shape, len(kept)))
         for index, column in enumerate(scaled()):
             matrices[index] = column if len(kept) == self.n_groups else column[:, kept]
-        return kept, Leverages(matrices.T)
-
-    def _observed_columns(self) -> Iterable[Array]:
-        if self.derivatives.whole:
-            return self.derivatives.columns
-        self._require_unchanged()
-        return map(self.grouping.sums, self._changes())
+        return Gathered(kept, matrices.T)
 
     def _require_unchanged(self) -> None:
         if not self._unchanged():
@@ -218,4 +211,4 @@ class SolvedGeneral(SolvedEquation):
 def same_values(now: Array, then: Array) -> bool:
     if now.shape != then.shape:
         return False
-    return bool(np.abs(now - then).max() <= 1e-9 * np.abs(then).max())
+    return bool(np.abs(now - then).max() <= SAME * np.abs(then).max())

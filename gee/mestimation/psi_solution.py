@@ -1,6 +1,6 @@
 """A user's solved equations, as the covariances see them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,16 +10,16 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.mestimation.differences import Equations
-from gee.mestimation.numerical import Derivatives, SolvedGeneral, same_values
+from gee.mestimation.numerical import Derivatives, NumericalSolution, same_values
 from gee.mestimation.roots import Search, find_root
 from gee.mestimation.user_model import Grouping
 
 
-class SolvedPsi(SolvedGeneral):
+class PsiSolution(NumericalSolution):
     """The root of a user's own equations.
 
-    It reports along the directions of the differences, with the equations mixed so that A = −I.
-    Those are well conditioned even where the user's parameters, as for year and year², are not.
+    The directions of the differences are well conditioned even where the user's parameters, as for
+    year and year², are not.
     """
 
     def __init__(
@@ -27,36 +27,25 @@ class SolvedPsi(SolvedGeneral):
     ) -> None:
         derivatives = Derivatives(grouping, len(search.names))
         root = find_root(equations, search=search, observe=derivatives.add, **start)
-        self.equations, self.search = equations, replace(search, progress=False)
-        self.theta, self.near = root.theta, root.slope
-        self.jacobian: Callable[[Array], Array] | None = None
         slope = root.slope
         super().__init__(root.rows, derivatives, slope.directions, slope.matrix, slope.sizes)
-        self.basis, self.estimate = slope.directions, np.linalg.solve(slope.directions, root.theta)
-        self.bread = self.inverse_bread = -np.eye(len(root.theta))
+        self.equations = equations
+        self.search = replace(search, progress=False)
+        self.theta = root.theta
+        self.near = slope
+        self.jacobian: Callable[[Array], Array] | None = None
+        self.basis = slope.directions
+        self.estimate = np.linalg.solve(slope.directions, root.theta)
 
     @property
-    def equation_basis(self) -> Array:
-        return self.slope.T
-
-    def _mixed(self, scores: Array) -> Array:
-        return scores @ self.to_directions.T
-
-    @property
-    def _own_directions(self) -> Array:
-        return np.eye(len(self.theta))
-
-    _function_basis = _own_directions
-
-    @property
-    def unavailable(self) -> Mapping[str, str]:
-        reason = "it needs a model-based covariance, and an estimating function alone gives none"
-        return dict.fromkeys(["naive", "mbn", "floored"], reason)
+    def bread(self) -> Array:
+        return -self.slope @ np.linalg.inv(self.to_estimate)
 
     def use_jacobian(self, jacobian: Callable[[Array], Array]) -> None:
         """Take A from the user's derivative, in either sign, unless it is far from psi's own."""
-        ratio = self.to_directions @ jacobian(self.theta) @ self.directions
-        sign, values = np.sign(np.trace(ratio)), np.linalg.eigvals(ratio)
+        ratio = self.inverse_slope @ jacobian(self.theta) @ self.directions
+        sign = np.sign(np.trace(ratio))
+        values = np.linalg.eigvals(ratio)
         if (np.abs(sign * values - 2) >= 1.75).any():  # Wide enough for an expected derivative.
             raise DataError(
                 f"`jacobian` is {np.abs(values).min():.3g} to {np.abs(values).max():.3g} times the "
@@ -64,9 +53,10 @@ class SolvedPsi(SolvedGeneral):
                 "averaged, with a row for each equation. Correct it, or leave it out."
             )
         self.jacobian = lambda theta: sign * jacobian(theta)
-        self.bread, self.inverse_bread = -sign * ratio, -sign * np.linalg.inv(ratio)
+        self.to_estimate = sign * np.linalg.inv(ratio)
+        self.sandwich = self.scores.squares()
 
-    def score(self, theta: Array) -> tuple[Array, Array]:
+    def step(self, theta: Array) -> tuple[Array, Array]:
         theta = self.basis @ theta
         with np.errstate(all="ignore"):
             total = self.equations.weights @ self.equations.rows(theta)
@@ -74,23 +64,24 @@ class SolvedPsi(SolvedGeneral):
                 slope = self.jacobian(theta) @ self.directions
             else:
                 slope = self._slope_at(theta)
-            return self.to_directions @ total, self.to_directions @ slope
+            inverse_bread = -self.to_estimate @ self.inverse_slope
+            return inverse_bread @ total, inverse_bread @ slope
 
     def _slope_at(self, theta: Array) -> Array:
-        changes = self.equations.changes(theta, self._moves)
-        return np.array([self.equations.weights @ each for each in changes]).T / self._lengths
+        changes = self.equations.changes(theta, self.moves)
+        return np.array([self.equations.weights @ each for each in changes]).T / self.lengths
 
     @cached_property
     def _jacobian_is_exact(self) -> bool:
         """An expected derivative serves as A, but is not the slope away from the root."""
         assert self.jacobian
-        move = np.sqrt(np.diag(self.meat)) * (2 + np.sin(np.arange(len(self.theta)))) / 10
+        move = np.sqrt(np.diag(self.sandwich)) * (2 + np.sin(np.arange(len(self.theta)))) / 10
         theta = self.theta + self.directions @ move
         gap = self.jacobian(theta) @ self.directions - self._slope_at(theta)
-        return bool(np.abs(self.to_directions @ gap).max() < 1e-6)
+        return bool(np.abs(self.inverse_slope @ gap).max() < 1e-6)
 
     def _changes(self) -> Iterable[Array]:
-        return self.equations.changes(self.theta, self._moves)
+        return self.equations.changes(self.theta, self.moves)
 
     def _solve(self, weights: Array) -> Array:
         equations = replace(self.equations, weights=weights)

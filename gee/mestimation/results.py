@@ -15,86 +15,110 @@ from gee.base.options import whole_number
 from gee.mestimation.densities import Density, is_family
 from gee.mestimation.information import InformationTest, clustered_ranks, information_test
 from gee.mestimation.likelihood import Likelihood
-from gee.mestimation.likelihood_solution import SolvedLikelihood
+from gee.mestimation.likelihood_solution import LikelihoodSolution
 from gee.mestimation.user_model import snapshot
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
+from gee.results.record import Fit, Record
 
 ENOUGH_TO_RESAMPLE = 1_000
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DensityEstimates(Estimates):
-    """Parameters of a density, with the inverse information beside the sandwich."""
+_RATIO = "The ratio of the sandwich SE to the naive SE is near 1 if the model is right."
 
-    _density: Density
-    _naive: Array
+
+@dataclass(frozen=True, eq=False)
+class FittedDensity:
+    """A density, with the inverse information of its parameters."""
+
+    density: Density
+    naive: Array
+
+    @property
+    def naive_se(self) -> Array:
+        return np.sqrt(np.diag(self.naive))
+
+    def facts(self) -> dict[str, str]:
+        held = ", ".join(f"{name} = {value:g}" for name, value in self.density.fixed.items())
+        return {"Model": self.density.label + (f", with {held}" if held else "")}
+
+    def beside_naive(self, table: pd.DataFrame, sandwich: Array, is_naive: bool) -> pd.DataFrame:
+        """A summary's table, with the other standard error and the ratio of the two."""
+        other = ("sandwich SE", sandwich) if is_naive else ("naive SE", self.naive_se)
+        table.insert(3, *other)
+        table.insert(4, "ratio", sandwich / self.naive_se)
+        return table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProjectionRecord(Record):
+    fitted: FittedDensity
+    divergence: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LikelihoodFit(Fit):
+    solution: LikelihoodSolution
+    fitted: FittedDensity
+    data: Any
+
+
+class DensityMembers:
+    """The members of a result whose estimates are the parameters of a density."""
+
+    record: ProjectionRecord | LikelihoodFit
 
     @property
     def fixed(self) -> dict[str, float]:
         """The parameters that were held, with their values."""
-        return self._density.fixed
+        return self.record.fitted.density.fixed
 
     @property
     def naive_se(self) -> xr.DataArray:
         """The standard errors from the inverse information, which hold if the model is right."""
-        return self._label(np.sqrt(np.diag(self._naive)), "naive_se")
+        terms = {"term": list(self.record.names)}
+        return xr.DataArray(self.record.fitted.naive_se, terms, ["term"], "naive_se")
 
     @property
     def distribution(self) -> Any:
         """The frozen scipy distribution at these parameters."""
-        if not is_family(self._density.model):
+        density = self.record.fitted.density
+        if not is_family(density.model):
             raise DataError("This model is a function, so it has no scipy distribution.")
-        return self._density.frozen(self._quantities.values)
-
-    def _facts(self) -> dict[str, str]:
-        held = ", ".join(f"{name} = {value:g}" for name, value in self.fixed.items())
-        return {
-            "Model": self._density.label + (f", with {held}" if held else "")
-        } | super()._facts()
-
-    def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
-        table, sandwich = super()._summary_table(level, exponentiate), self._sandwich_se()
-        naive = np.sqrt(np.diag(self._naive))
-        other = {"sandwich SE": sandwich} if self.cov_type == "naive" else {"naive SE": naive}
-        for offset, (name, values) in enumerate({**other, "ratio": sandwich / naive}.items()):
-            table.insert(3 + offset, name, values)
-        return table
-
-    def _sandwich_se(self) -> Array:
-        return self._quantities.se
-
-    def _notes(self) -> list[str]:
-        ratio = "The ratio of the sandwich SE to the naive SE is near 1 if the model is right."
-        return [ratio, *super()._notes()]
+        return density.frozen(self.record.quantities.values)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Projection(DensityEstimates):
+class Projection(Estimates, DensityMembers):
     """The parameters θ* of the model that is closest to a distribution g."""
 
-    _divergence: float
+    record: ProjectionRecord
 
     @property
     def divergence(self) -> float:
         """The Kullback-Leibler divergence from g to the model at θ*."""
-        return self._divergence
+        return self.record.divergence
 
     def _facts(self) -> dict[str, str]:
-        return super()._facts() | {"Divergence": f"{self.divergence:.4g}"}
+        divergence = {"Divergence": f"{self.divergence:.4g}"}
+        return self.record.fitted.facts() | super()._facts() | divergence
+
+    def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
+        table = super()._summary_table(level, exponentiate)
+        return self.record.fitted.beside_naive(table, self.record.quantities.se, is_naive=False)
+
+    def _notes(self) -> list[str]:
+        return [_RATIO, *super()._notes()]
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LikelihoodResult(DensityEstimates, FittedModel):
+class LikelihoodResult(FittedModel, DensityMembers):
     """A maximum-likelihood fit whose covariance does not take the model to be right."""
 
-    _solved: SolvedLikelihood
-    _data: Any
+    record: LikelihoodFit
 
     @property
     def log_likelihood(self) -> float:
         """The sum of the rows' log densities at the estimate."""
-        return float(self._solved.local.values.sum())
+        return self.record.statistics["log_likelihood"]
 
     def information_test(
         self,
@@ -115,22 +139,26 @@ class LikelihoodResult(DensityEstimates, FittedModel):
                 rejects too often in a small sample.
             progress: Whether slow work shows a bar.
         """
-        solved, density = self._solved, self._density
+        solution, density = self.record.solution, self.record.fitted.density
         count, full = (
             whole_number("replicates", replicates, 0),
-            density.complete(solved.local.theta[None])[0],
+            density.complete(solution.local.theta[None])[0],
         )
         known, clustered = is_family(density.model), self.n_groups < self.n_obs
-        ranks = clustered_ranks(self._data, solved.grouping) if known and clustered else None
+        ranks = (
+            clustered_ranks(self.record.data, solution.grouping) if known and clustered else None
+        )
 
         def draw(rng: np.random.Generator) -> Likelihood:
             if simulate:
-                data = simulate(density.parameters.labelled(full), snapshot(self._data), rng)
+                data = simulate(density.parameters.labelled(full), snapshot(self.record.data), rng)
             elif ranks:
                 data = density.model.ppf(ranks(rng), *full)
             else:
                 data = density.model.rvs(*full, size=self.n_obs, random_state=rng)
-            return Likelihood(partial(density.logpdf, data, self.n_obs), solved.likelihood.weights)
+            return Likelihood(
+                partial(density.logpdf, data, self.n_obs), solution.likelihood.weights
+            )
 
         if count and not (known or simulate) and self.n_groups < ENOUGH_TO_RESAMPLE:
             warn(
@@ -139,15 +167,16 @@ class LikelihoodResult(DensityEstimates, FittedModel):
             )
         resample = not simulate and (clustered or not known)
         source = draw if known or simulate else None
-        return information_test(solved, source, resample, count, seed, progress)
+        return information_test(solution, source, resample, count, seed, progress)
 
-    def _sandwich_se(self) -> Array:
-        return (
-            self.with_cov("auto")._quantities.se
-            if self.cov_type == "naive"
-            else self._quantities.se
-        )
+    def _facts(self) -> dict[str, str]:
+        return self.record.fitted.facts() | super()._facts()
 
-    def _glance(self) -> dict[str, Any]:
-        own = {"family": self._density.label, "log_likelihood": self.log_likelihood}
-        return super()._glance() | own
+    def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
+        is_naive = self.cov_type == "naive"
+        sandwich = (self.with_cov("auto") if is_naive else self).record.quantities.se
+        table = super()._summary_table(level, exponentiate)
+        return self.record.fitted.beside_naive(table, sandwich, is_naive)
+
+    def _notes(self) -> list[str]:
+        return [_RATIO, *super()._notes()]

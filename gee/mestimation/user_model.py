@@ -143,11 +143,6 @@ def as_numbers(values: Any, source: str) -> Array:
         ) from error
 
 
-def outside_domain(error: Exception) -> bool:
-    """Whether a user's function raised where numpy would give NaN, as the math module does."""
-    return isinstance(error, ArithmeticError | ValueError) and not isinstance(error, DataError)
-
-
 def require_finite(values: Array, data: Any, source: str) -> None:
     """Refuse values that are not finite at the start, naming any missing data behind them."""
     if np.isfinite(values).all():

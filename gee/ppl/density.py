@@ -18,7 +18,7 @@ ValueAndGradient = Callable[[Array], tuple[float, Array]]
 MAX_ROUNDING = 0.05  # How far rounding β may move it, in standard deviations.
 
 
-class Density(ABC):
+class LogDensity(ABC):
     """A function from β to the log density and its gradient.
 
     Attributes:
@@ -28,8 +28,8 @@ class Density(ABC):
     """
 
     def __init__(self, result: Estimates, rows: Array) -> None:
-        self.terms = tuple(result._names[row] for row in rows)
-        self.estimate: Array = result._quantities.values[rows]
+        self.terms = tuple(result.record.names[row] for row in rows)
+        self.estimate: Array = result.record.quantities.values[rows]
         self.root = widened_root(result, rows)
         self.whitener: Array = solve_triangular(self.root, np.eye(len(rows)), lower=True)
 
@@ -73,7 +73,7 @@ class Density(ABC):
             )
 
 
-class GaussianDensity(Density):
+class GaussianDensity(LogDensity):
     """β̂ ~ N(β, Σ). It holds no data."""
 
     def __init__(self, result: Estimates, rows: Array) -> None:
@@ -91,32 +91,30 @@ class GaussianDensity(Density):
         return self.expression(beta), -self._standardize(beta) @ self.whitener
 
 
-class MomentDensity(Density):
+class MomentDensity(LogDensity):
     """−½ UᵀB⁻¹U with B = AΣAᵀ: the squared length of the scoring step A⁻¹U, measured in Σ."""
 
     def __init__(self, result: FittedModel, rows: Array) -> None:
         super().__init__(result, rows)
         self._result = result  # Unlike its equation, it pickles even if it holds lambdas.
-        basis = result._solved.basis
+        basis = result.record.solution.basis
         self._to_solver = np.linalg.inv(basis)[:, rows]
-        standardized = solve_triangular(self.root, basis[rows], lower=True)
-        self._score_whitener = standardized @ result._solved.inverse_bread
+        self._step_whitener = solve_triangular(self.root, basis[rows], lower=True)
 
     def _evaluate(self, beta: Array) -> tuple[float, Array]:
-        solved = self._result._solved
+        solution = self._result.record.solution
+        theta = solution.estimate + self._to_solver @ (beta - self.estimate)
         try:
-            score, jacobian = solved.score(
-                solved.estimate + self._to_solver @ (beta - self.estimate)
-            )
+            step, jacobian = solution.step(theta)
         except np.linalg.LinAlgError:  # The working covariance of categories is not valid here.
             return np.nan, beta
-        step = self._score_whitener @ score
-        return -step @ step / 2, -step @ self._score_whitener @ jacobian @ self._to_solver
+        step = self._step_whitener @ step
+        return -step @ step / 2, -step @ self._step_whitener @ jacobian @ self._to_solver
 
 
 def log_density(
     result: Estimates, kind: str = "gaussian", *, terms: Iterable[str] | None = None
-) -> Density:
+) -> LogDensity:
     """A function from β to (log density, gradient), to stand in for a likelihood in any sampler.
 
     Its spread is Σ: `result.cov` with each row and column times t₀.₉₇₅(df)/z₀.₉₇₅. Where β is
@@ -143,7 +141,7 @@ def log_density(
             "kind='moment' evaluates one fit's estimating equation, and pooled fits, means and "
             "contrasts have none. Use kind='gaussian'."
         )
-    if missing := [name for row, name in enumerate(result._names) if row not in rows]:
+    if missing := [name for row, name in enumerate(result.record.names) if row not in rows]:
         raise DataError(
             f"kind='moment' needs every term, but {listing(missing)} is missing. "
             "Add it, or use kind='gaussian' for a subset."

@@ -13,7 +13,7 @@ from gee.base.errors import DataError, MissingExtraError, listing, warn
 from gee.base.options import choose, whole_number
 from gee.inference.sampling import independence
 from gee.ppl import with_numpyro, with_pymc
-from gee.ppl.density import Density, GaussianDensity, log_density
+from gee.ppl.density import GaussianDensity, LogDensity, log_density
 from gee.ppl.priors import read_priors
 from gee.ppl.target import Chains, Run, Target
 from gee.ppl.terms import positions
@@ -84,7 +84,7 @@ def sample(
     return label_draws(values, density.terms).assign_attrs(attrs)
 
 
-def _sampled_directly(result: Estimates, terms: Iterable[str]) -> Density:
+def _sampled_directly(result: Estimates, terms: Iterable[str]) -> LogDensity:
     density = log_density(result, terms=terms)
     if independence(density.root) < NARROWEST_RIDGE:
         raise DataError(
@@ -94,7 +94,7 @@ def _sampled_directly(result: Estimates, terms: Iterable[str]) -> Density:
     return density
 
 
-def _sampler(library: str | None, of_priors: str | None, density: Density) -> str:
+def _sampler(library: str | None, of_priors: str | None, density: LogDensity) -> str:
     if library is not None:
         library = choose("library", library, SAMPLERS)
         if of_priors not in (None, library):
@@ -111,7 +111,7 @@ def _sampler(library: str | None, of_priors: str | None, density: Density) -> st
     )
 
 
-def sampler_warnings(density: Density, values: Array, divergences: int) -> list[str]:
+def sampler_warnings(density: LogDensity, values: Array, divergences: int) -> list[str]:
     """What is amiss with (chain, draw, term)."""
     terms, warnings = np.array(density.terms), []
     if not isinstance(density, GaussianDensity) and _in_flat_tail(density, values):
@@ -132,7 +132,7 @@ def sampler_warnings(density: Density, values: Array, divergences: int) -> list[
     return warnings
 
 
-def _in_flat_tail(density: Density, values: Array) -> bool:
+def _in_flat_tail(density: LogDensity, values: Array) -> bool:
     """Whether the draws lie where a normal density would have fallen much further."""
     betas = values.reshape(-1, values.shape[2])
     betas = betas[:: max(len(betas) // 200, 1)]

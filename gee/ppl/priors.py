@@ -8,7 +8,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.ppl.density import Density
+from gee.ppl.density import LogDensity
 
 WIDE = 100  # The default prior's standard deviation, as a multiple of Σ's.
 
@@ -23,7 +23,7 @@ class Priors:
     library: str | None  # The one that the objects come from.
 
 
-def read_priors(priors: Mapping[str, Any], density: Density) -> Priors:
+def read_priors(priors: Mapping[str, Any], density: LogDensity) -> Priors:
     """The user's priors, and wide ones for the other terms."""
     mean, sd = density.estimate.copy(), WIDE * np.sqrt(np.diag(density.cov))
     objects, libraries = {}, set()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gee.base.arrays import Array
-from gee.ppl.density import Density
+from gee.ppl.density import LogDensity
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class Target:
     their range. Given those, the others are standard normal under the Gaussian kind.
     """
 
-    def __init__(self, density: Density, mean: Array, sd: Array, direct: Density | None) -> None:
+    def __init__(
+        self, density: LogDensity, mean: Array, sd: Array, direct: LogDensity | None
+    ) -> None:
         self.density, self.direct = density, direct
         self._mean, self._sd = mean, sd
         own = [density.terms.index(term) for term in direct.terms] if direct else []

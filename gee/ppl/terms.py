@@ -7,15 +7,13 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.options import suggestion
-from gee.imputation.pooled import PooledResult
 from gee.inference.sampling import INDEPENDENT, Spread, independence, triangular
 from gee.results.estimates import Estimates
-from gee.results.fitted import FittedModel
 from gee.results.means import Means
+from gee.sandwich.estimators import ESTIMATORS
 
 DERIVED_INDEPENDENT = 1e-7  # Means and transforms carry more rounding error than coefficients.
 ROOM_IN_RANGE = 3  # Standard deviations between an estimate and the edge of its range.
-_MODEL_BASED = ("naive", "mbn", "floored")  # Of full rank with any number of clusters.
 _SUBSET = "with kind='gaussian', as a dict for β or with `terms`"
 
 
@@ -25,7 +23,7 @@ def positions(result: Estimates, terms: Iterable[str] | None) -> Array:
         raise DataError(
             f"`result` must be a fit, or means or contrasts of one, not {type(result).__name__}."
         )
-    known = result._names
+    known = result.record.names
     if terms is None:
         return np.arange(len(known))
     names = [terms] if isinstance(terms, str) else list(terms)
@@ -42,7 +40,7 @@ def positions(result: Estimates, terms: Iterable[str] | None) -> Array:
 
 def widened_root(result: Estimates, rows: Array) -> Array:
     """The Cholesky factor of these terms' Σ: their covariance, widened for few clusters."""
-    quantities, names = result._quantities, np.array(result._names)[rows]
+    quantities, names = result.record.quantities, np.array(result.record.names)[rows]
     se = quantities.se[rows]
     if np.isnan(se).any():
         raise DataError(
@@ -63,11 +61,14 @@ def widened_root(result: Estimates, rows: Array) -> Array:
 
 def _refuse_singular(result: Estimates, root: Array) -> None:
     least = DERIVED_INDEPENDENT
-    if isinstance(result, FittedModel | PooledResult):
+    record = result.record
+    if record.measure is None and (n_groups := record.counts.get("n_groups")):
         least = INDEPENDENT
-        if result.n_groups <= len(root) and result.cov_type not in _MODEL_BASED:
+        estimator = ESTIMATORS.get(result.cov_type)
+        # A model-based part has full rank with any number of clusters.
+        if n_groups <= len(root) and not (estimator and estimator.model_based):
             raise DataError(
-                f"The covariance of {len(root)} terms from {result.n_groups} clusters is singular, "
+                f"The covariance of {len(root)} terms from {n_groups} clusters is singular, "
                 f"or nearly so. Fit a smaller model, or name fewer terms than clusters, {_SUBSET}."
             )
     if independence(root) < least:
@@ -79,16 +80,19 @@ def _refuse_singular(result: Estimates, root: Array) -> None:
 
 
 def _refuse_near_edge(result: Estimates, rows: Array, sd: Array) -> None:
-    if isinstance(result, Means) and result._kind in ("ratio", "odds_ratio"):
+    if isinstance(result, Means) and result.record.kind in ("ratio", "odds_ratio"):
         raise DataError(
             "A prior centred on zero would pull a ratio away from no effect, which is 1. "
             "Work on the log scale: use .transform(numpy.log)."
         )
-    values, (low, high) = result._quantities.values[rows], result._quantities.scale.limits
+    chosen = result.record.quantities.take(rows)
+    values = chosen.values
+    low, high, _ = np.broadcast_arrays(*chosen.scale.limits, values)
     near = np.minimum(values - low, high - values) < ROOM_IN_RANGE * sd
     if near.any():
+        names = np.array(result.record.names)[rows][near]
         raise DataError(
-            f"A normal density for {listing(np.array(result._names)[rows][near])} would spill out "
-            f"of the range from {low:g} to {high:g}. Work on an unbounded scale: use "
+            f"A normal density for {listing(names)} would spill out of the range from "
+            f"{low[near][0]:g} to {high[near][0]:g}. Work on an unbounded scale: use "
             "means(..., scale='link')."
         )

@@ -41,6 +41,32 @@ def restrictions(
     return matrix, None if all(named) else target
 
 
+def positions_of(chosen: Any, names: Sequence[str], terms: Mapping[str, Sequence[int]]) -> Array:
+    """Where these coefficients, or all those of these terms, stand."""
+    known = {**terms, **{name: [index] for index, name in enumerate(names)}}
+    chosen = [chosen] if isinstance(chosen, str) else list(chosen)
+    for name in chosen or [""]:
+        if name not in known:
+            raise DataError(
+                f"There is no term {name!r}.{suggestion(name, known)} "
+                f"The terms are {listing(names, 20)}."
+            )
+    return np.array(list(dict.fromkeys(at for name in chosen for at in known[name])))
+
+
+def draws_as_rows(draws: Any, names: Sequence[str]) -> tuple[tuple[int, ...], Array]:
+    """The numbers of chains and of draws, and the parameters as (draw, term)."""
+    params: Any = draws.get("params") if isinstance(draws, xr.Dataset) else draws
+    dims = set(getattr(params, "dims", ()))
+    if dims != {"chain", "draw", "term"} or not set(names) <= set(params["term"].values):
+        raise DataError(
+            "`draws` must hold `params` over chain, draw and term, as result.draws() does, "
+            f"with the terms {listing(names)}."
+        )
+    values = params.sel(term=list(names)).transpose("chain", "draw", "term").to_numpy()
+    return values.shape[:2], values.reshape(-1, len(names))
+
+
 def _by_label(weights: Any, names: Sequence[str]) -> Array:
     frame = weights.to_frame().T if isinstance(weights, pd.Series) else weights
     if frame.columns.isin(names).all() and frame.size:

@@ -8,7 +8,7 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import positive
 from gee.inference.criteria import criteria, fingerprint
-from gee.results.gee import DropoutResult, GEEResult
+from gee.results.gee import GEEResult
 
 
 def compare(
@@ -28,20 +28,22 @@ def compare(
         fits = {f"model {number}": fit for number, fit in enumerate(listed, 1)}
     if not fits or not all(isinstance(fit, GEEResult) for fit in fits.values()):
         raise DataError("compare() needs a list or a dict of results of gee.fit.")
-    if any(isinstance(fit, DropoutResult) for fit in fits.values()):
-        raise DataError("QIC is not defined for a fit weighted for dropout. Use wald_test.")
-    largest = min(fits.values(), key=lambda fit: (-len(fit._names), fit.dispersion))
+    if any(fit.record.solution.stacked for fit in fits.values()):
+        raise DataError("QIC is not defined for a fit with estimated weights. Use wald_test.")
+    largest = min(fits.values(), key=lambda fit: (-len(fit.record.names), fit.dispersion))
     common = largest.dispersion if dispersion is None else positive("dispersion", dispersion)
+    variance = largest.record.solution.point.variance
     rows = []
     with borrow_cores():
-        expected = fingerprint(largest._solved)
+        expected = fingerprint(largest.record.solution)
         for name, fit in fits.items():
+            record = fit.record
             if _variance(fit) != _variance(largest):
                 raise DataError(
                     f"QIC compares models of one family, but {name} is {fit.family.label} and "
                     f"another is {largest.family.label}."
                 )
-            if fit is not largest and fingerprint(fit._solved) != expected:
+            if fit is not largest and fingerprint(record.solution) != expected:
                 raise DataError(
                     f"The fits are on different rows, outcomes, weights or clusters: {name} has "
                     f"{fit.n_obs:,} rows, and the largest model {largest.n_obs:,}. Drop the rows "
@@ -51,9 +53,9 @@ def compare(
                 {
                     "model": name,
                     "formula": fit.formula,
-                    "corr": fit._solved.equation.corr.name,
-                    "n_params": len(fit._names),
-                    **criteria(fit._solved, common, largest._solved.point.k),
+                    "corr": record.statistics["corr"],
+                    "n_params": len(record.names),
+                    **criteria(record.solution, common, variance),
                     "dispersion": common,
                 }
             )
@@ -61,5 +63,5 @@ def compare(
 
 
 def _variance(fit: GEEResult) -> str:
-    family = fit._study.outcome.family
-    return "categories" if family.name in ("ordinal", "nominal") else family.label
+    response = fit.record.response
+    return "categories" if response.categories else response.outcome.family.label

@@ -1,7 +1,8 @@
 """The core that every result shares."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import cloudpickle
@@ -14,89 +15,103 @@ from gee.base.errors import DataError, listing
 from gee.base.options import choose, whole_number
 from gee.families.links import Identity
 from gee.inference.delta import delta_method
-from gee.inference.quantities import Quantities
 from gee.inference.sampling import asymptotic_draws
 from gee.inference.wald import JointTest, on_interval_scale, wald_test
+from gee.report.estimates import estimates_sheet
+from gee.report.export import export_table
 from gee.report.summary import Summary, summarize
-from gee.results.arguments import Hypothesis, labelled_function, restrictions
-from gee.results.presentation import Presentation
-from gee.sandwich.estimators import DESCRIPTIONS
+from gee.results.arguments import Hypothesis, labelled_function, positions_of, restrictions
+from gee.results.facts import covariance_fact, footnote
+from gee.results.labels import Labels, Wording
+from gee.results.maketables import MaketablesHooks
+from gee.results.plots import Look, Plots, draw, plot_forest
+from gee.results.presentation import ADJUSTED, adjusted, is_tested, present, tidy_table
+from gee.results.record import Record
 
 FEW_DF = 4
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimates(Presentation):
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates(MaketablesHooks):
     """Labelled estimates with a covariance: coefficients, means, contrasts or functions of them."""
 
-    _names: tuple[str, ...]
-    _quantities: Quantities
-    _title: str
-    _keys: Mapping[str, Any] = field(default_factory=dict)  # Further columns that label the rows.
-    _warnings: tuple[str, ...] = ()
+    record: Record
+
+    def __post_init__(self) -> None:
+        if self.record.quantities.covariance.remote:
+            self.summary()  # Whatever it needs from the data is kept, in case they go away.
 
     @property
     def params(self) -> xr.DataArray:
         """The estimates, over `term`."""
-        return self._label(self._quantities.values, "params")
+        return self._label(self.record.quantities.values, "params")
 
     @property
     def se(self) -> xr.DataArray:
         """Their standard errors."""
-        return self._label(self._quantities.se, "se")
+        return self._label(self.record.quantities.se, "se")
 
     @property
     def df(self) -> xr.DataArray:
         """Each term's degrees of freedom; infinite for normal quantiles."""
-        return self._label(self._quantities.df, "df")
+        return self._label(self.record.quantities.df, "df")
 
     @property
     def cov(self) -> xr.DataArray:
         """The covariance, over `term` and `term_2`."""
-        return self._label(self._quantities.cov, "cov")
+        return self._label(self.record.quantities.cov, "cov")
 
     @property
     def cov_type(self) -> str:
         """The name of the covariance estimator in use."""
-        return self._quantities.covariance.name
+        return self.record.quantities.covariance.method.name
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """The warnings that the summary repeats."""
-        return self._warnings + self._quantities.covariance.warnings
+        return self.record.warnings + self.record.quantities.covariance.warnings
 
-    def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+    def tidy(
+        self, level: float = 0.95, exponentiate: bool = False, adjust: str | None = None
+    ) -> pd.DataFrame:
         """One row a term, at full precision.
 
         With `exponentiate=True` the estimate and both limits become ratios, while `std_error`
-        and `statistic` stay on the log scale.
+        and `statistic` stay on the log scale. `adjust` is as for `select`, over all rows.
         """
-        quantities = self._quantities
-        shown = np.array([quantities.values, *quantities.interval(level)])
-        if exponentiate:
-            self._check_exponentiable()
-            with np.errstate(over="ignore"):
-                shown = np.exp(shown)
-        columns = {
-            "estimate": shown[0],
-            "std_error": quantities.se,
-            "statistic": quantities.statistic,
-            "df": quantities.df,
-            "p_value": quantities.p_values,
-            "conf_low": shown[1],
-            "conf_high": shown[2],
-        }
-        keys = {
-            f"{name}_" if name == "term" or name in columns else name: values
-            for name, values in self._keys.items()
-        }
-        return pd.DataFrame({"term": self._names, **keys, **columns})
+        return tidy_table(self.record, level, exponentiate, adjust)
 
     def conf_int(self, level: float = 0.95) -> xr.DataArray:
         """The confidence limits, over `term` and `bound` ("low", "high")."""
-        limits = np.column_stack(self._quantities.interval(level))
-        coords = {"term": list(self._names), "bound": ["low", "high"]}
+        limits = np.column_stack(self.record.quantities.interval(level))
+        coords = {"term": list(self.record.names), "bound": ["low", "high"]}
         return xr.DataArray(limits, coords, list(coords), "conf_int")
+
+    def select(self, terms: str | Sequence[str], adjust: str | None = None) -> "Estimates":
+        """Some of the terms, or whole factors, as a result of their own.
+
+        `adjust` is `"holm"`, `"bonferroni"` or `"max-t"`, for tests and intervals that hold over
+        all of those together.
+        """
+        record = self.record
+        rows = positions_of(terms, record.names, record.terms)
+        quantities = adjusted(record.quantities.take(rows), adjust)
+        about = {"Adjustment": ADJUSTED[quantities.adjust]} if quantities.adjust else {}
+        return Estimates(
+            Record(
+                names=tuple(record.names[row] for row in rows),
+                quantities=quantities,
+                title=record.title,
+                model=record.model,
+                about={**record.about, **about},
+                keys={name: values[rows] for name, values in record.keys.items()},
+                statistics=record.counts,
+                warnings=record.warnings,
+                measure=record.measure,
+                exponentiable=record.exponentiable,
+                groups=record.groups,
+            )
+        )
 
     def to_xarray(self, level: float = 0.95) -> xr.Dataset:
         """The estimates, tests and covariance as a Dataset that `to_netcdf` can write."""
@@ -105,7 +120,7 @@ class Estimates(Presentation):
         arrays = [self.params, self.se, self.df, self.cov]
         arrays += [self._label(table[name].to_numpy(), name) for name in tests]
         attrs = {name.lower().replace(" ", "_"): fact for name, fact in self._facts().items()}
-        attrs |= {"title": self._title, "cov_type": self.cov_type}
+        attrs |= {"title": self.record.title, "cov_type": self.cov_type}
         return xr.Dataset({a.name: a for a in arrays}, attrs={**attrs, "level": level})
 
     def wald_test(self, hypothesis: Hypothesis, value: Any = None) -> JointTest:
@@ -116,10 +131,11 @@ class Estimates(Presentation):
                 to test that none has an effect; or a matrix L with a column for each term.
             value: With a matrix, the right-hand side of Lβ = value. Zero by default.
         """
-        matrix, target = restrictions(hypothesis, value, self._names, self._term_columns())
+        record = self.record
+        matrix, target = restrictions(hypothesis, value, record.names, record.terms)
         if target is None:
-            return wald_test(self._quantities.linear(), matrix, np.zeros(len(matrix)))
-        return wald_test(*on_interval_scale(self._quantities, matrix, target))
+            return wald_test(record.quantities.linear(), matrix, np.zeros(len(matrix)))
+        return wald_test(*on_interval_scale(record.quantities, matrix, target))
 
     def transform(self, function: Callable[[Any], Any]) -> "Estimates":
         """Delta-method estimates of a function of the parameters.
@@ -127,11 +143,15 @@ class Estimates(Presentation):
         `function` takes the estimates, which it can index by name (`b["x"]`), by position or with
         `.sel(term=...)`. It returns a number, an array, or a dict whose keys label the results.
         """
+        record = self.record
         names, on_values = labelled_function(function, self.params)
         return Estimates(
-            _names=names,
-            _quantities=delta_method(self._quantities, on_values),
-            _title="Delta-method estimates",
+            Record(
+                names=names,
+                quantities=delta_method(record.quantities, on_values),
+                title="Delta-method estimates",
+                groups=record.groups,
+            )
         )
 
     def draws(
@@ -143,20 +163,76 @@ class Estimates(Presentation):
             n: The number of draws in each chain.
             chains: The number of chains, which ArviZ needs for its diagnostics.
             method: `"asymptotic"` draws from the distribution behind `conf_int`.
-                `"bayesian_bootstrap"` solves the equation again under Dirichlet cluster weights.
+                `"bayesian_bootstrap"` solves the equation again under Dirichlet cluster weights,
+                which keeps any skew, and gives the draws the spread of `conf_int`.
             seed: Anything that `numpy.random.default_rng` takes.
         """
         count = whole_number("n", n) * whole_number("chains", chains)
+        rng = np.random.default_rng(seed)
         if choose("method", method, ["asymptotic", "bayesian_bootstrap"]) == "asymptotic":
-            values = asymptotic_draws(self._quantities, count, seed)
+            values = asymptotic_draws(self.record.quantities, count, rng)
         else:
-            values = self._bootstrap_draws(count, seed)
-        return label_draws(values.reshape(chains, n, -1), self._names)
+            values = self._bootstrap_draws(count, rng)
+        return label_draws(values.reshape(chains, n, -1), self.record.names)
 
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
         """The facts and the table, as text that is HTML in a notebook."""
         table = self._summary_table(level, exponentiate)
-        return summarize(self._title, self._facts(), table, self._notes())
+        return summarize(self.record.title, self._facts(), table, self._notes())
+
+    def export(
+        self,
+        path: str | PathLike[str],
+        level: float = 0.95,
+        exponentiate: bool = False,
+        *,
+        labels: Labels = None,
+        digits: int | None = None,
+        title: str | None = None,
+    ) -> None:
+        """Write the estimates in the format of the path's suffix.
+
+        Args:
+            path: `.csv`, `.xlsx` and `.parquet` hold `tidy()` at full precision. `.md`, `.html`,
+                `.tex` and `.docx` hold a table for a paper, which the last three arguments shape.
+            level: The confidence level.
+            exponentiate: Whether the estimate and its limits become ratios. `std_error` stays on
+                the log scale.
+            labels: Text to show for a variable, a level, a (variable, level) pair or a term.
+            digits: The decimals. By default two, or what a row's interval calls for.
+            title: The caption, or `""` for none.
+        """
+        record = self.record
+        shown = present(record, level, exponentiate, Wording.of(labels))
+        caption = record.title if title is None else title
+        export_table(shown.tidy, estimates_sheet(shown, caption, footnote(record), digits), path)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        ax: Any = None,
+        level: float = 0.95,
+        exponentiate: bool = False,
+        labels: Labels = None,
+        **options: Any,
+    ) -> Any:
+        """Draw a plot, and return its matplotlib axes.
+
+        Args:
+            kind: `"forest"`, the default except for means over time, which draw
+                `"trajectories"`. A GEE fit also has `"trajectories"` (of subjects),
+                `"residuals"`, `"correlation"` and `"influence"`.
+            ax: The axes to draw on. By default, those of a new figure.
+            level: The confidence level.
+            exponentiate: Whether to show ratios, which a forest plot puts on a log axis.
+            labels: As for `export`.
+            **options: For a forest plot, `terms` (those to show) and `intercept=True`. For
+                trajectories of means, `x` (the variable to draw along). For those of subjects,
+                `by` (a column to colour by) and `subjects` (how many to draw; 100).
+        """
+        look = Look(ax, level, exponentiate, Wording.of(labels))
+        return draw(self._plots(), kind, self.record, look, options)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -166,47 +242,35 @@ class Estimates(Presentation):
 
     def __getstate__(self) -> bytes:
         # Formulas and estimating equations may hold the user's lambdas and modules.
-        return cloudpickle.dumps({each.name: getattr(self, each.name) for each in fields(self)})
+        return cloudpickle.dumps(self.record)
 
     def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state))
+        vars(self)["record"] = cloudpickle.loads(state)
 
     def _label(self, values: Array, name: str) -> xr.DataArray:
         dims = ["term", "term_2"][: values.ndim]
-        return xr.DataArray(values.copy(), [list(self._names)] * len(dims), dims, name)
+        return xr.DataArray(values.copy(), [list(self.record.names)] * len(dims), dims, name)
 
-    def _check_exponentiable(self) -> None:
-        if not isinstance(self._quantities.scale, Identity):
-            raise DataError(
-                "These estimates are probabilities, rates or ratios already. "
-                "Leave out exponentiate=True."
-            )
-
-    def _term_columns(self) -> Mapping[str, Sequence[int]]:
-        """The positions that each formula term takes."""
-        return {}
-
-    def _bootstrap_draws(self, count: int, seed: Any) -> Array:
+    def _bootstrap_draws(self, count: int, rng: np.random.Generator) -> Array:
         raise DataError(
             "The Bayesian bootstrap solves one fit's equation again. Draw from the fit, and pass "
             "the result to means(..., draws=) or predict(..., draws=)."
         )
 
-    def _facts(self) -> dict[str, str]:
-        covariance = self._quantities.covariance
-        named = DESCRIPTIONS.get(covariance.name, covariance.name)
-        named += "" if f" {covariance.name} " in f" {named} " else f" ({covariance.name})"
-        return {"Covariance": f"{named}, {covariance.dof.label}"}
+    def _plots(self) -> Plots:
+        """Each kind of plot, with the default first."""
+        return {"forest": plot_forest}
 
-    def _method(self) -> str:
-        return f"{self._model_text()}; {Estimates._facts(self)['Covariance']}."
+    def _facts(self) -> dict[str, str]:
+        return {**self.record.about, "Covariance": covariance_fact(self.record)}
 
     def _notes(self) -> list[str]:
-        reason = self._quantities.covariance.reason
+        quantities = self.record.quantities
+        reason = quantities.covariance.method.reason
         notes = [reason] if reason else []
-        if not isinstance(scale := self._quantities.scale, Identity):
+        if not isinstance(scale := quantities.scale, Identity):
             notes.append(f"Intervals and tests use the {scale.name} scale; SE is not on it.")
-        thin = [n for n, df in zip(self._names, self._quantities.df, strict=True) if df < FEW_DF]
+        thin = [self.record.names[row] for row in np.flatnonzero(quantities.df < FEW_DF)]
         if thin:
             notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")
         return notes + [f"Warning: {warning}" for warning in self.warnings]
@@ -219,12 +283,13 @@ class Estimates(Presentation):
             "estimate": "exp(estimate)" if exponentiate else "estimate",
             "std_error": "SE (log)" if exponentiate else "SE",
             "statistic": "z" if normal else "t",
-            **({} if normal else {"df": "df"}),
+            "df": "df",
             "p_value": "p",
             "conf_low": f"{100 * level:g}% low",
             "conf_high": f"{100 * level:g}% high",
         }
-        return table[list(headings)].rename(columns=headings)
+        hidden = ["df"] * normal + ["statistic", "p_value"] * (not is_tested(self.record))
+        return table[list(headings)].drop(columns=hidden).rename(columns=headings)
 
 
 def label_draws(values: Array, labels: Sequence[Any], dim: str = "term") -> xr.Dataset:

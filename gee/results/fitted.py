@@ -1,7 +1,7 @@
 """What every fitted model adds to the shared core."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,26 +10,23 @@ import xarray as xr
 from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
 from gee.base.errors import listing, warn
+from gee.families.links import IDENTITY, Link
 from gee.inference.quantities import Quantities
+from gee.inference.sampling import rescaled_draws
 from gee.results.estimates import Estimates
+from gee.results.record import Fit
+from gee.sandwich.corrections import influence_on
 from gee.sandwich.estimators import Request, estimate_covariance
 from gee.sandwich.resampling import bayesian_bootstrap
-from gee.sandwich.solution import SolvedEquation
+from gee.sandwich.solution import Solution
+
+LEAST_RESAMPLES = 200  # To measure the spread that is then rescaled.
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedModel(Estimates):
     """The solution of an estimating equation."""
 
-    _solved: SolvedEquation
-    _dropped: int = 0
-
-    @classmethod
-    def _from(cls, solved: SolvedEquation, request: Request, **members: Any) -> Self:
-        """Build the result, and issue its warnings."""
-        result = cls(_solved=solved, _quantities=_coefficients(solved, request), **members)
-        warn(*result.warnings)
-        return result
+    record: Fit
 
     def with_cov(
         self,
@@ -41,16 +38,20 @@ class FittedModel(Estimates):
         progress: bool | None = None,
     ) -> Self:
         """The same fit under another covariance. `replicates` and `seed` are the bootstrap's."""
+        record = self.record
         request = Request(cov, df, replicates, seed, progress)
-        result = replace(self, _quantities=_coefficients(self._solved, request))
+        quantities = coefficients(record.solution, request, record.quantities.scale)
+        result = type(self)(replace(record, quantities=quantities))
         warn(*(warning for warning in result.warnings if warning not in self.warnings))
         return result
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """The warnings that the summary repeats."""
-        quantities, names = self._quantities, np.array(self._names)
-        undefined, blind = np.isnan(quantities.se), quantities.covariance.blind
+        quantities = self.record.quantities
+        names = np.array(self.record.names)
+        undefined = np.isnan(quantities.se)
+        blind = quantities.covariance.blind
         alone = undefined & (blind.loaded(quantities.gradient) if blind else False)
         warnings = super().warnings
         if alone.any():
@@ -67,46 +68,43 @@ class FittedModel(Estimates):
         return warnings
 
     @property
-    def scores(self) -> xr.DataArray:
-        """Each cluster's term Uᵢ of the estimating equation, over `cluster` and `term`."""
-        scores = self._solved.scores() @ self._solved.equation_basis
-        coords = {"cluster": self._solved.clusters, "term": list(self._names)}
-        return xr.DataArray(scores, coords, list(coords), "scores")
+    def scores(self) -> Any:
+        """Each cluster's term Uᵢ of the estimating equation, over `cluster` and `term`.
+
+        They include the effect of any weights or scale that were estimated. For Dask data they
+        are a lazy frame.
+        """
+        solution = self.record.solution
+        scores = influence_on(solution, 0).through(solution.bread).frame(self.record.names)
+        if not isinstance(scores, pd.DataFrame):
+            return scores
+        coords = {"cluster": scores.index.rename(None), "term": list(self.record.names)}
+        return xr.DataArray(scores.to_numpy(), coords, list(coords), "scores")
 
     @property
     def bread(self) -> xr.DataArray:
         """The A of A⁻¹ (ΣUᵢUᵢᵀ) A⁻ᵀ: minus the derivative of the summed scores."""
-        solved = self._solved
-        bread = solved.equation_basis.T @ solved.bread @ np.linalg.inv(solved.basis)
-        return self._label(bread, "bread")
+        solution = self.record.solution
+        return self._label(solution.bread @ np.linalg.inv(solution.basis), "bread")
 
     @property
     def n_obs(self) -> int:
         """The number of rows used."""
-        return self._solved.n_obs
+        return self.record.solution.n_obs
 
     @property
     def n_groups(self) -> int:
         """The number of clusters."""
-        return self._solved.n_groups
+        return self.record.solution.n_groups
 
     @property
     def n_dropped(self) -> int:
         """The number of rows left out for a missing value or a zero weight."""
-        return self._dropped
+        return self.record.n_dropped
 
     def glance(self) -> pd.DataFrame:
         """Facts about the whole fit, as a table of one row."""
-        return pd.DataFrame([self._glance()])
-
-    def _glance(self) -> dict[str, Any]:
-        return {
-            "n_obs": self.n_obs,
-            "n_groups": self.n_groups,
-            "n_dropped": self.n_dropped,
-            "n_params": len(self._names),
-            "cov_type": self.cov_type,
-        }
+        return pd.DataFrame([self.record.glance()])
 
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {
@@ -114,15 +112,24 @@ class FittedModel(Estimates):
             "Clusters": f"{self.n_groups:,}",
         }
 
-    def _bootstrap_draws(self, count: int, seed: Any) -> Array:
+    def _bootstrap_draws(self, count: int, rng: np.random.Generator) -> Array:
+        solution = self.record.solution
         with borrow_cores():
-            estimates, warnings = bayesian_bootstrap(self._solved, count, seed, None)
+            estimates, warnings = bayesian_bootstrap(solution, max(count, LEAST_RESAMPLES), rng)
         warn(*warnings)
-        basis, blind = self._solved.basis, self._solved.blind
-        return np.where(blind.loaded(basis) if blind else False, np.nan, estimates @ basis.T)
+        return rescaled_draws(self.record.quantities, estimates @ solution.basis.T, rng)[:count]
 
 
-def _coefficients(solved: SolvedEquation, request: Request) -> Quantities:
+Result = TypeVar("Result", bound=FittedModel)
+
+
+def coefficients(solution: Solution, request: Request, scale: Link = IDENTITY) -> Quantities:
     with borrow_cores():
-        covariance = estimate_covariance(solved, request)
-    return Quantities(solved.basis @ solved.estimate, solved.basis, covariance)
+        covariance = estimate_covariance(solution, request)
+    return Quantities(solution.basis @ solution.estimate, solution.basis, covariance, scale)
+
+
+def announced(result: Result) -> Result:
+    """A new fit, once its warnings are issued."""
+    warn(*result.warnings)
+    return result

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 
 from gee.base.errors import DataError
-from gee.families.multinomial import Nominal, Ordinal
+from gee.families.multinomial import Ordinal
 from gee.formula.design import Coding, Design
-from gee.inference.contrasts import level_text
+from gee.formula.outcome_scale import outcome_scale
+from gee.inference.means.contrasts import level_text
 from gee.inference.response import Response
 from gee.report.estimates import Measure, Row
 
 Labels = Mapping[Any, str] | None
+CONTRAST = "contrast"
+CATEGORY = "category"
+
 ESTIMATE = Measure("Estimate")
 EXPONENTIATED = Measure("exp(estimate)", null=1.0)
 ODDS_RATIO = Measure("OR", "odds ratio", 1.0)
+GEOMETRIC = Measure("Ratio", "ratio of geometric means", 1.0)
 _RATE_RATIO = Measure("RR", "rate ratio, or risk ratio for a binary outcome", 1.0)
 _RATIOS = {
     ("binomial", "logit"): ODDS_RATIO,
@@ -62,11 +67,34 @@ class Wording:
 
 def ratio_measure(response: Response) -> Measure | None:
     """What exponentiated coefficients are, if they are ratios of anything."""
-    link, outcome = response.link.name, response.design.formula.outcome[0].text
-    if link == "identity" and re.fullmatch(r"(np\.)?log\([^()]*\)", outcome):
-        return Measure("Ratio", "ratio of geometric means", 1.0)
+    link = response.link.name
+    if link == "identity" and outcome_scale(response.design.formula).log_base == 1:
+        return GEOMETRIC
     general = {"log": Measure("Ratio", "ratio of means", 1.0), "logit": ODDS_RATIO}
-    return _RATIOS.get((response.family.name, link), general.get(link))
+    return _RATIOS.get((response.outcome.family.name, link), general.get(link))
+
+
+def outcome_label(response: Response, wording: Wording | None = None) -> str:
+    """The outcome; for two labels, with the one that is the event."""
+    wording = wording or Wording({})
+    outcome = response.outcome
+    name = wording.name(outcome.text)
+    if len(response.design.formula.outcome) == 2:
+        return f"proportion of {name}"
+    if outcome.levels is None or outcome.numbers is None or response.mean.categories:
+        return name
+    events = [wording.level(outcome.text, level) for level in outcome.levels[outcome.numbers == 1]]
+    return f"{name} = {' or '.join(events)}" if events else name
+
+
+def only_rows(rows: Sequence[Row], positions: Collection[int]) -> list[Row]:
+    """The rows at these positions, each factor with its reference row."""
+    sections = {row.trail[:-1] for row in rows if row.position in positions}
+    return [
+        row
+        for row in rows
+        if row.position in positions or (row.position is None and row.trail[:-1] in sections)
+    ]
 
 
 def coefficient_rows(
@@ -98,17 +126,17 @@ def distinct(rows: Sequence[Row]) -> list[Row]:
 
 
 def _model_rows(response: Response, wording: Wording) -> list[Row]:
-    family, design = response.family, response.design
-    rows, outcome = list(_design_rows(design, wording)), design.formula.outcome[0].text
+    design = response.design
+    rows = list(_design_rows(design, wording))
 
     def moved(row: Row, by: int, *section: str) -> Row:
         position = None if row.position is None else row.position + by
         return Row((*section, *row.trail), position, row.baseline)
 
-    if not isinstance(family, Ordinal | Nominal):
+    levels = [wording.level(response.outcome.text, level) for level in response.mean.categories]
+    if not levels:
         return rows
-    levels = [wording.level(outcome, level) for level in family.levels]
-    if isinstance(family, Ordinal):
+    if isinstance(response.outcome.family, Ordinal):
         cuts = range(len(levels) - 1)
         thresholds = [Row(("Threshold", f"{levels[j]} | {levels[j + 1]}"), j, True) for j in cuts]
         return [moved(row, len(cuts) - 1) for row in rows[1:]] + thresholds

@@ -4,6 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from gee.results.labels import Wording, outcome_label
+from gee.results.presentation import tidy_table
+from gee.results.record import Record
+
 _COLUMNS = {
     "estimate": "b",
     "std_error": "se",
@@ -19,23 +23,27 @@ _STATISTICS = {
     "corr": "Working correlation",
     "cov_type": "Covariance",
     "dispersion": "Dispersion",
-    "alpha": "α",
+    "alpha": "Alpha",
 }
 
 
 class MaketablesHooks:
-    """Mixed into `Estimates`. The statistics are the columns of `glance()`, and `N`."""
+    """The statistics are the columns of `glance()`, and `N`."""
+
+    record: Record
 
     @property
-    def __maketables_coef_table__(self: Any) -> pd.DataFrame:
-        return self.tidy().set_index("term")[list(_COLUMNS)].rename(columns=_COLUMNS)
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        table = tidy_table(self.record, 0.95, exponentiate=False)
+        return table.set_index("term")[list(_COLUMNS)].rename(columns=_COLUMNS)
 
     @property
-    def __maketables_depvar__(self: Any) -> str:
-        return self._outcome_name
+    def __maketables_depvar__(self) -> str:
+        response = self.record.response
+        return outcome_label(response, Wording({})) if response else self.record.title
 
-    def __maketables_stat__(self: Any, key: str) -> Any:
-        return self._glance().get("n_obs" if key == "N" else key)
+    def __maketables_stat__(self, key: str) -> Any:
+        return self.record.glance().get("n_obs" if key == "N" else key)
 
     @property
     def __maketables_stat_labels__(self) -> dict[str, str]:

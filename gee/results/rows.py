@@ -1,5 +1,6 @@
 """Outputs with a value for each of the user's rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -7,11 +8,10 @@ from typing import Any
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
 from gee.data.sample import Sample
 from gee.data.study import Selection
 from gee.inference.residuals import RowValues, whitened_residuals
-from gee.marginal.solution import SolvedGEE
+from gee.marginal.solution import MarginalSolution
 
 _NAMES = {"fitted": "fitted", "response": "residual", "pearson": "pearson_residual"}
 
@@ -27,30 +27,31 @@ class RowOutputs:
     def augmented(self) -> Any:
         return self._stack(partial(_augmented, self.source))
 
-    def whitened(self, solved: SolvedGEE) -> pd.Series:
-        values = whitened_residuals(solved, self._only_sample("Whitened residuals"))
+    def whitened(self, solution: MarginalSolution) -> pd.Series:
+        values = whitened_residuals(solution, self.sample)
         index = self.selection.given.index
         return pd.Series(values[0, : len(index)], index, name="whitened_residual")
 
     def in_memory(self, kind: str) -> Array:
         """(category, row) over the rows of the sample's own frame."""
-        return self.source.compute(kind, self._only_sample("Diagnostics by visit"))
+        return self.source.compute(kind, self.sample)
 
-    def _only_sample(self, what: str) -> Sample:
-        if self.selection.samples.distributed:
-            raise DataError(f"{what} need data in memory. Fit a sample of the clusters for them.")
-        return self.selection.samples.items[0]
+    @property
+    def sample(self) -> Sample:
+        (sample,) = self.selection.samples.in_memory("This diagnostic")
+        return sample
 
-    def _stack(self, function: Any) -> Any:
-        samples = self.selection.samples
-        given = None if samples.distributed else self.selection.given
-        return samples.stack(
-            lambda sample: function(sample, sample.frame if given is None else given)
+    def _stack(self, function: Callable[[Sample, pd.DataFrame], Any]) -> Any:
+        given = self.selection.given
+        whole = given if isinstance(given, pd.DataFrame) else None
+        return self.selection.samples.concat(
+            lambda sample: function(sample, sample.frame if whole is None else whole)
         )
 
 
 def _labelled(source: RowValues, kind: str, sample: Sample, frame: pd.DataFrame) -> Any:
-    values, categories = source.compute(kind, sample)[:, : len(frame)], source.response.categories
+    values = source.compute(kind, sample)[:, : len(frame)]
+    categories = source.response.categories
     if categories:
         return pd.DataFrame(values.T, frame.index, pd.Index(categories, name="category"))
     return pd.Series(values[0], frame.index, name=_NAMES.get(kind, kind))

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from gee.base.errors import DataError
 from gee.base.options import suggestion
-from gee.report.estimates import Presented
 from gee.report.table import ModelColumn, Table, side_by_side
 from gee.results.estimates import Estimates
-from gee.results.labels import Labels, Wording, ratio_measure
-from gee.results.means import Means
+from gee.results.facts import method_text
+from gee.results.labels import Labels, Wording, only_rows, ratio_measure
+from gee.results.presentation import present
+from gee.results.record import Record
 
 _COUNTS = {"n_groups": "Subjects", "n_obs": "Rows", "n_imputations": "Imputations"}
 
@@ -47,32 +48,34 @@ def table(
         fits = {f"Model {n}" * (len(listed) > 1): fit for n, fit in enumerate(listed, 1)}
     if not fits or not all(isinstance(fit, Estimates) for fit in fits.values()):
         raise DataError("table() needs a list or a dict of fits, as from gee.fit or gee.pool.")
+    records = {name: fit.record for name, fit in fits.items()}
     terms = [terms] if isinstance(terms, str) else terms
-    known = {name for fit in fits.values() for name in (*fit._names, *fit._term_columns())}
+    known = {name for record in records.values() for name in (*record.names, *record.terms)}
     if unknown := next((name for name in terms or () if name not in known), None):
         raise DataError(f"No fit has the term {unknown!r}.{suggestion(unknown, known)}")
-    wording, models = Wording.of(labels), []
-    for name, fit in fits.items():
-        if response := fit._response:
-            as_ratios = exponentiate in (None, True) and ratio_measure(response) is not None
-        else:
-            as_ratios = bool(exponentiate) and not isinstance(fit, Means)
-        own = replace(wording, names_numbers=isinstance(fit, Means))
-        shown = fit._presented(level, as_ratios, own)
+    wording = Wording.of(labels)
+    models = []
+    for name, record in records.items():
+        as_ratios = _as_ratios(record, exponentiate)
+        own = replace(wording, names_numbers=record.measure is not None)
+        shown = present(record, level, as_ratios, own)
         if terms is not None:
-            shown = _only(shown, fit, terms)
+            shown = replace(shown, rows=only_rows(shown.rows, _positions(record, terms)))
         if not intercept and (as_ratios or intercept is not None):
             shown = shown.without_baseline()
-        facts = fit._glance()
-        counts = {wording.name(text): facts[key] for key, text in _COUNTS.items() if key in facts}
-        models.append(ModelColumn(str(name), shown, counts, fit._method()))
+        counts = {wording.name(_COUNTS[key]): count for key, count in record.counts.items()}
+        models.append(ModelColumn(str(name), shown, counts, method_text(record)))
     return side_by_side(models, title, p_values, digits)
 
 
-def _only(shown: Presented, fit: Estimates, terms: Sequence[str]) -> Presented:
-    """The rows of these terms, each factor with its reference row."""
-    columns = {**{name: [at] for at, name in enumerate(fit._names)}, **fit._term_columns()}
-    kept = {at for name in terms for at in columns.get(name, ())}
-    sections = {row.trail[:-1] for row in shown.rows if row.position in kept}
-    references = [row for row in shown.rows if row.position is None and row.trail[:-1] in sections]
-    return replace(shown, rows=[r for r in shown.rows if r.position in kept or r in references])
+def _as_ratios(record: Record, exponentiate: bool | None) -> bool:
+    if record.measure is not None:
+        return False
+    if record.response is None:
+        return bool(exponentiate)
+    return exponentiate in (None, True) and ratio_measure(record.response) is not None
+
+
+def _positions(record: Record, terms: Sequence[str]) -> set[int]:
+    columns = {name: [at] for at, name in enumerate(record.names)} | dict(record.terms)
+    return {at for name in terms for at in columns.get(name, ())}

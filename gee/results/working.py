@@ -12,14 +12,15 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
-from gee.correlation.odds_ratios import LocalOddsRatios
 from gee.correlation.structure import Correlation
 from gee.data.study import Selection
 from gee.inference.alpha import alpha_quantities
 from gee.inference.residuals import observed_correlation
-from gee.marginal.multinomial import MultinomialEquation
-from gee.marginal.solution import SolvedGEE
+from gee.marginal.covariance import WorkingCovariance
+from gee.marginal.solution import MarginalSolution
 from gee.results.estimates import Estimates
+from gee.results.record import Groups, Record
+from gee.results.rows import RowOutputs
 
 MAX_MATRIX_ROWS = 10_000
 SHOWN_PARAMETERS = 6
@@ -27,44 +28,28 @@ SHOWN_PARAMETERS = 6
 
 @dataclass(frozen=True, eq=False)
 class WorkingCorrelation:
-    solved: SolvedGEE
+    solution: MarginalSolution
     selection: Selection
 
     @property
-    def _corr(self) -> Correlation:
-        return self.solved.equation.corr
+    def _covariance(self) -> WorkingCovariance:
+        return self.solution.equation.covariance
 
     @property
     def _alpha(self) -> Array:
-        assert self.solved.point.alpha is not None
-        return self.solved.point.alpha
+        assert self.solution.point.alpha is not None
+        return self.solution.point.alpha
 
     def alpha(self) -> xr.DataArray:
-        corr, equation = self._corr, self.solved.equation
-        if isinstance(corr, LocalOddsRatios):
-            assert isinstance(equation, MultinomialEquation)
-            values, labels = (
-                corr.local_odds_ratios(corr.log_odds),
-                corr.names(equation.family.levels),
-            )
-            array = xr.DataArray(values, {"parameter": labels}, ["parameter"], "alpha")
-            return array[0] if corr.uniform else array
-        labels, pairs = corr.labels(len(self._alpha)), equation.counts.pairs.round().astype(int)
-        array = xr.DataArray(
-            np.array(corr.to_user(self._alpha)), {"parameter": labels}, ["parameter"], "alpha"
-        )
-        if len(pairs) == len(labels) and not equation.geepack:
+        labels, values, single, pairs = self._covariance.parameters(self._alpha)
+        array = xr.DataArray(values.copy(), {"parameter": labels}, ["parameter"], "alpha")
+        if pairs is not None:
             array = array.assign_coords(pairs=("parameter", pairs))
-        return array[0] if labels == ["alpha"] else array
+        return array[0] if single else array
 
     def matrix(self) -> xr.DataArray:
-        corr = self._corr
-        if isinstance(corr, LocalOddsRatios):
-            raise DataError(
-                "For categories, the correlation depends on each row's probabilities, so there is "
-                "no one matrix. `alpha` holds the local odds ratios."
-            )
-        positions, labels = self._positions()
+        corr = self._covariance.correlation("`working_correlation`")
+        positions, labels = self._positions(corr)
         if len(positions) > MAX_MATRIX_ROWS:
             raise DataError(
                 f"The matrix would have {len(positions):,} rows; the limit is {MAX_MATRIX_ROWS:,}. "
@@ -72,11 +57,10 @@ class WorkingCorrelation:
             )
         return _by_visit(corr.dense(self._alpha, positions), labels, "working_correlation")
 
-    def beside_observed(self, pearson: Array) -> xr.Dataset:
-        if len(pearson) > 1:
-            raise DataError("Correlations by visit need one number a row, not categories.")
-        corr, panel = self._corr, self.selection.samples.items[0].panel
-        observed, pairs = observed_correlation(pearson[0], panel)
+    def beside_observed(self, rows: RowOutputs) -> xr.Dataset:
+        corr = self._covariance.correlation("A correlation by visit")
+        panel = rows.sample.panel
+        observed, pairs = observed_correlation(rows.in_memory("pearson")[0], panel)
         positions = np.arange(len(observed))
         if corr.axis == "time":
             positions = _elapsed(panel.visits)
@@ -92,29 +76,29 @@ class WorkingCorrelation:
     @cached_property
     def estimates(self) -> Estimates:
         if reason := self._no_interval():
-            raise DataError(f"α has no standard error, as {reason}.")
+            raise DataError(f"alpha has no standard error, as {reason}.")
         with borrow_cores(), np.errstate(all="ignore"):
-            quantities = alpha_quantities(self.solved)
+            quantities = alpha_quantities(self.solution)
         return Estimates(
-            _names=tuple(self._corr.labels(len(self._alpha))),
-            _quantities=quantities,
-            _title=f"Correlation parameters ({self._corr.name})",
+            Record(
+                names=tuple(self._covariance.parameters(self._alpha).labels),
+                quantities=quantities,
+                title=f"Correlation parameters ({self._covariance.structure.name})",
+                groups=Groups.of(self.selection),
+            )
         )
 
     def describe(self) -> str:
-        corr, alpha = self._corr, self.alpha()
-        values, labels = np.atleast_1d(alpha), np.atleast_1d(alpha["parameter"])
-        if len(values) and corr.survey.largest == 1:
+        corr = self._covariance.structure
+        labels, values, *_ = self._covariance.parameters(self._alpha)
+        if len(values) and corr.outline.largest == 1:
             return f"{corr.name}, not estimated: no cluster has two rows"
         if isinstance(corr, CAR1) and not 0.01 < values[0] < 0.99 and self._alpha[0] > 0:
             return f"car1, {self._alpha[0]:.4g} across a typical gap of {corr.typical_gap:.4g}"
         if len(values) > SHOWN_PARAMETERS:
             span = f"from {values.min():.3f} to {values.max():.3f}"
             return f"{corr.name}, {len(values)} parameters {span}"
-        shown = [
-            f"{'α' if label == 'alpha' else label} = {value:.4g}"
-            for label, value in zip(labels, values, strict=True)
-        ]
+        shown = [f"{label} = {value:.4g}" for label, value in zip(labels, values, strict=True)]
         if len(values) > 2:
             shown = [f"({label}) {value:.3f}" for label, value in zip(labels, values, strict=True)]
         elif not self._no_interval():
@@ -126,23 +110,25 @@ class WorkingCorrelation:
         return ", ".join([corr.name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
 
     def _no_interval(self) -> str:
-        if isinstance(self._corr, LocalOddsRatios):
+        corr = self._covariance.structure
+        if not isinstance(corr, Correlation):
             return "the odds ratios are fitted once, before the model, and then held"
         if not len(self._alpha):
-            return f"corr={self._corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
-        if self._corr.alpha is not None:
+            return f"corr={corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
+        if corr.alpha is not None:
             return "it was held fixed"
-        if self.solved.root.unmended is not None:
+        if self.solution.converged.unmended is not None:
             return "its estimate was not valid and had to be mended"
-        return "" if self.solved.equation.counts.pairs.any() else "no cluster has a pair of rows"
+        return "" if self._covariance.counts.pairs.any() else "no cluster has a pair of rows"
 
-    def _positions(self) -> tuple[Array, pd.Index]:
+    def _positions(self, corr: Correlation) -> tuple[Array, pd.Index]:
         """The rows of the matrix: the visits where there is a schedule, else a cluster's rows."""
-        corr, samples = self._corr, self.selection.samples
+        samples = self.selection.samples
         if corr.axis == "visit":
-            return corr.example(), corr.survey.visits
+            return corr.example(), corr.outline.visits
         if corr.axis != "subgroup" and not samples.distributed:
-            panel, largest = samples.items[0].panel, corr.survey.largest
+            panel = samples.items[0].panel
+            largest = corr.outline.largest
             if corr.axis == "time" and len(panel.visits) > 2 * largest:
                 widest = np.bincount(panel.ids.codes[panel.chronological]).argmax()
                 codes = np.unique(panel.visit[(panel.ids.codes == widest) & (panel.visit >= 0)])

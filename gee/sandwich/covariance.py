@@ -1,71 +1,69 @@
-"""A covariance, with the degrees of freedom that go with it."""
+"""A covariance, with the degrees of freedom and the influence that go with it."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from gee.base.arrays import Array, quadratic_forms
-
-
-class DegreesOfFreedom(Protocol):
-    """The reference distribution for contrasts, given as rows."""
-
-    @property
-    def label(self) -> str:
-        """How a summary or a footnote names it."""
-
-    def each(self, contrasts: Array) -> Array:
-        """The df of each contrast's t statistic."""
-
-    def joint(self, contrasts: Array) -> tuple[float, float]:
-        """For a test of all at once: the factor on χ²/q, and the denominator df of that F."""
-
-
-@dataclass(frozen=True)
-class ConstantDF:
-    """The same df for every contrast."""
-
-    value: float
-
-    @property
-    def label(self) -> str:
-        return "normal quantiles" if np.isinf(self.value) else f"t with {self.value:g} df"
-
-    def each(self, contrasts: Array) -> Array:
-        return np.full(len(contrasts), float(self.value))
-
-    def joint(self, contrasts: Array) -> tuple[float, float]:
-        return 1.0, float(self.value)
+from gee.sandwich.df import DegreesOfFreedom
+from gee.sandwich.influence import Influence
 
 
 @dataclass(frozen=True, eq=False)
 class BlindDirections:
     """Directions in which one cluster alone sets the estimate, so no sandwich sees its variance.
 
-    `directions` are columns of unit length in the bread's metric; `metric` is the inverse bread.
+    `directions` are columns. A contrast's part in them is rounding error below its form in `noise`.
     """
 
     directions: Array
-    metric: Array
+    noise: Array
 
     def loaded(self, contrasts: Array) -> Array:
         """Which contrasts have a part in these directions."""
         part = np.square(contrasts @ self.directions).sum(axis=1)
-        return part > 1e-12 * quadratic_forms(contrasts, self.metric)
+        return part > quadratic_forms(contrasts, self.noise)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A covariance estimator, and what it implies for an equation that is stacked on it.
+
+    Attributes:
+        power: The power of I − H that corrects such an equation's scores.
+        fixed_df: Whether the user chose one df for every contrast, which then holds for it too.
+        reason: Why `auto` chose it; empty if the user did.
+    """
+
+    name: str
+    power: float = 0.0
+    fixed_df: bool = True
+    reason: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """The covariance of the solver's parameters. Every output asks it about contrasts."""
+    """The covariance of the solver's parameters. Every output asks it about contrasts.
 
-    name: str
+    Attributes:
+        influence: Each cluster's part. Its squares sum to `matrix`, or to less.
+        rounding: A variance below this matrix's is zero but for rounding.
+        remote: Whether the df come from data on other machines, which may go away.
+    """
+
+    method: Method
     matrix: Array
     dof: DegreesOfFreedom
+    influence: Influence | None = None
     blind: BlindDirections | None = None
-    reason: str = ""  # Why `auto` chose it.
+    rounding: Array | None = None
     warnings: tuple[str, ...] = ()
-    rounding: Array | None = None  # A variance below this matrix's is zero but for rounding.
+    remote: bool = False
+
+    @property
+    def n_own(self) -> int:
+        """The number of parameters before any that are stacked on them."""
+        return len(self.matrix)
 
     def undefined(self, contrasts: Array) -> Array:
         """Which contrasts have no variance estimate."""
@@ -88,3 +86,11 @@ class Covariance:
     def for_joint_test(self, contrasts: Array) -> Array:
         """The matrix in a Wald statistic."""
         return self.between(contrasts)
+
+    def f_test(self, contrasts: Array) -> tuple[float, float]:
+        """The factor on that statistic over q, and the denominator df of its F."""
+        return self.dof.joint(contrasts).f_test(len(contrasts))
+
+    def without_negligible(self, contrasts: Array, variances: Array) -> Array:
+        """The contrasts, without any stacked equation that adds less than these variances."""
+        return contrasts

@@ -1,7 +1,7 @@
 """Degrees of freedom for the Kauermann-Carroll sandwich, with no matrix between clusters.
 
-For a contrast c of unit variance, Bell and McCaffrey's Ω has cᵀGᵢc on its diagonal and −tᵢᵀtⱼ off
-it, with tᵢ = Gᵢ(I − Gᵢ)^−½ c. So tr Ω = 1, and tr Ω² is a sum over single clusters.
+For a contrast c of unit variance, Bell and McCaffrey's Ω has cᵀHᵢc on its diagonal and −tᵢᵀtⱼ off
+it, with tᵢ = Hᵢ(I − Hᵢ)^−½ c. So tr Ω = 1, and tr Ω² is a sum over single clusters.
 """
 
 from collections.abc import Callable
@@ -12,29 +12,34 @@ import numpy as np
 
 from gee.base.arrays import Array, gram, quadratic_forms, spans
 from gee.base.errors import UntestableError
-from gee.sandwich.symmetric import Clusters
+from gee.sandwich.df import JointDF
+from gee.sandwich.leverage import Clusters, Leverage
 
 MAX_JOINT_SIZE = 5_000  # Parameters times restrictions; its square is held in memory.
-Total = Callable[[Callable[[Clusters], Any]], Any]
+MAX_QUARTIC_SIZE = 70  # The fourth power of this many parameters is held in memory.
 
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
-    total: Total  # Sums a function over all clusters.
-    root: Array  # The bread's inverse root.
-    n_groups: int
+    leverage: Leverage
+
     label = "Satterthwaite df"
 
     def each(self, contrasts: Array) -> Array:
-        unit = contrasts @ self.root.T
+        unit = self._in_working(contrasts)
         unit /= np.linalg.norm(unit, axis=1, keepdims=True)
         count, size = unit.shape
-        if size <= 70 and (count + self.n_groups) * size**2 < count * self.n_groups:
-            return 1 / self._by_quartic_form(unit)
-        parts = spans(count, min(4_000_000 // size**2, 20_000))
-        return 1 / np.concatenate([self._directly(unit[part].T.copy()) for part in parts])
+        n_groups = self.leverage.n_groups
+        if size <= MAX_QUARTIC_SIZE and (count + n_groups) * size**2 < count * n_groups:
+            traces = self._by_quartic_form(unit)
+        else:
+            parts = spans(count, min(4_000_000 // size**2, 20_000))
+            traces = np.concatenate([self._directly(unit[part].T.copy()) for part in parts])
+        # Observed derivatives can give a cluster a negative share, and so a df out of range.
+        with np.errstate(divide="ignore"):
+            return np.clip(1 / traces, 1, n_groups - 1)
 
-    def joint(self, contrasts: Array) -> tuple[float, float]:
+    def joint(self, contrasts: Array) -> JointDF:
         """The approximate Hotelling test of Pustejovsky and Tipton (2018)."""
         count, size = contrasts.shape
         if count * size > MAX_JOINT_SIZE:
@@ -42,35 +47,36 @@ class Satterthwaite:
                 f"A small-sample test of {count} restrictions on {size} coefficients is past the "
                 f"limit of {MAX_JOINT_SIZE:,} for their product. Use with_cov('kc', df='clusters')."
             )
-        unit = np.linalg.qr(self.root @ contrasts.T)[0]
+        unit = np.linalg.qr(self._in_working(contrasts).T)[0]
 
         def chunk(clusters: Clusters) -> tuple[float, Array]:
-            spill = clusters.spill(unit)
-            own = _wishart_spread(clusters.cross_shares(unit)) - _wishart_spread(spill.mT @ spill)
-            return own, gram(spill.reshape(len(spill), -1).T)
+            couplings = clusters.couplings(unit)
+            own = _wishart_spread(clusters.cross_shares(unit))
+            own -= _wishart_spread(couplings.mT @ couplings)
+            return own, _outer_products(couplings)
 
         # Each chunk makes a matrix of the full size, so large ones take all clusters of a block.
-        per_cluster = max(count * size, 1) if count * size < 300 else 40
-        own, outer = self.total(lambda clusters: clusters.total(chunk, per_cluster))
+        own, outer = self._total(chunk, count * size if count * size < 300 else 40)
         outer = outer.reshape(size, count, size, count)
         spread = own + np.vdot(outer, outer) + np.einsum("asbt,atbs->", outer, outer)
-        eta = count * (count + 1) / spread
-        if eta - count + 1 <= 1e-8:
-            raise UntestableError(
-                f"Cannot test {count} restrictions at once: they rest on too few clusters "
-                f"({eta:.1f} effective df). Test fewer at a time."
-            )
-        return (eta - count + 1) / eta, eta - count + 1
+        return JointDF(count * (count + 1) / spread, hotelling=True)
+
+    def _in_working(self, contrasts: Array) -> Array:
+        in_z = contrasts @ self.leverage.axes
+        root = self.leverage.working_root
+        return in_z if root is None else in_z @ root()
+
+    def _total(self, function: Callable[[Clusters], Any], values_per_cluster: int) -> Any:
+        return self.leverage.clusters.total(lambda some: some.total(function, values_per_cluster))
 
     def _directly(self, unit: Array) -> Array:
         def chunk(clusters: Clusters) -> tuple[Array, Array]:
-            spill = np.ascontiguousarray(clusters.spill(unit).transpose(2, 1, 0))
+            couplings = np.ascontiguousarray(clusters.couplings(unit).transpose(2, 1, 0))
             own = np.square(clusters.shares(unit)).sum(axis=0)
-            own -= np.square(np.einsum("qpk,qpk->qk", spill, spill)).sum(axis=1)
-            return own, spill @ spill.mT
+            own -= np.square(np.einsum("qpk,qpk->qk", couplings, couplings)).sum(axis=1)
+            return own, couplings @ couplings.mT
 
-        per_cluster = min(unit.size, 4_000)
-        own, outer = self.total(lambda clusters: clusters.total(chunk, per_cluster))
+        own, outer = self._total(chunk, min(unit.size, 4_000))
         return own + np.einsum("qij,qij->q", outer, outer)
 
     def _by_quartic_form(self, unit: Array) -> Array:
@@ -79,19 +85,24 @@ class Satterthwaite:
         identity = np.eye(size)
 
         def chunk(clusters: Clusters) -> tuple[Array, Array]:
-            spill = clusters.spill(identity)
-            shares, lengths, spills = (
-                gram(each.reshape(len(each), -1).T)
-                for each in (clusters.cross_shares(identity), spill.mT @ spill, spill)
-            )
-            return shares - lengths, spills
+            couplings = clusters.couplings(identity)
+            own = _outer_products(clusters.cross_shares(identity))
+            own -= _outer_products(couplings.mT @ couplings)
+            return own, _outer_products(couplings)
 
-        own, outer = self.total(lambda clusters: clusters.total(chunk, min(size**2, 200)))
+        own, outer = self._total(chunk, min(size**2, 200))
         outer = outer.reshape((size,) * 4).swapaxes(1, 2).reshape(size**2, -1)
         form = own + outer.T @ outer
-        parts = (unit[part] for part in spans(len(unit), 1_000_000 // size**2))
-        squares = ((each[:, :, None] * each[:, None]).reshape(len(each), -1) for each in parts)
-        return np.concatenate([quadratic_forms(each, form) for each in squares])
+        traces = np.empty(len(unit))
+        for part in spans(len(unit), 1_000_000 // size**2):
+            squares = unit[part, :, None] * unit[part, None]
+            traces[part] = quadratic_forms(squares.reshape(len(squares), -1), form)
+        return traces
+
+
+def _outer_products(matrices: Array) -> Array:
+    """Σᵢ vec(Oᵢ) vec(Oᵢ)ᵀ."""
+    return gram(matrices.reshape(len(matrices), -1).T)
 
 
 def _wishart_spread(matrices: Array) -> float:

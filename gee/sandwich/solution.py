@@ -1,98 +1,92 @@
-"""The narrow waist: what any estimator hands to the covariance and the results."""
+"""The narrow waist: what any estimator hands to the covariances and the results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.sandwich.covariance import BlindDirections, DegreesOfFreedom
+from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.leverage import Leverage
 
 
-@dataclass(frozen=True)
-class Choice:
-    """What `cov="auto"` resolves to. `df=None` is that covariance's own."""
+@dataclass(frozen=True, eq=False)
+class Input:
+    """Another estimate γ that an equation for θ was solved at.
 
-    cov: str
-    reason: str
-    df: str | float | None = None
-    otherwise: "Choice | None" = None  # For a covariance whose refits turn out to have no root.
+    Attributes:
+        influence: Each cluster's on γ, with θ held.
+        sensitivity: How the root θ moves with γ, as (θ, γ).
+        feedback: How γ moves with θ, as (γ, θ), if the two were solved together.
+    """
+
+    influence: Influence
+    sensitivity: Array
+    feedback: Array | None = None
 
 
-class SolvedEquation(ABC):
-    """A root of Σᵢ Uᵢ(θ) = 0, summed over independent clusters.
+class Solution(ABC):
+    """A root of Σᵢ Uᵢ(θ) = 0 over independent clusters: their scores and derivatives, and `refit`.
 
     Arrays are in the solver's well-conditioned coordinates: users see `basis @ estimate`.
+
+    Attributes:
+        sandwich: Σ A⁻¹UᵢUᵢᵀA⁻ᵀ, which the solver's last pass gives at no cost.
+        model_based: The covariance if the working model is right, where it implies one.
+        floor: The least credible covariance, where a penalty makes the residuals too small.
+        rounding: The covariance below which a sandwich is only rounding error, if that is known.
+        stacked: Whether the equation has `inputs`, which `sandwich` leaves out.
     """
 
     estimate: Array
     basis: Array
-    bread: Array  # A = −∂ΣUᵢ/∂θ, or its expectation
-    meat: Array  # ΣUᵢUᵢᵀ
     n_obs: int
     n_groups: int
-
-    @property
-    def unavailable(self) -> Mapping[str, str]:
-        """The values of `cov` and `df` that are not defined here, each with the reason."""
-        return {}
-
-    @property
-    def equation_basis(self) -> Array:
-        """Scores as rows, times this, are in the user's own equations."""
-        return np.linalg.inv(self.basis)
-
-    @cached_property
-    def inverse_bread(self) -> Array:
-        """M = A⁻¹."""
-        return np.linalg.inv(self.bread)
-
-    @property
-    def blind(self) -> BlindDirections | None:
-        """The directions that a single cluster determines, if any."""
-        return None
+    sandwich: Array
+    model_based: Array | None = None
+    floor: Array | None = None
+    rounding: Array | None = None
+    stacked = False
 
     @property
     @abstractmethod
-    def clusters(self) -> pd.Index:
-        """The cluster labels, sorted: the order of `scores` and of `refit`'s weights."""
+    def bread(self) -> Array:
+        """A = −∂ΣUᵢ/∂θ or its expectation, with a row for each of the user's own equations."""
+
+    @property
+    @abstractmethod
+    def scores(self) -> Influence:
+        """Each cluster's A⁻¹Uᵢ."""
+
+    @property
+    @abstractmethod
+    def leverage(self) -> Leverage:
+        """Each cluster's derivative, beside its score."""
+
+    @property
+    def expected_leverage(self) -> Leverage:
+        """The same with the derivatives nearer their expectation, if they were observed ones."""
+        return self.leverage
+
+    def inputs(self, power: float) -> Sequence[Input]:
+        """The estimates that went into the equation, with scores corrected by (I − Hᵢ)^power."""
+        return ()
 
     @abstractmethod
-    def scores(self) -> Any:
-        """Uᵢ at the estimate, as (cluster, parameter)."""
-
-    @abstractmethod
-    def score(self, theta: Array) -> tuple[Array, Array]:
-        """ΣUᵢ(θ) and its Jacobian, with nuisance parameters held at their estimates."""
+    def step(self, theta: Array) -> tuple[Array, Array]:
+        """A⁻¹ΣUᵢ at any θ, and its Jacobian, with other parameters held at their estimates."""
 
     @abstractmethod
     def refit(self, weights: Array) -> Array:
-        """The root of Σ wᵢUᵢ(θ) = 0, nuisance parameters included. Raises a `GEEError` if none."""
+        """The root of Σ wᵢUᵢ(θ) = 0, with its inputs estimated again. Raises a `GEEError` if none.
 
-    @abstractmethod
-    def corrected_meat(self, name: str) -> Array:
-        """The meat under the leverage correction "kc", "md" or "fg"."""
+        The weights are in the order of `labels`.
+        """
 
-    @abstractmethod
-    def satterthwaite(self) -> DegreesOfFreedom:
-        """Degrees of freedom that follow each contrast's leverages."""
-
-    @abstractmethod
-    def auto(self) -> Choice:
-        """The covariance that holds its level on these data."""
-
-    def naive(self) -> Array:
-        """The model-based covariance."""
-        return self.inverse_bread
-
-    def rounding(self) -> Array | None:
-        """The covariance below which a sandwich is only rounding error, if that is known."""
-        return None
-
-    def floor(self) -> Array:
-        """The least that `cov="floored"` can be."""
-        return self.naive()
+    @cached_property
+    def labels(self) -> pd.Index:
+        """The clusters, sorted."""
+        first, *rest = self.scores.batches.collect(Batch.index)
+        return first.append(rest).sort_values()

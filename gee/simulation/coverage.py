@@ -71,7 +71,7 @@ def coverage(
 
 def _record(result: Estimates, terms: tuple[str, ...], level: float, lenient: bool) -> Array:
     """Each term's estimate, standard error and limits. A sample may lack a factor's level."""
-    names, quantities = result._names, result._quantities
+    names, quantities = result.record.names, result.record.quantities
     unknown = [term for term in terms if term not in names]
     if unknown and not lenient:
         raise DataError(

@@ -86,7 +86,7 @@ def _p_value(result: Estimates | Exception, hypothesis: Hypothesis) -> float | E
     if isinstance(result, Exception):
         return result
     # A hypothesis that cannot be read is the caller's mistake, and no failed fit.
-    restrictions(hypothesis, None, result._names, result._term_columns())
+    restrictions(hypothesis, None, result.record.names, result.record.terms)
     try:
         p_value = result.wald_test(hypothesis).p_value
     except DataError as error:

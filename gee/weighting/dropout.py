@@ -10,22 +10,23 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, SeparationError
+from gee.base.errors import DataError
 from gee.base.options import choose, positive
-from gee.columns.frames import as_series, column_names, is_dask
-from gee.correlation.independence import Independence
-from gee.data.attendance import Completion, attendance, monotone, without_unknown
+from gee.columns.frames import as_series, column_names
+from gee.data.attendance import attendance
 from gee.data.recipe import Recipe
-from gee.data.sample import any_missing, panel_of, read_columns, read_sample
+from gee.data.sample import panel_of, read_columns, read_sample
 from gee.data.study import Selection, build_study, select_rows
-from gee.families.links import LOGIT
-from gee.families.scalar import Binomial
+from gee.data.weights import settle_weight_kind
 from gee.formula.binding import Binder
 from gee.formula.parsing import columns_of, read_formula
-from gee.marginal.model import Model, result_of
-from gee.results.gee import DropoutResult, GEEResult
+from gee.marginal.model import Model
+from gee.results.gee import GEEResult, marginal_fit
 from gee.sandwich.estimators import Request
-from gee.weighting.solution import SolvedDropout, Weighting
+from gee.weighting.completion import Completion, monotone, without_unknown
+from gee.weighting.result import DropoutFit, DropoutResult
+from gee.weighting.solution import EstimatedWeights, EstimatedWeightsSolution
+from gee.weighting.staying import DropoutWeights, fit_staying
 
 EXTREME_WEIGHT = 20  # Times the median weight.
 
@@ -60,69 +61,110 @@ class Dropout:
             positive("truncate", self.truncate)
 
 
-def fit_weighted(
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """Every scheduled visit, seen or not, and the fitted model for being seen."""
+
+    options: Dropout
+    selection: Selection
+    completion: Completion
+    stay: GEEResult
+    warnings: list[str]
+
+
+def complete_schedule(
     model: Model,
-    request: Request,
     recipe: Recipe,
     given: pd.DataFrame,
-    dropout: str | Dropout,
+    options: Dropout,
     scope: Mapping[str, Any],
     missing: str,
-) -> DropoutResult:
-    options = dropout if isinstance(dropout, Dropout) else Dropout(dropout)
+) -> Schedule:
     _refuse_undefined(model, recipe, given, options)
     recipe, stay_recipe = _recipes(recipe, given, options, scope)
     frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing)
-    recipe, stay_recipe = replace(recipe, arrays={}), replace(stay_recipe, arrays={})
-    stay = _fit_stay(frame, stay_recipe, completion)
-    seen, by_subject = completion.visits.seen, options.level == "subject"
-    selection = select_rows(frame, recipe, model.corr, seen=completion.spread(seen, False))
-    sample = selection.samples.items[0]
-    if sample.size < seen.size:
+    stay = fit_staying(frame, replace(stay_recipe, arrays={}), completion)
+    seen = completion.visits.seen
+    selection = select_rows(
+        frame, replace(recipe, arrays={}), model.structure, seen=completion.spread(seen, False)
+    )
+    if selection.samples.items[0].size < seen.size:
         raise DataError(
             "With `dropout`, the mean model needs its covariates at every scheduled visit, which "
             "lag() does not give. Keep lag() to the dropout formula."
         )
-    unused = len(given) - int(seen.sum())
-    dropped = +Counter({"not seen, or no id, time or covariate": unused})
+    dropped = +Counter({"not seen, or no id, time or covariate": len(given) - int(seen.sum())})
     selection = replace(selection, given=given, dropped=dropped)
-    study = build_study(selection, model.family, model.corr, unseen_in_blocks=not by_subject)
-    cell = completion.spread(np.arange(seen.size).reshape(seen.shape), -1)
-    stay_cells = stay._study.selection.samples.items[0].take(cell)
-    weighting = Weighting(
-        stay._solved, seen, stay_cells, sample.take(cell), by_subject, np.inf, study.blocks
+    return Schedule(options, selection, completion, stay, warnings)
+
+
+def fit_weighted(
+    model: Model, schedule: Schedule, request: Request, weight_kind: str | None
+) -> DropoutResult:
+    options = schedule.options
+    completion = schedule.completion
+    seen = completion.visits.seen
+    in_blocks = options.level == "observation"
+    study = build_study(schedule.selection, model.family, model.structure, in_blocks)
+    weight_kind = settle_weight_kind(study, model.structure, weight_kind)
+    weights = _weights(schedule)
+    estimated = EstimatedWeights(
+        weights.stay, weights.weigh, study.blocks, options.truncate is None
     )
-    gamma, scheme = stay._solved.estimate, f"{options.level}-level weights"
-    if (cap := options.truncate) is not None:
-        cap = float(np.quantile(weighting.weights(gamma)[seen], cap)) if cap < 1 else cap
-        weighting, scheme = replace(weighting, cap=cap), f"truncated {scheme}"
-    weights = np.where(seen, weighting.weights(gamma), np.nan)
-    study = replace(study, blocks=weighting.weighted(gamma))
-    solved, names, found = replace(model, offers_firth=False).solve(
-        study, partial(SolvedDropout, weighting)
+    gamma = weights.stay.estimate
+    study = replace(study, blocks=estimated.blocks(gamma))
+    solution = replace(model, remedies=()).solve(
+        study, partial(EstimatedWeightsSolution, estimated)
     )
-    return DropoutResult._from(
-        solved,
-        request,
-        _names=names,
-        _title="Generalized estimating equations, weighted for dropout",
-        _warnings=(*warnings, *found, *_extreme(weights[seen])),
-        _dropped=unused,
-        _study=study,
-        _stay=stay,
-        _weights=completion.spread(weights, np.nan)[: len(given)],
-        _scheme=scheme,
-        _absent=len(completion.visits.panel.ids.census()) - len(seen),
+    plain = marginal_fit(model, study, solution, request, weight_kind)
+
+    used = np.where(seen, weights.at(gamma), np.nan)
+    n_given = len(schedule.selection.given)
+    scheme = f"{options.level}-level weights"
+    changes: dict[str, Any] = {
+        "title": f"{plain.title}, weighted for dropout",
+        "model": f"{plain.model}, weighted for dropout ({schedule.stay.formula})",
+        "warnings": (*schedule.warnings, *plain.warnings, *_extreme(used[seen])),
+        "specification": replace(plain.specification, options={"dropout": options}),
+        "n_dropped": n_given - int(seen.sum()),
+        "rows_text": "all scheduled rows",
+    }
+    record = DropoutFit(
+        **vars(plain) | changes,
+        stay=schedule.stay,
+        weights=completion.spread(used, np.nan)[:n_given],
+        scheme=scheme if options.truncate is None else f"truncated {scheme}",
+        n_absent=len(completion.visits.panel.ids.census()) - len(seen),
     )
+    return DropoutResult(record)
+
+
+def _weights(schedule: Schedule) -> DropoutWeights:
+    stay = schedule.stay.record
+    seen = schedule.completion.visits.seen
+    cell = schedule.completion.spread(np.arange(seen.size).reshape(seen.shape), -1)
+    weights = DropoutWeights(
+        stay.solution,
+        seen,
+        stay_cells=stay.rows.sample.take(cell),
+        cells=schedule.selection.samples.items[0].take(cell),
+        by_subject=schedule.options.level == "subject",
+    )
+    cap = schedule.options.truncate
+    if cap is None:
+        return weights
+    if cap < 1:
+        cap = float(np.quantile(weights.at(stay.solution.estimate)[seen], cap))
+    return replace(weights, cap=cap)
 
 
 def _refuse_undefined(model: Model, recipe: Recipe, given: Any, options: Dropout) -> None:
-    if is_dask(given):
-        raise DataError("`dropout` needs data in memory. Call .compute() on the Dask frame.")
+    if not isinstance(given, pd.DataFrame):
+        raise DataError("`dropout` needs data in memory. Call .compute() on the frame.")
     if not recipe.groups or not recipe.time:
         raise DataError("`dropout` needs `groups` for the subject and `time` for the visit.")
-    if model.firth:
-        raise DataError("penalty='firth' is not defined with `dropout`. Use one or the other.")
+    if model.penalty.active:
+        raise DataError("`penalty` is not defined with `dropout`. Use one or the other.")
     if len(recipe.formula.outcome) == 2 and options.level == "observation":
         raise DataError(
             "With `dropout`, the trials must be known at missed visits too. Model the proportion, "
@@ -133,7 +175,8 @@ def _refuse_undefined(model: Model, recipe: Recipe, given: Any, options: Dropout
 def _recipes(
     recipe: Recipe, given: pd.DataFrame, options: Dropout, scope: Mapping[str, Any]
 ) -> tuple[Recipe, Recipe]:
-    names, stayed = column_names(given), "stayed"
+    names = column_names(given)
+    stayed = "stayed"
     while stayed in names:
         stayed += "_"
     binder = Binder([*names, stayed], scope, len(given))
@@ -150,7 +193,8 @@ def _complete(
     given: pd.DataFrame, recipe: Recipe, stay: Recipe, options: Dropout, missing: str
 ) -> tuple[pd.DataFrame, Completion, list[str]]:
     """The frame with a row for each scheduled visit, and the outcome of the stay model."""
-    panel, formula = panel_of(given, recipe), recipe.formula
+    panel = panel_of(given, recipe)
+    formula = recipe.formula
     outcome = columns_of(formula.outcome)
     only_outcome = replace(recipe, formula=replace(formula, factors={}, offsets=()), subgroup=None)
     has_outcome = read_sample(given, only_outcome, panel).position >= 0
@@ -162,7 +206,8 @@ def _complete(
     if not len(visits.seen) or visits.seen.all():
         found = "No subject drops out" if len(visits.seen) else "No subject has a first visit"
         raise DataError(f"{found}, so there are no weights to estimate. Leave out `dropout`.")
-    completion, columns = Completion(visits, len(given)), {}
+    completion = Completion(visits, len(given))
+    columns = {}
     (stayed,) = columns_of(stay.formula.outcome)
     for name in {*recipe.sources, *stay.sources} - {stayed}:
         series = recipe.series(given, name)
@@ -178,30 +223,6 @@ def _complete(
     at_risk = np.pad(visits.seen[:, :-1], [(0, 0), (1, 0)])
     columns[stayed] = completion.spread(np.where(at_risk, visits.seen, np.nan), np.nan)
     return pd.DataFrame(columns, copy=False), completion, warnings
-
-
-def _fit_stay(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> GEEResult:
-    model = Model(Binomial(), LOGIT, Independence(), dispersion=1.0, offers_firth=False)
-    at_risk = completion.place[:, 1:][completion.visits.seen[:, :-1]]
-    try:
-        selection: Selection | None = select_rows(frame, recipe, model.corr)
-    except DataError:
-        selection = None
-    if selection is None or selection.samples.items[0].size < len(at_risk):
-        _, gaps = read_columns(frame, recipe, recipe.variables, panel_of(frame, recipe), True)
-        counts = {
-            name: any_missing({name: gap}, len(frame))[at_risk].sum() for name, gap in gaps.items()
-        }
-        name = max(counts, key=lambda each: counts[each])
-        raise DataError(
-            f"The dropout model needs {name} on every row at risk, but it is missing in "
-            f"{counts[name]:,}. Use what was known before each visit, as in lag({name})."
-        )
-    selection = replace(selection, dropped=Counter({"not at risk": len(frame) - len(at_risk)}))
-    try:
-        return result_of(model, build_study(selection, model.family, model.corr), Request("naive"))
-    except SeparationError as error:
-        raise SeparationError(f"In the dropout model: {error}") from error
 
 
 def _extreme(weights: Array) -> list[str]:

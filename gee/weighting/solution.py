@@ -1,160 +1,190 @@
-"""A GEE whose weights for dropout were themselves estimated."""
+"""A marginal model under probability weights, stacked on the model that estimated them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
-from gee.base.arrays import Array, gram
+from gee.base.arrays import Array, flatten, gram, spans
 from gee.base.errors import SeparationError
-from gee.base.parts import Parts
+from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
-from gee.marginal.scalar import ScalarEquation
-from gee.marginal.scoring import Root
-from gee.marginal.solution import MAX_BIAS, SolvedGEE, cluster_scores
-from gee.sandwich.covariance import BlindDirections, DegreesOfFreedom
-from gee.sandwich.solution import Choice
+from gee.marginal.equation import Equation
+from gee.marginal.scoring import Control, Converged
+from gee.marginal.solution import MarginalSolution, by_cluster
+from gee.marginal.state import Point
+from gee.sandwich.corrections import influence_on
+from gee.sandwich.influence import Influence
+from gee.sandwich.leverage import Clusters, Leverage
+from gee.sandwich.solution import Input
+from gee.sandwich.stack import stack
+from gee.sandwich.weighted import WeightedClusters
+from gee.weighting.blocks import WeightedBlock
 
-MAX_AUTO_JACKKNIFE = 1_000
+STEP = 1e-4  # In standard errors of the weights' model.
+CHUNK_VALUES = 2_000_000
+
+
+class WeightedSolution(MarginalSolution):
+    """A solution on `WeightedBlock`s. With F the whitened D and G the whitened WD, Aᵢ = FᵢᵀGᵢ."""
+
+    def __init__(
+        self, converged: Converged, control: Control, basis: Array, free: int | None = None
+    ) -> None:
+        super().__init__(converged, control, basis, free)
+        self.model_based = None
+
+    @cached_property
+    def leverage(self) -> Leverage:
+        slope, spread, largest = self._products
+        inverse = np.linalg.inv(slope)
+        root = np.linalg.cholesky(inverse @ spread @ inverse.T)
+        of_scores = np.linalg.solve(root, inverse)
+        axes = self.axes @ root
+        clusters = partial(_clusters, self.equation, self.point, self.axes @ of_scores.T, axes)
+        bound = 2 * largest * np.linalg.norm(of_scores, 2) * np.linalg.norm(root, 2)
+        parts = self.equation.blocks.flat_map(partial(_pieces, len(axes))).lazy_map(clusters)
+        return Leverage(parts, axes, axes, self.n_groups, bias_bound=bound)
+
+    @property
+    def inverse_slope(self) -> Array:
+        """The inverse of DᵀV⁻¹WD, where `information` may only have its expectation."""
+        return self.axes @ np.linalg.solve(self._products[0], self.axes.T)
+
+    def at(self, converged: Converged, free: int) -> MarginalSolution:
+        return WeightedSolution(converged, self.control, self.basis, free)
+
+    @cached_property
+    def _products(self) -> tuple[Array, Array, float]:
+        """FᵀG and GᵀG along the axes, and the largest ‖Fᵢ‖‖Gᵢ‖."""
+        products = partial(_products, self.equation, self.point, self.axes)
+        slope, spread, largest = self.equation.blocks.total(products)
+        return slope, spread, float(largest.value)
 
 
 @dataclass(frozen=True, eq=False)
-class Weighting:
-    """From the stay model's parameters to weighted blocks.
+class EstimatedWeights:
+    """`weigh(γ)` gives the function that puts the weights at γ on a block that has none.
 
-    `stay_cells` and `cells` give each sample row's place in the flattened `seen` grid.
+    `balanced` says that they are the exact inverse chances from a `model` that is a likelihood.
     """
 
-    stay: SolvedGEE
-    seen: Array  # (subject, visit)
-    stay_cells: Array
-    cells: Array
-    by_subject: bool
-    cap: float
-    blocks: Parts[Block]  # Before any weighting.
+    model: MarginalSolution
+    weigh: Callable[[Array], Callable[[Block], Block]]
+    unweighted: Parts[Block]
+    balanced: bool
 
-    def weights(self, gamma: Array) -> Array:
-        """Each (subject, visit)'s inverse-probability weight; zero where unseen."""
-        equation = self.stay.equation
-        assert isinstance(equation, ScalarEquation)
-        chance = np.ones(self.seen.size)  # Of what happened at each visit, given the one before.
-        for block in equation.blocks.items:
-            staying = equation.mean(block, gamma)[1]
-            chance[self.stay_cells[block.rows]] = np.where(block.y > 0, staying, 1 - staying)
-        path = np.cumprod(chance.reshape(self.seen.shape), axis=1)
-        return self.seen * np.minimum(1 / (path[:, -1:] if self.by_subject else path), self.cap)
-
-    def weighted(self, gamma: Array) -> Parts[Block]:
-        by_row = self.weights(gamma).ravel()[self.cells]
-
-        def weigh(block: Block) -> Block:
-            if not self.by_subject:
-                return replace(block, dropout_weight=by_row[block.rows])
-            own = 1 if block.root_weight is None else block.root_weight
-            return replace(block, root_weight=own * np.sqrt(by_row[block.rows]))
-
-        return Parts(map(weigh, self.blocks.items))
+    def blocks(self, gamma: Array) -> Parts[Block]:
+        return self.unweighted.map(self.weigh(gamma))
 
 
-class SolvedDropout(SolvedGEE):
-    """Its scores are freed of the part that estimating the weights removes."""
+class EstimatedWeightsSolution(WeightedSolution):
+    """With `balanced` weights, the classic sandwich has the expected derivatives of the literature.
 
-    def __init__(self, weighting: Weighting, *args: Any) -> None:
-        super().__init__(*args)
-        self.weighting, stay = weighting, weighting.stay
-        scores, stay_scores = _by_code(self), _by_code(stay)
-        if np.isinf(weighting.cap):
-            explained = np.linalg.lstsq(gram(stay_scores), stay_scores @ scores.T)[0].T
-            self._adjusted = scores - explained @ stay_scores
-        else:
-            # Capped weights do not average one. That breaks both the projection and a bread
-            # without W, so the scores are put through the true derivatives instead.
-            stacked = scores + self._slope_in_gamma() @ stay.inverse_bread @ stay_scores
-            self._adjusted = self.bread @ np.linalg.solve(-self.score(self.estimate)[1], stacked)
-        self.meat = gram(self._adjusted)
+    Those are the bread without W, and the scores' regression on those of the weights' model.
+    Every other covariance has the observed ones.
+    """
 
-    @cached_property
-    def _as_seen(self) -> SolvedGEE:
-        """Leverage among the rows that were seen: the bread over all scheduled rows hides it."""
-        if self.weighting.by_subject:
-            return SolvedGEE.at(self, self.root, len(self.estimate))
-        independent = replace(self.root, point=replace(self.point, alpha=None))
-        return SolvedGEE.at(self, independent, len(self.estimate))
+    stacked = True
+
+    def __init__(
+        self,
+        weights: EstimatedWeights,
+        converged: Converged,
+        control: Control,
+        basis: Array,
+        free: int | None = None,
+    ) -> None:
+        super().__init__(converged, control, basis, free)
+        self.weights = weights
 
     @property
-    def bias(self) -> float:
-        return self._as_seen.bias
-
-    @cached_property
-    def blind(self) -> BlindDirections | None:
-        return self._as_seen.blind
-
-    def satterthwaite(self) -> DegreesOfFreedom:
-        return self._as_seen.satterthwaite()
+    def scores(self) -> Influence:
+        if self.weights.balanced:
+            return super().scores
+        return super().scores.through(self.inverse_slope @ self.information)
 
     @property
-    def unavailable(self) -> Mapping[str, str]:
-        reason = "it does not allow for estimated dropout weights"
-        names = ["naive", "kc", "fg", "mbn", "floored"]
-        return dict.fromkeys(names if np.isinf(self.weighting.cap) else [*names, "md"], reason)
+    def bread(self) -> Array:
+        if self.weights.balanced:
+            return super().bread
+        return super().bread @ np.linalg.inv(self.inverse_slope @ self.information)
 
-    def at(self, root: Root, free: int) -> SolvedGEE:
-        arguments = root, self.control, self.basis, self.fixed_dispersion, free
-        return SolvedDropout(self.weighting, *arguments)
+    def inputs(self, power: float) -> Sequence[Input]:
+        expected = self.weights.balanced and not power
+        sensitivity = self._expected_sensitivity if expected else self._sensitivity
+        return [Input(influence_on(self.weights.model, power), sensitivity)]
 
-    def scores(self) -> Array:
-        labels = self.equation.blocks.items[0].labels.to_flat_index()
-        return self._adjusted.T[labels.get_indexer(self.clusters)]
-
-    def auto(self) -> Choice:
-        if self.bias <= MAX_BIAS:
-            return Choice("robust", "The sandwich allows for the estimated dropout weights.")
-        one_step = Choice(
-            "md",
-            "Some terms rest on few clusters, and the full jackknife is too slow or not defined, "
-            "so the default is its one-step form. That takes the weights as known, which errs on "
-            "the wide side.",
-            "satterthwaite",
-        )
-        if "md" in self.unavailable:
-            one_step = Choice("robust", "Some terms rest on few clusters.", "satterthwaite")
-        if not len(self.estimate) < self.n_groups <= MAX_AUTO_JACKKNIFE:
-            return one_step
-        return Choice(
-            "jackknife",
-            f"With these clusters the sandwich's variances can be {min(self.bias, 1):.1%} too "
-            "small, so the default is the jackknife, which refits the dropout model too. "
-            "cov='robust' gives the sandwich.",
-            otherwise=one_step,
-        )
+    def at(self, converged: Converged, free: int) -> MarginalSolution:
+        return EstimatedWeightsSolution(self.weights, converged, self.control, self.basis, free)
 
     def refit(self, weights: Array) -> Array:
-        stay = self.weighting.stay
-        gamma = stay.estimate
+        model = self.weights.model
+        gamma = model.estimate
         with suppress(SeparationError):  # A resample may lose the only dropout in a stratum.
-            gamma = stay.refit(weights)
-        return self.solve_with(self.weighting.weighted(gamma), weights)
+            gamma = model.refit(weights)
+        return self.refit_on(self.weights.blocks(gamma), weights)
 
-    def _slope_in_gamma(self) -> Array:
+    @cached_property
+    def _expected_sensitivity(self) -> Array:
+        model = self.weights.model
+        size = len(model.estimate)
+        to_axes = np.linalg.inv(model.axes)
+        squares = stack([model.scores.through(to_axes), self.scores]).squares()
+        return -np.linalg.lstsq(squares[:size, :size], squares[:size, size:])[0].T @ to_axes
+
+    @cached_property
+    def _sensitivity(self) -> Array:
         def score(gamma: Array) -> Array:
-            weighted = replace(self.equation, blocks=self.weighting.weighted(gamma))
-            return weighted.sums(self.point).score / self.dispersion
+            weighted = replace(self.equation, blocks=self.weights.blocks(gamma))
+            return weighted.sums(self.point, self.information).score
 
-        stay = self.weighting.stay
-        steps = 1e-4 * np.sqrt(np.diag(stay.inverse_bread))
-        slopes = [score(stay.estimate + h) - score(stay.estimate - h) for h in np.diag(steps)]
-        return np.column_stack(slopes) / (2 * steps)
+        model = self.weights.model
+        # No step moves a row's log odds far, even where the estimate is nearly infinite.
+        sizes = np.sqrt(np.einsum("pj,pq,qj->j", model.axes, model.equation.metric, model.axes))
+        steps = STEP * model.axes / np.maximum(sizes, 1)
+        slopes = [score(model.estimate + step) - score(model.estimate - step) for step in steps.T]
+        return self.inverse_slope @ np.column_stack(slopes) @ np.linalg.inv(2 * steps)
 
 
-def _by_code(solved: SolvedGEE) -> Array:
-    """The scores as (parameter, id code), which the two models share."""
-    blocks = solved.equation.blocks
-    scores = np.zeros((len(solved.estimate), len(blocks.items[0].labels)))
-    for block, part in zip(
-        blocks.items, blocks.collect(solved.over_blocks(cluster_scores)), strict=True
-    ):
-        scores[:, block.clusters] = part
-    return scores / solved.dispersion
+def _whitened(equation: Equation, point: Point, block: Block) -> tuple[Array, Array]:
+    """[F, y − μ] and [G, W(y − μ)], whitened."""
+    assert isinstance(block, WeightedBlock)
+    return equation.whitened(block.plain, point)[0], equation.whitened(block.times_weight(), point)[
+        0
+    ]
+
+
+def _products(
+    equation: Equation, point: Point, axes: Array, block: Block
+) -> tuple[Array, Array, Largest]:
+    plain, weighted = (by_cluster(each, axes) for each in _whitened(equation, point, block))
+    lengths = np.einsum("kmp,kmp->k", plain, plain) * np.einsum("kmp,kmp->k", weighted, weighted)
+    rows = flatten(plain.T)
+    weighted_rows = flatten(weighted.T)
+    return np.dot(rows, weighted_rows.T), gram(weighted_rows), Largest(np.sqrt(lengths.max()))
+
+
+def _pieces(size: int, block: Block) -> list[tuple[Block, slice]]:
+    """A block's clusters, in runs whose matrices fit in memory."""
+    return [(block, part) for part in spans(len(block.clusters), CHUNK_VALUES // size**2)]
+
+
+def _clusters(
+    equation: Equation, point: Point, left: Array, right: Array, piece: tuple[Block, slice]
+) -> Clusters:
+    """`left` takes a score to a step, and `right` a step to the solver's parameters."""
+    block, part = piece
+    plain, weighted = _whitened(equation, point, block)
+    design = by_cluster(plain, left)[part]
+    carried = by_cluster(weighted, left)[part]
+    return WeightedClusters(
+        block.labels,
+        block.clusters[part],
+        steps=np.einsum("kmp,mk->kp", design, weighted[-1][:, part]),
+        matrices=design.mT @ by_cluster(weighted, right)[part],
+        working_root=np.eye(len(left)),
+        variances=carried.mT @ carried,
+    )

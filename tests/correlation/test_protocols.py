@@ -52,7 +52,7 @@ class Flat(gee.Correlation):
 def test_own_classes_match_the_built_in_ones():
     data = panel(family="poisson")
     for own, named in [(Decaying(), "ar1"), (Flat(), "exchangeable")]:
-        options = {"groups": "id", "time": "t", "weights": "w"}
+        options = {"groups": "id", "time": "t", "weights": "w", "weight_kind": "precision"}
         ours = gee.fit("y ~ arm + x", data, family=Counts(), link=Logarithm(), corr=own, **options)
         theirs = gee.fit("y ~ arm + x", data, family="poisson", corr=named, **options)
         ours = pickle.loads(pickle.dumps(ours))

@@ -168,9 +168,10 @@ def test_thousands_of_parameters_are_refused():
 def test_the_interval_for_alpha_follows_the_jackknife():
     data = panel(3, 60, family="poisson")
     for corr in ("exchangeable", "ar1", gee.Nested("room"), "car1"):
-        result = fit(data, corr, family="poisson", weights="w")
+        result = fit(data, corr, family="poisson", weights="w", weight_kind="precision")
         left_out = [
-            fit(data[data["id"] != i], corr, family="poisson", weights="w") for i in range(60)
+            fit(data[data["id"] != i], corr, family="poisson", weights="w", weight_kind="precision")
+            for i in range(60)
         ]
         spread = np.std([np.ravel(each.alpha) for each in left_out], axis=0) * np.sqrt(59)
         estimates = result.alpha_estimates()

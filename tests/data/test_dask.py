@@ -1,6 +1,7 @@
 """Dask frames on a real cluster, on loopback, against the fit in memory."""
 
 import os
+import pickle
 import signal
 
 import dask
@@ -54,14 +55,21 @@ def assert_same(left, right):
 def test_a_cluster_gives_the_fit_in_memory(on_cluster):
     data = study()
     lazy, eager = both(
-        "y ~ arm + site + scale(x)", data, family="binomial", corr="ar1", weights="w"
+        "y ~ arm + site + scale(x)",
+        data,
+        family="binomial",
+        corr="ar1",
+        weights="w",
+        weight_kind="precision",
     )
     assert lazy.cov_type == "kc" and str(lazy) == str(eager)
     for ask in (
         lambda result: result.tidy(),
         lambda result: result.glance(),
         lambda result: result.anova(),
-        lambda result: result.means("arm", by="site").contrast().tidy(),
+        lambda result: result.means("arm", over="site", population="x > -1").contrast().tidy(),
+        lambda result: result.slopes("x", by="arm").tidy(),
+        lambda result: gee.combine({"a": result, "b": result.means("arm")}).cov.to_pandas(),
         lambda result: result.predict(data.head()),
     ):
         assert_same(ask(lazy), ask(eager))
@@ -142,3 +150,22 @@ def test_a_missing_id_in_one_partition_splits_no_cluster(on_one_thread):
     data.loc[3, "id"] = np.nan
     lazy, eager = both("y ~ x", data, corr="exchangeable")
     assert_same(lazy.tidy(), eager.tidy())
+
+
+def test_results_print_export_and_pickle_after_the_client_has_closed(tmp_path):
+    options = {"n_workers": 1, "processes": False, "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
+        fits = both("y ~ arm + C(t) + x", study(), family="binomial", corr="exchangeable")
+        contrasts = [each.means("arm", by="t").contrast() for each in fits]
+    for lazy, eager in (fits, contrasts):
+        assert str(lazy) == str(eager) == str(pickle.loads(pickle.dumps(lazy)))
+        lazy.export(tmp_path / "table.md")
+        assert str(gee.table(lazy)) == str(gee.table(eager))
+    with pytest.raises(gee.DataError, match="Fit again"):
+        pickle.loads(pickle.dumps(fits[0])).with_cov("md")
+
+
+def test_means_name_a_column_that_the_fit_did_not_read(on_one_thread):
+    lazy, _ = both("y ~ arm", study())
+    with pytest.raises(gee.DataError, match="'room', which the fit did not read"):
+        lazy.means(over="room")

@@ -1,6 +1,7 @@
 """Rubin's rules."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from outside import COMPUTED, read
@@ -19,7 +20,10 @@ def imputed_fits(formula="y ~ arm * C(t) + x", clusters=40, **options):
         )
         for m in range(5)
     ]
-    return [gee.fit(formula, each, groups="id", family="binomial", **options) for each in filled]
+    return [
+        gee.fit(formula, each, groups="id", time="t", family="binomial", **options)
+        for each in filled
+    ]
 
 
 def rubin(estimates, errors):
@@ -93,3 +97,57 @@ def test_raw_years_keep_their_digits():
         pooled = gee.pool(gee.fit(formula, each, groups="id") for each in sets)
         tests.append(pooled.wald_test(np.eye(4)[1:]).tidy())
     assert_allclose(*tests, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({"corr": gee.AR1(0.1)}, {"corr": gee.AR1(0.9)}, r"corr = 'ar1 \(alpha=0.9\)'"),
+        ({"corr": gee.Toeplitz(1)}, {"corr": gee.Toeplitz(2)}, "lags=2"),
+        ({"corr": "ar1"}, {"corr": "ar1", "convention": "geepack"}, "convention"),
+        ({}, {"dispersion": 1}, "dispersion"),
+        ({"weights": "w"}, {"weights": "w", "weight_kind": "precision"}, "weight_kind"),
+        ({"formula": "y ~ x + offset(o)"}, {"formula": "y ~ x + offset(2 * o)"}, "offsets"),
+        ({"formula": "I(y > 0) ~ x"}, {"formula": "I(y < 1) ~ x"}, "outcome"),
+        ({"cov": "kc"}, {"cov": "kc", "df": 5}, "different covariances"),
+    ],
+)
+def test_any_other_difference_than_the_imputed_values_is_refused(first, second, message):
+    with pytest.raises(gee.DataError, match=message):
+        gee.pool([imputed_fits(**first)[0], imputed_fits(**second)[1]])
+
+
+def test_opposite_events_and_other_subjects_are_refused():
+    data = panel(family="binomial")
+    status = np.array(["case", "control"])[data["y"]]
+    orders = [["case", "control"], ["control", "case"]]
+    frames = [data.assign(s=pd.Categorical(status, order, ordered=True)) for order in orders]
+    with pytest.raises(gee.DataError, match="event"):
+        gee.pool(gee.fit("s ~ x", each, groups="id", family="binomial") for each in frames)
+    with pytest.raises(gee.DataError, match="the cluster 40"):
+        gee.pool(gee.fit("y ~ x", data.assign(id=data["id"] + k), groups="id") for k in (0, 1))
+
+
+def test_coefficients_are_pooled_on_the_first_fits_terms():
+    raw = gee.pool(imputed_fits("y ~ x + I(x**2)"))
+    learned = gee.pool(imputed_fits("y ~ poly(x, 2)"))
+    rows = panel(1, 4, 3)
+    estimate = learned.params.to_dataset(name="params").expand_dims(["chain", "draw"])
+    drawn = learned.predict(rows, "link", draws=estimate)["params"].values.ravel()
+    assert_allclose(drawn, raw.predict(rows, "link")["estimate"], rtol=1e-7)
+    assert_allclose(learned.wald_test("poly(x, 2)").chi2, raw.wald_test(np.eye(3)[1:]).chi2)
+
+
+def test_splines_with_other_knots_and_ranges_pool():
+    data = panel(0, 200, 3, 0)
+    lost = data["x"].abs() > 1.5
+    fits = [
+        gee.fit("y ~ bs(x, df=5)", data.assign(x=data["x"] * (1 - lost * m / 9)), groups="id")
+        for m in range(4)
+    ]
+    pooled = gee.pool(fits)
+    rows = pd.DataFrame({"x": [-1.0, 0.0, 1.0]})
+    estimate = pooled.params.to_dataset(name="params").expand_dims(["chain", "draw"])
+    drawn = pooled.predict(rows, draws=estimate)["params"].values.ravel()
+    expected = pooled.predict(rows)
+    assert (np.abs(drawn - expected["estimate"]) < 0.1 * expected["std_error"]).all()

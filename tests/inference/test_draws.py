@@ -101,7 +101,7 @@ def test_unequal_df_do_not_inflate_predictions(formula):
 
 
 def test_singular_covariances_keep_their_constraints():
-    pairs = fit(formula="y ~ site", cov="robust").means("site").contrast()
+    pairs = fit(formula="y ~ site", cov="robust").means("site").contrast("pairwise")
     values = flat(pairs.draws(5000, seed=0))
     assert_allclose(values[:, 0] + values[:, 2], values[:, 1], atol=1e-12)
     assert_tails(values, *pairs.conf_int().values.T, 0.025)
@@ -124,14 +124,32 @@ def test_a_term_without_a_standard_error_has_no_draws(method):
     assert np.isfinite(values[:, :2]).all()
 
 
-def test_the_bootstrap_is_a_fit_under_dirichlet_weights():
+def test_the_bootstrap_is_a_linear_map_of_fits_under_dirichlet_weights():
     data = dated(family="poisson")
-    options = {"formula": "y ~ arm + year + I(year**2)", "groups": "id", "family": "poisson"}
-    draws = gee.fit(data=data, **options).draws(3, 1, "bayesian_bootstrap", seed=4)
-    every_weights = np.random.default_rng(4).dirichlet(np.ones(30), 3)
-    for drawn, weights in zip(flat(draws), every_weights, strict=True):
-        weighted = gee.fit(data=data, weights=weights[data["id"]], **options)
-        assert_allclose(drawn, weighted.params, rtol=1e-6)
+    options = {"formula": "y ~ arm + x", "groups": "id", "family": "poisson", "cov": "robust"}
+    result = gee.fit(data=data, **options)
+    drawn = flat(result.draws(8, 1, "bayesian_bootstrap", seed=4)) - result.params.values
+    every_weights = np.random.default_rng(4).dirichlet(np.ones(30), 8)
+    refits = [gee.fit(data=data, weights=w[data["id"]], **options).params for w in every_weights]
+    shifts = np.array(refits) - result.params.values
+    assert_allclose(shifts @ np.linalg.lstsq(shifts, drawn)[0], drawn, atol=1e-6)
+
+
+def test_the_bootstrap_has_the_fits_own_intervals_with_few_clusters():
+    result = specimen("gaussian")
+    values = flat(result.draws(1500, 1, "bayesian_bootstrap", seed=0))
+    widths = np.diff(np.quantile(values, [0.025, 0.975], axis=0), axis=0)[0]
+    assert_allclose(widths, np.diff(result.conf_int().values)[:, 0], rtol=0.12)
+
+
+def test_draws_of_means_allow_for_the_sample_of_covariates():
+    data = panel(0, 100)
+    data["base"] = np.random.default_rng(2).normal(size=100)[data["id"]]
+    result = gee.fit("I(y + 3 * base) ~ arm + base", data, groups="id")
+    drawn = result.means("arm", draws=result.draws(2000, seed=0))
+    means = result.means("arm")
+    assert_allclose(flat(drawn).std(axis=0), means.se, rtol=0.05)
+    assert_allclose(np.diff(flat(drawn)).std(), means.contrast().se, rtol=0.05)
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -171,10 +189,11 @@ def test_means_and_predictions_are_taken_at_each_draw():
     )
     own = np.where(data["arm"] == "drug", chance[1], chance[0])
     assert_allclose(result.predict(draws=draws)["params"], own)
-    means = result.means("arm", draws=draws)["params"]
+    means = result.means("arm", covariates="fixed", draws=draws)["params"]
     assert_allclose(means.transpose("term", ...), np.nanmean(chance, axis=3))
     slopes = np.nanmean(slope * own * (1 - own), axis=2)
-    assert_allclose(result.slopes("x", draws=draws)["params"][..., 0], slopes, rtol=1e-6)
+    drawn = result.slopes("x", covariates="fixed", draws=draws)
+    assert_allclose(drawn["params"][..., 0], slopes, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -121,3 +121,8 @@ def test_compare_refuses_different_rows_but_not_their_order():
         gee.compare([fit("y ~ x", DATA[1:]), fit("y ~ x", DATA[:-1])])
     with pytest.raises(gee.DataError, match="one family"):
         gee.compare([full, fit("y ~ x", family="poisson")])
+
+
+def test_a_tiny_p_is_not_printed_as_zero():
+    result = gee.fit("weight ~ week", gee.datasets.load("dietox"), groups="subject", cov="robust")
+    assert str(result.wald_test("week")).endswith("p < 1e-300")

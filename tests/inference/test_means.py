@@ -24,9 +24,8 @@ def result():
 @pytest.fixture(scope="module")
 def risks():
     data = panel(1, 80, 3, family="binomial")
-    return gee.fit("y ~ site * C(t) + x", data, groups="id", family="binomial").means(
-        "site", by="t"
-    )
+    result = gee.fit("y ~ site * C(t) + x", data, groups="id", time="t", family="binomial")
+    return result.means("site", by="t")
 
 
 def design(result, data):
@@ -34,10 +33,10 @@ def design(result, data):
     return spec.get_model_matrix(data)[result.params["term"].values].to_numpy(float)
 
 
-def average(result, data):
+def average(result, data, weights=None):
     x = design(result, data)
     mu = np.exp(x @ result.params.values) * data["w"].to_numpy()
-    return np.append(mu @ x, mu.sum()) / len(x)
+    return np.average(np.c_[x * mu[:, None], mu], axis=0, weights=weights)
 
 
 def assert_estimates(derived, result, rows, rtol=1e-9):
@@ -62,19 +61,20 @@ def test_an_exposure_given_as_an_array_is_asked_for_again():
         result.predict(DATA)
     rates = result.predict(DATA, exposure=1)["estimate"]
     assert_allclose(rates * DATA["w"], result.fitted)
-    assert_allclose(result.means(at={"exposure": 1}).params, rates.mean())
+    assert_allclose(result.means(at={"exposure": 1}).params, np.average(rates, weights=DATA["w"]))
 
 
 def test_standardised_means_set_every_row(result):
-    means = result.means("arm", by="t")
+    means = result.means("arm", by="t", covariates="fixed")
+    per_subject = 1 / DATA.groupby("id")["t"].transform("size")
     cells = means.tidy()[["arm", "t"]].to_dict("records")
     assert cells[:3] == [
         {"arm": "control", "t": 1},
         {"arm": "drug", "t": 1},
         {"arm": "control", "t": 2},
     ]
-    assert_estimates(means, result, [average(result, DATA.assign(**cell)) for cell in cells])
-    fixed = result.means(at={"x": [-1, 1], "site": "b"})
+    assert_estimates(means, result, [average(result, DATA.assign(**c), per_subject) for c in cells])
+    fixed = result.means(at={"x": [-1, 1], "site": "b"}, covariates="fixed")
     assert_estimates(fixed, result, [average(result, DATA.assign(x=x, site="b")) for x in (-1, 1)])
 
 
@@ -104,14 +104,15 @@ def test_slopes_follow_interactions_splines_and_the_ends_of_the_range(result):
         mu = [np.exp(each @ result.params.values) * DATA["w"].to_numpy() for each in x]
         terms = [np.c_[each * m[:, None], m] for each, m in zip(x, mu, strict=True)]
         rows.append(((4 * terms[1] - 3 * terms[0] - terms[2]) / (2 * inward[:, None])).mean(axis=0))
-    assert_estimates(result.slopes("x", by="arm"), result, rows, rtol=1e-5)
+    slopes = result.slopes("x", at={"arm": ["control", "drug"]}, covariates="fixed")
+    assert_estimates(slopes, result, rows, rtol=1e-5)
 
 
 def test_a_mean_has_its_own_satterthwaite_df():
     result = gee.fit("y ~ arm + x", DATA, groups="id", time="t", corr="ar1")
     dense = Dense("y ~ arm + x", DATA, result.params, "gaussian", "identity", "ar1")
     expected = [dense.satterthwaite(np.array([1, arm, DATA["x"].mean()])) for arm in (0, 1)]
-    assert_allclose(result.means("arm").df, expected, rtol=1e-7)
+    assert_allclose(result.means("arm", covariates="fixed").df, expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize("link", ["logit", "identity", "log"])
@@ -125,8 +126,8 @@ def test_intervals_for_probabilities_stay_in_range(link):
 @pytest.mark.parametrize(
     ("arguments", "names", "weights"),
     [
-        ({}, ["a - b", "a - c", "b - c"], [[1, -1, 0], [1, 0, -1], [0, 1, -1]]),
-        ({"method": "reference"}, ["b - a", "c - a"], [[-1, 1, 0], [-1, 0, 1]]),
+        ({"method": "pairwise"}, ["a - b", "a - c", "b - c"], [[1, -1, 0], [1, 0, -1], [0, 1, -1]]),
+        ({}, ["b - a", "c - a"], [[-1, 1, 0], [-1, 0, 1]]),
         ({"method": "reference", "reference": "b"}, ["a - b", "c - b"], [[1, -1, 0], [0, -1, 1]]),
         ({"method": "consecutive"}, ["b - a", "c - b"], [[-1, 1, 0], [0, -1, 1]]),
         ({"method": {"trend": [-1, 0, 1]}}, ["trend"], [[-1, 0, 1]]),
@@ -150,7 +151,7 @@ def test_ratios_are_tested_on_the_log_scale(risks, effect, link):
 
 
 def test_change_from_baseline_between_arms_is_the_interaction():
-    result = gee.fit("y ~ arm * C(t)", DATA, groups="id", family="poisson")
+    result = gee.fit("y ~ arm * C(t)", DATA, groups="id", time="t", family="poisson")
     first = result.means("arm", by="t").contrast("reference", effect="ratio")
     table, expected = first.contrast("reference").tidy(), result.tidy(exponentiate=True)[-2:]
     assert table["term"].tolist() == [f"(drug / control) by ({t} / 1)" for t in (2, 3)]
@@ -159,7 +160,7 @@ def test_change_from_baseline_between_arms_is_the_interaction():
 
 
 def test_a_contrast_that_the_model_fixes_at_zero_is_not_tested():
-    result = gee.fit("y ~ arm + C(t) + x", DATA, groups="id", family="poisson")
+    result = gee.fit("y ~ arm + C(t) + x", DATA, groups="id", time="t", family="poisson")
     means = result.means("arm", by="t")
     table = means.contrast(effect="ratio").contrast().tidy()
     assert (table["estimate"] == 1).all() and table["p_value"].isna().all()
@@ -202,7 +203,13 @@ def test_bad_requests_say_why(result, ask, message):
 
 def test_dfbeta_is_real_deletion_in_a_linear_model():
     data = panel(2, 15)
-    options = {"groups": "id", "time": "t", "corr": gee.AR1(0.5), "weights": "w"}
+    options = {
+        "groups": "id",
+        "time": "t",
+        "corr": gee.AR1(0.5),
+        "weights": "w",
+        "weight_kind": "precision",
+    }
     result = gee.fit("y ~ arm + x", data, **options)
     influence = result.influence()
     for cluster in influence["cluster"].values:

@@ -31,7 +31,10 @@ def test_independence_matches_maximum_likelihood_in_r():
 @pytest.mark.parametrize(("family", "signs"), [("ordinal", [-1, 1, 1]), ("nominal", [1, 1, 1])])
 def test_two_categories_are_logistic_regression(family, signs):
     data, offset = panel(family="binomial"), "o" if family == "ordinal" else None
-    ours, plain = (fit(data, each, weights="w", offset=offset) for each in (family, "binomial"))
+    ours, plain = (
+        fit(data, each, weights="w", weight_kind="precision", offset=offset)
+        for each in (family, "binomial")
+    )
     assert_allclose(
         [ours.params * signs, ours.se, ours.df], [plain.params, plain.se, plain.df], 1e-6
     )

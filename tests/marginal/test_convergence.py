@@ -128,3 +128,32 @@ def test_an_extreme_covariate_that_agrees_with_its_outcome_adds_nothing(link, ex
     options = {"groups": "id", "family": "binomial", "link": link, "cov": "robust"}
     with_it, without = (gee.fit("y ~ x", each, **options) for each in (data, data[1:]))
     assert_allclose([with_it.params, with_it.se], [without.params, without.se], rtol=1e-5)
+
+
+def test_a_mean_that_underflows_is_not_separation():
+    hours = np.tile([0, 1, 4, 720], 40)
+    counts = np.random.default_rng(0).poisson(1000 * np.exp(-1.2 * hours))
+    data = {"hours": hours, "y": counts, "id": np.arange(160) // 4}
+    early = {name: values[hours < 720] for name, values in data.items()}
+    fits = [gee.fit("y ~ hours", each, groups="id", family="poisson") for each in (data, early)]
+    assert_allclose(fits[0].params, fits[1].params, rtol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_negative_binomial_finds_its_root_under_heavy_tailed_covariates(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_cauchy(400).clip(-400, 400)  # Further out, the root's mean overflows.
+    y = rng.poisson(np.exp(1 + np.clip(x / 2, -8, 8)) * rng.gamma(0.5, 2, 400))
+    result = gee.fit("y ~ x", {"x": x, "y": y}, groups=None, family="negative_binomial")
+    mu = result.fitted.to_numpy()
+    terms = np.c_[np.ones(400), x] * ((y - mu) / (1 + result.family.k * mu))[:, None]
+    assert_allclose(terms.sum(axis=0) / np.abs(terms).sum(axis=0), 0, atol=1e-6)
+    assert_allclose(np.sum(result.residuals("pearson") ** 2), 398, rtol=1e-6)
+
+
+def test_the_error_for_an_empty_cell_shows_a_model_that_works():
+    data = panel().query("arm == 'drug' or site != 'b'")
+    with pytest.raises(gee.DataError, match="one factor of the cells") as error:
+        gee.fit("y ~ arm * site", data, groups="id")
+    exec(str(error.value).split("set ")[1].split(", and write")[0], {"data": data})
+    assert len(gee.fit("y ~ cell", data, groups="id").params) == 5

@@ -59,3 +59,12 @@ def test_no_events_at_all():
     assert_allclose(result.fitted, 0.5 / 21)
     with pytest.raises(gee.DataError, match="not defined with Firth"):
         result.score_test("Intercept")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_site_of_one_patient_gets_half_an_event(seed):
+    rng, site = np.random.default_rng(seed), np.repeat(range(32), [20] * 30 + [1, 1])
+    data = {"site": site, "x": rng.integers(0, 2, 602), "y": 1 * (rng.random(602) < 0.3)}
+    result = gee.fit("y ~ x + C(site)", data, groups=None, family="binomial", penalty="firth")
+    assert_allclose(result.fitted[-2:], (data["y"][-2:] + 0.5) / 2, rtol=1e-7)
+    assert result.se.notnull().all() and result.df.notnull().all()

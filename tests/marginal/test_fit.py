@@ -50,7 +50,15 @@ def assert_agrees(result, dense):
 def test_each_family_and_link(family, link):
     data = panel(1, family=family)
     offset = None if (family, link) == ("gaussian", "inverse") else "o"
-    result = fit(data, family=family, link=link, corr="ar1", weights="w", offset=offset)
+    result = fit(
+        data,
+        family=family,
+        link=link,
+        corr="ar1",
+        weights="w",
+        weight_kind="precision",
+        offset=offset,
+    )
     assert_agrees(
         result, Dense(FORMULA, data, result.params * 1.01, family, link, "ar1", "w", offset)
     )
@@ -62,7 +70,7 @@ def test_each_structure(corr, clusters, visits, skipped):
     data = panel(2, clusters, visits, skipped, "poisson")
     if corr == "car1":
         data["t"] += np.random.default_rng(0).uniform(0, 0.9, len(data))
-    result = fit(data, family="poisson", corr=corr, weights="w")
+    result = fit(data, family="poisson", corr=corr, weights="w", weight_kind="precision")
     assert_agrees(result, Dense(FORMULA, data, [1.5, 0, 0], "poisson", "log", corr, "w"))
 
 
@@ -74,7 +82,7 @@ def test_many_blocks_with_sizes_from_one_up(corr, seed, monkeypatch):
     data = panel(seed, 24, 30, 0, "binomial")
     data = data[data["t"] <= 1 + data["id"] ** 2 // 18].reset_index(drop=True)
     result = fit(data, family="binomial", corr=corr)
-    assert len(result._solved.equation.blocks.items) > 3
+    assert len(result.record.solution.equation.blocks.items) > 3
     assert_agrees(result, Dense(FORMULA, data, [0, 0, 0], "binomial", "logit", corr))
 
 
@@ -189,7 +197,7 @@ def test_the_result_is_labelled_immutable_and_pickles(tmp_path):
 def test_row_outputs_keep_the_callers_order_and_index():
     data = panel(10).set_axis(np.arange(1000, 1000 + len(panel(10))) // 2)
     data.iloc[3, data.columns.get_loc("x")] = np.nan
-    result = fit(data, corr="ar1", weights="w")
+    result = fit(data, corr="ar1", weights="w", weight_kind="precision")
     table = result.augment()
     pd.testing.assert_frame_equal(table[data.columns], data)
     assert_array_equal(table["fitted"].isna(), data["x"].isna())

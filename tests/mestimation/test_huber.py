@@ -21,8 +21,16 @@ def test_regression_matches_mass(data, groups, key):
     (case,) = extras("huber_regression")
     result = gee.huber(case["formula"], data, groups, case["tuning"], cov="robust")
     assert_matches(result.params, case["expect"]["params"], 1e-8)
-    assert_matches(result.se, case["expect"][f"se_sandwich_{key}"], 1e-8)
     assert_allclose(result.scale, case["expect"]["scale"], rtol=1e-8)
+    known = gee.huber(case["formula"], data, groups, case["tuning"], result.scale, cov="robust")
+    assert_matches(known.se, case["expect"][f"se_sandwich_{key}"], 1e-8)
+
+
+def test_the_estimated_scale_enters_the_standard_error_under_skew():
+    rng = np.random.default_rng(0)
+    fits = [gee.huber("y ~ 1", {"y": rng.lognormal(size=500)}) for _ in range(400)]
+    spread = np.std([each.params.item() for each in fits])
+    assert_allclose(np.mean([each.se.item() for each in fits]), spread, rtol=0.08)
 
 
 def test_location_matches_mass(data):
@@ -54,13 +62,13 @@ def test_solves_both_equations_in_any_units(seed):
 
 def test_refit_is_the_fit_to_repeated_clusters(data):
     shuffled = data.sample(frac=1, random_state=0)
-    solved, counts = gee.huber(FORMULA, shuffled, "cluster")._solved, np.arange(27) % 3
-    repeated = data.loc[data.index.repeat(counts[solved.clusters.get_indexer(data.cluster)])]
+    solved, counts = gee.huber(FORMULA, shuffled, "cluster").record.solution, np.arange(27) % 3
+    repeated = data.loc[data.index.repeat(counts[solved.labels.get_indexer(data.cluster)])]
     expected = gee.huber(FORMULA, repeated).params
     assert_allclose(solved.basis @ solved.refit(1.0 * counts), expected, rtol=1e-7)
-    value, jacobian = solved.score(solved.estimate)
+    value, jacobian = solved.step(solved.estimate)
     assert_allclose(value, 0, atol=1e-7)
-    assert_allclose(jacobian, -solved.bread)
+    assert_allclose(jacobian, -np.eye(len(value)), atol=1e-12)
 
 
 def test_missing_rows_pickle_and_pool(data):
@@ -95,7 +103,6 @@ def test_warns_where_few_rows_are_left_for_the_bread(data):
         ([0, 0, 0, 0, 0, 2, 9], {}, "median residual is zero"),
         ([1, 2, 4], {"k": 0}, "k must be a positive"),
         ([1, 2, 4], {"scale": -1}, "scale must be a positive"),
-        ([1, 2, 4], {"cov": "mbn"}, "not defined here"),
         ([1, 2, np.nan], {"missing": "raise"}, "y is missing"),
     ],
 )

@@ -135,9 +135,9 @@ def test_given_jacobian():
 
 
 def test_score_and_refit_away_from_the_estimate():
-    solved, theta = gee.mestimate(moments, X, START)._solved, np.array([4.0, 9.0, 1.0])
-    to_solver, to_user = np.linalg.inv(solved.basis), solved.equation_basis.T
-    value, jacobian = solved.score(to_solver @ theta)
+    solved, theta = gee.mestimate(moments, X, START).record.solution, np.array([4.0, 9.0, 1.0])
+    to_solver, to_user = np.linalg.inv(solved.basis), solved.bread
+    value, jacobian = solved.step(to_solver @ theta)
     value, jacobian = to_user @ value, to_user @ jacobian @ to_solver
     assert_allclose(value, moments(theta, X).sum(axis=0))
     assert_allclose(jacobian, moments_jacobian(theta, X).sum(axis=0), rtol=1e-7, atol=1e-6)

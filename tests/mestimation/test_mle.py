@@ -170,11 +170,11 @@ def test_refits_pickles_and_pools():
 
 
 def test_score_away_from_the_estimate():
-    solved = gee.mle(exponential, X, {"rate": 1})._solved
+    solved = gee.mle(exponential, X, {"rate": 1}).record.solution
     (unit,) = solved.basis[0]
-    value, jacobian = solved.score(np.array([0.5 / unit]))
-    assert_allclose(value / unit, 200 / 0.5 - X.sum())
-    assert_allclose(jacobian / unit**2, -200 / 0.25)
+    value, jacobian = solved.step(np.array([0.5 / unit]))
+    assert_allclose(solved.bread @ value, 200 / 0.5 - X.sum())
+    assert_allclose(solved.bread @ jacobian / unit, -200 / 0.25)
 
 
 def test_large_data_start_from_a_pilot():

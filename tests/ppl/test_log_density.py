@@ -244,7 +244,10 @@ def test_too_few_clusters_in_one_arm_are_singular():
         (lambda r: log_density(r)(0), r"shape is \(\)"),
         (lambda r: log_density(r)({"x": 0}), "vector of numbers"),
         (lambda r: log_density(r.transform(lambda b: 1.0)), "is zero"),
-        (lambda r: log_density(fit(formula="y ~ site").means("site").contrast()), "singular"),
+        (
+            lambda r: log_density(fit(formula="y ~ site").means("site").contrast("pairwise")),
+            "singular",
+        ),
         (lambda r: log_density(fit(formula="y ~ site + arm").means("site", "arm")), "singular"),
         (
             lambda r: log_density(specimen("ratio")),

@@ -80,7 +80,10 @@ def test_each_covariance_has_its_own_reference_distribution():
     ],
 )
 def test_resampling_equals_real_refits(family, corr):
-    data, options = panel(5, 16, 6, 0.1, family), {"family": family, "corr": corr, "weights": "w"}
+    data, options = (
+        panel(5, 16, 6, 0.1, family),
+        {"family": family, "corr": corr, "weights": "w", "weight_kind": "precision"},
+    )
     result, ids = fit(data, **options), np.unique(data["id"])
     shifts = np.array([fit(data[data["id"] != i], **options).params - result.params for i in ids])
     assert_allclose(result.with_cov("jackknife").cov, shifts.T @ shifts * 15 / 16, rtol=1e-5)

@@ -29,7 +29,9 @@ def fit(data, formula="y ~ arm + t", **options):
 
 def test_the_equation_spans_all_scheduled_visits():
     data = with_dropout()
-    result = fit(data, "y ~ arm + x", corr="ar1", weights="w", cov="robust")
+    result = fit(
+        data, "y ~ arm + x", corr="ar1", weights="w", weight_kind="precision", cov="robust"
+    )
     at_risk = data.assign(last=data.groupby("id")["y"].shift(), seen=data["y"].notna())
     stay = gee.fit("seen ~ last + arm", at_risk, groups="id", family="binomial")
     weights = 1 / stay.fitted.fillna(1).groupby(data["id"]).cumprod().where(at_risk["seen"])
@@ -66,13 +68,15 @@ def test_absent_rows_blank_rows_and_any_order_agree(level):
 
 
 @pytest.mark.parametrize("level", ["observation", "subject"])
-def test_few_clusters_get_a_jackknife_that_refits_the_weights(level):
+def test_the_jackknife_refits_the_weights_and_kc_lies_below_it(level):
     data, options = with_dropout(24), {"corr": "ar1", "dropout": gee.Dropout(STAY, level)}
     result = fit(data, **options)
     refits = [fit(data[data["id"] != i], cov="robust", **options).params for i in range(24)]
     shifts = np.array(refits) - result.params.values
-    assert result.cov_type == "jackknife"
-    assert_allclose(result.cov, shifts.T @ shifts * 23 / 24, rtol=1e-5)
+    jackknife = result.with_cov("jackknife")
+    assert_allclose(jackknife.cov, shifts.T @ shifts * 23 / 24, rtol=1e-5)
+    assert result.cov_type == "kc" and (result.df < 23).all()
+    assert ((result.with_cov("robust").se < result.se) & (result.se < jackknife.se)).all()
 
 
 def test_weights_remove_the_bias_of_dropout():
@@ -124,7 +128,7 @@ def test_extreme_weights_warn():
         ({"dropout": "~ x"}, "needs x on every row at risk"),
         ({"dropout": "y ~ arm"}, "no left side"),
         ({"time": None}, "needs `groups` for the subject and `time`"),
-        ({"cov": "kc"}, "'kc' is not defined here"),
+        ({"cov": "naive"}, "'naive' is not defined here"),
     ],
 )
 def test_what_cannot_be_weighted_says_why(options, message):
@@ -152,11 +156,40 @@ def test_a_column_of_the_outcome_can_have_another_use(formula, plain, options):
     pd.testing.assert_frame_equal(first.tidy(), second.tidy())
 
 
-def test_separation_is_named_and_a_jackknife_without_roots_is_replaced():
+def test_separation_is_named_and_a_single_event_is_enough():
     data = with_dropout(family="binomial")
     data["y"] *= data["t"] < 4
     with pytest.raises(gee.SeparationError, match=r"C\(t\)\[T.4\].* Merge sparse"):
         fit(data, "y ~ C(t)", family="binomial")
     data.loc[data[data["t"] == 4].dropna().index[0], "y"] = 1
     result = fit(data, "y ~ C(t)", family="binomial")
-    assert result.cov_type == "md" and result.se.notnull().all()
+    assert result.se.notnull().all()
+
+
+def test_md_is_the_one_step_jackknife_of_both_equations():
+    data = with_dropout(150)
+    result = fit(data, corr=gee.AR1(0.4), cov="md")
+    assert_allclose(result.se * np.sqrt(149 / 150), result.with_cov("jackknife").se, rtol=0.01)
+
+
+@pytest.mark.parametrize("level", ["observation", "subject"])
+@pytest.mark.parametrize("cov", ["auto", "md"])
+def test_a_visit_or_an_arm_that_nobody_leaves_has_the_weight_one(level, cov):
+    data = panel(0, 40, 4, 0)
+    leaves = (data["t"] > 2 + data["id"] // 2 % 4) & (data["arm"] == "drug")
+    result = fit(
+        data[~leaves], "y ~ arm * C(t)", dropout=gee.Dropout("~ arm * C(t)", level), cov=cov
+    )
+    assert_allclose(result.dropout_weights[data["arm"] == "control"], 1, atol=1e-6)
+    assert result.se.notnull().all()
+    if level == "observation":
+        plain = gee.fit("y ~ arm * C(t)", data[~leaves], groups="id", cov=cov)
+        assert_allclose(result.params, plain.params, atol=1e-6)
+        assert_allclose(result.se, plain.se, rtol=0.02)
+
+
+def test_a_group_that_everyone_leaves_is_refused():
+    data = panel(0, 40, 4, 0)
+    leaves = (data["t"] > 3 - (data["id"] % 4 == 0)) & (data["arm"] == "drug") | (data["id"] == 0)
+    with pytest.raises(gee.SeparationError, match="no chance of staying"):
+        fit(data[~leaves | (data["t"] == 1)], dropout="~ arm * C(t)")

@@ -14,14 +14,17 @@ from gee.correlation.independence import Independence
 from gee.data.recipe import read_recipe
 from gee.data.study import Study, build_study, select_rows
 from gee.families.names import family_and_link
+from gee.families.scalar import Family
 from gee.formula.parsing import caller_scope
 from gee.marginal.model import Model
-from gee.marginal.solution import SolvedGEE
+from gee.marginal.solution import MarginalSolution
 from gee.mestimation.huber.equation import HuberEquation
-from gee.mestimation.huber.result import HuberResult
-from gee.mestimation.huber.solution import SolvedHuber
+from gee.mestimation.huber.result import HuberFit, HuberResult
+from gee.mestimation.huber.solution import HuberSolution
 from gee.mestimation.mestimate import read_search
 from gee.mestimation.roots import Search
+from gee.results.fitted import announced, coefficients
+from gee.results.formula_fit import formula_members, specify
 from gee.sandwich.estimators import Request
 
 MAX_CLIPPED_SHARE = 0.8
@@ -59,7 +62,7 @@ def huber(
             normal errors.
         scale: A value at which to fix the scale. By default it is `median|residual|/0.6745` at
             the solution.
-        cov: As for `fit`, without `"mbn"`.
+        cov: As for `fit`.
         df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number.
         missing: `"drop"` leaves out rows with a missing value; `"raise"` refuses them.
         tol: The fit stops when a step moves no fitted value by this share of the scale.
@@ -78,41 +81,46 @@ def huber(
     missing = choose("missing", missing, ["drop", "raise"])
     recipe, frame = read_recipe(formula, data, caller_scope(), groups=groups)
     with borrow_cores():
-        selection = select_rows(as_frame(frame), recipe, model.corr, missing)
-        study = build_study(selection, model.family, model.corr)
-        solved = _solve(study, k, scale, search)
-    return HuberResult._from(
-        solved,
-        request,
-        _names=tuple(study.design.names),
-        _title="Huber regression",
-        _warnings=(*study.warnings, *_warnings(solved)),
-        _dropped=selection.n_rows - solved.n_obs,
-        _study=study,
+        selection = select_rows(as_frame(frame), recipe, model.structure, missing)
+        study = build_study(selection, model.family, model.structure)
+        solution = _solve(study, k, scale, search)
+    family = study.outcome.family
+    assert isinstance(family, Family)
+    record = HuberFit(
+        **formula_members(study, solution.linear.equation.mean),
+        quantities=coefficients(solution, request),
+        title="Huber regression",
+        statistics={"family": "huber", "k": k, "scale": solution.scale},
+        warnings=(*study.warnings, *_warnings(solution)),
+        solution=solution,
+        specification=specify("Huber regression", study, options={"k": k, "scale": scale}),
+        n_dropped=selection.n_rows - solution.n_obs,
+        variance=family.variance,
     )
+    return announced(HuberResult(record))
 
 
-def _warnings(solved: SolvedHuber) -> list[str]:
-    if solved.n_clipped > MAX_CLIPPED_SHARE * solved.n_obs:
+def _warnings(solution: HuberSolution) -> list[str]:
+    if solution.n_clipped > MAX_CLIPPED_SHARE * solution.n_obs:
         return [
-            f"{solved.n_clipped:,} of the {solved.n_obs:,} rows are clipped, which leaves too few "
-            "to estimate the bread, so the sandwich can be far too small. Raise `k` or `scale`, "
-            "or use cov='bootstrap'."
+            f"{solution.n_clipped:,} of the {solution.n_obs:,} rows are clipped, which leaves too "
+            "few to estimate the bread, so the sandwich can be far too small. Raise `k` or "
+            "`scale`, or use cov='bootstrap'."
         ]
-    return [_FLAT] if solved.is_flat else []
+    return [_FLAT] if solution.is_flat else []
 
 
-def _solve(study: Study, k: float, scale: float | None, search: Search) -> SolvedHuber:
+def _solve(study: Study, k: float, scale: float | None, search: Search) -> HuberSolution:
     sample, blocks = study.selection.samples.items[0], study.blocks.items
     x, y = np.empty((len(study.basis), sample.size)), np.empty(sample.size)
     for block in blocks:  # Padding repeats a row, and so writes the same values again.
         x[:, block.rows] = block.x
         y[block.rows] = block.y if block.offset is None else block.y - block.offset
 
-    def least_squares(outcome: Array) -> SolvedGEE:
+    def least_squares(outcome: Array) -> MarginalSolution:
         clipped = Parts(replace(block, y=outcome[block.rows], offset=None) for block in blocks)
-        return _LEAST_SQUARES.solve(replace(study, blocks=clipped))[0]
+        return _LEAST_SQUARES.solve(replace(study, blocks=clipped))
 
     ids = sample.panel.ids
     equation = HuberEquation(x, y, k, scale, search)
-    return SolvedHuber(equation, least_squares, ids.levels.to_flat_index(), sample.take(ids.codes))
+    return HuberSolution(equation, least_squares, ids.levels, sample.take(ids.codes))

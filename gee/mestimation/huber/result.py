@@ -1,73 +1,55 @@
 """The result of `gee.huber`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gee.data.study import Study
-from gee.families.links import IDENTITY
-from gee.inference.regression import Regression
-from gee.inference.residuals import RowValues
-from gee.inference.response import Response
-from gee.mestimation.huber.solution import SolvedHuber
+from gee.mestimation.huber.solution import HuberSolution
 from gee.results.fitted import FittedModel
-from gee.results.regression import RegressionResult
-from gee.results.rows import RowOutputs
+from gee.results.formula_fit import FormulaFit
+from gee.results.regression import RegressionMembers
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class HuberResult(FittedModel, RegressionResult):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HuberFit(FormulaFit):
+    solution: HuberSolution
+
+
+class HuberResult(FittedModel, RegressionMembers):
     """A fitted Huber regression."""
 
-    _solved: SolvedHuber
-    _study: Study
+    record: HuberFit
 
     @property
     def scale(self) -> float:
         """The scale s. Residuals beyond k·s are clipped."""
-        return self._solved.scale
+        return self.record.solution.scale
 
     @property
     def k(self) -> float:
         """The tuning constant."""
-        return self._solved.equation.k
+        return self.record.solution.equation.k
 
     @property
     def fitted(self) -> pd.Series:
         """The fitted values, in the data's order and index, with NaN for dropped rows."""
-        return self._rows.values("fitted")
+        return self.record.rows.values("fitted")
 
     def residuals(self) -> pd.Series:
         """The outcome less the fitted values, arranged as `fitted`."""
-        return self._rows.values("response")
+        return self.record.rows.values("response")
 
     @property
     def weights(self) -> pd.Series:
         """Each row's weight in the fit, `min(1, k·s/|residual|)`, arranged as `fitted`."""
         return (1 / np.maximum(self.residuals().abs() / (self.k * self.scale), 1)).rename("weight")
 
-    @cached_property
-    def _regressions(self) -> Sequence[Regression]:
-        response = Response(self._study.design, self._study.outcome.family, IDENTITY)
-        return [Regression(self._study.selection, response, self._quantities)]
-
-    @cached_property
-    def _rows(self) -> RowOutputs:
-        study, response = self._study, self._regressions[0].response
-        values = RowValues(study.selection.recipe, response, study.outcome, self._quantities.values)
-        return RowOutputs(study.selection, values)
-
-    def _glance(self) -> dict[str, Any]:
-        return {"family": "huber", **super()._glance(), "k": self.k, "scale": self.scale}
-
     def _facts(self) -> dict[str, str]:
-        how = "fixed" if self._solved.equation.scale else "median |residual| / 0.6745"
+        solution = self.record.solution
+        how = "fixed" if solution.equation.scale else "median |residual| / 0.6745"
         return {
             "Formula": self.formula,
             "Scale": f"{self.scale:.4g} ({how})",
-            "Clipped": f"{self._solved.n_clipped:,} rows, beyond {self.k:g} times the scale",
+            "Clipped": f"{solution.n_clipped:,} rows, beyond {self.k:g} times the scale",
         } | super()._facts()

@@ -60,7 +60,7 @@ def test_value_and_gradient_share_one_evaluation(monkeypatch):
     with pm.Model() as model:
         pymc_potential(trial(), pm.Flat("beta", shape=2), "moment")
     both = model.compile_fn([model.logp(), model.dlogp()], mode="FAST_COMPILE")
-    solved, calls = trial()._solved, []
+    solved, calls = trial().record.solution, []
     score = solved.score
     monkeypatch.setattr(solved, "score", lambda theta: calls.append(1) or score(theta))
     both({"beta": np.ones(2)})

@@ -12,33 +12,32 @@ from gee.columns.column import is_date
 from gee.data.sample import Sample
 from gee.formula.expressions import Expression, Table
 from gee.formula.parsing import columns_of
-from gee.inference.cells import Cells, as_table, cross, describe, distinct, is_factor
-from gee.inference.margins import Summary
+from gee.inference.means.cells import Cells, as_table, cross
+from gee.inference.means.variables import distinct, is_factor, numeric_range
 from gee.inference.regression import Regression
 
 
-def over_grid(model: Regression, cells: Cells, summary: Summary) -> list[Array]:
-    """Each cell's summary at the design's equal-weight average.
+def grid_design(model: Regression, cells: Cells) -> tuple[Array, Array]:
+    """The design's equal-weight average as (column, cell), and the offset's.
 
     The average is linear, so each term needs only the grid of its own variables.
     """
-    design, count = model.response.design, len(cells)
+    design = model.response.design
+    settings = cells.table(model)
+    count = cells.n_settings
     formula = design.formula
     model.require_rowwise("on a grid")
-    free = {
-        name: _grid_values(model, name) for name in formula.covariates if name not in cells.table
-    }
+    free = {name: _grid_values(model, name) for name in formula.covariates if name not in settings}
 
     def grid(expressions: Sequence[Expression]) -> tuple[Table, int]:
         names = columns_of(expressions)
         own = {name: free[name] for name in names if name in free}
         points = math.prod(map(len, own.values()))
-        table = as_table(
-            model,
-            {name: each[np.tile(np.arange(points), count)] for name, each in cross(own).items()},
-        )
-        cell = np.repeat(np.arange(count), points)
-        return {**table, **{n: cells.table[n][cell] for n in names if n not in free}}, len(cell)
+        point = np.tile(np.arange(points), count)
+        setting = np.repeat(np.arange(count), points)
+        varied = as_table(model, {name: each[point] for name, each in cross(own).items()})
+        held = {name: settings[name][setting] for name in names if name not in free}
+        return {**varied, **held}, len(setting)
 
     averages = []
     for _, factors, _ in design.products:
@@ -46,11 +45,10 @@ def over_grid(model: Regression, cells: Cells, summary: Summary) -> list[Array]:
         encoded = design.evaluate([text for text, _ in factors], table, size)
         columns = design.multiply(factors, encoded, slice(None)) * np.ones(size)
         averages.append(columns.reshape(len(columns), count, -1).mean(axis=2))
-    x, offset = np.vstack(averages), np.zeros(count)
+    offset = np.zeros(count)
     for each in formula.offsets:
         offset += each.numbers(*grid([each]), design.state).reshape(count, -1).mean(axis=1)
-    sums = [summary(x[:, [cell]], offset[[cell]], None) for cell in range(count)]
-    return list(map(np.concatenate, zip(*sums, strict=True)))
+    return np.vstack(averages)[:, cells.setting], offset[cells.setting]
 
 
 def _grid_values(model: Regression, name: str) -> pd.Index:
@@ -58,7 +56,7 @@ def _grid_values(model: Regression, name: str) -> pd.Index:
         return distinct(model, name)
     if is_date(model.response.design.templates[name]):
         raise DataError(f"The grid needs a date for {name}. Give one, as in at={{{name!r}: ...}}.")
-    low, high, mean, _ = describe(model, name)
+    low, high, mean, _ = numeric_range(model, name)
 
     def between(sample: Sample) -> int:
         return int(np.count_nonzero((sample.table[name] > low) & (sample.table[name] < high)))

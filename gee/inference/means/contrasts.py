@@ -17,6 +17,8 @@ from gee.inference.quantities import Quantities
 
 EFFECTS = {"difference": IDENTITY, "ratio": LOG, "odds_ratio": LOGIT}
 MAX_CONTRASTS = 5_000
+CANCELLED = 1e-12
+CANCELLED_VARIANCE = 1e-13
 
 
 def contrast_weights(
@@ -61,12 +63,20 @@ def compare(means: Quantities, weights: Array, effect: str) -> Quantities:
             "Use effect='difference'."
         )
     linear = replace(means, scale=scale).linear()
-    combined = linear.derive(weights @ linear.values, weights)
-    # What cancels exactly in the model leaves only rounding error, which must not be tested.
-    size = np.abs(weights) @ np.abs(linear.gradient)
-    cancelled = (np.abs(combined.gradient) <= 1e-12 * size.max(axis=1, keepdims=True)).all(axis=1)
-    combined.values[cancelled], combined.gradient[cancelled] = 0, 0
+    combined = weighted_sums(linear, weights)
     return combined if effect == "difference" else combined.through(LOG)
+
+
+def weighted_sums(means: Quantities, weights: Array) -> Quantities:
+    """What cancels exactly in the model is zero, so that its rounding error is never tested."""
+    covariance = means.covariance
+    largest = np.square(np.abs(weights) @ np.nan_to_num(means.se))
+    gradient = covariance.without_negligible(weights @ means.gradient, CANCELLED_VARIANCE * largest)
+    size = (np.abs(weights) @ np.abs(means.gradient[:, : covariance.n_own])).max(axis=1)
+    cancelled = np.abs(gradient[:, : covariance.n_own]).max(axis=1) <= CANCELLED * size
+    cancelled &= ~gradient[:, covariance.n_own :].any(axis=1)
+    gradient[cancelled] = 0
+    return Quantities(np.where(cancelled, 0, weights @ means.values), gradient, covariance)
 
 
 def _position(level: Any, levels: Sequence[str]) -> int:

@@ -1,0 +1,81 @@
+"""What a fit's weights stand for."""
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError, show
+from gee.base.options import choose
+from gee.correlation.independence import Independence
+from gee.correlation.structure import Association
+from gee.data.blocks import Block
+from gee.data.sample import Sample
+from gee.data.study import Study
+from gee.families.scalar import Binomial
+
+KINDS = ("precision", "probability")
+TRIALS = "trials"
+WHOLE = 1e-6  # Single precision leaves this much of a fraction in trials times a proportion.
+EQUAL = 1e-9
+
+
+def read_weight_kind(kind: str | None, weights: object) -> str | None:
+    if kind is None:
+        return None
+    if weights is None:
+        raise DataError("`weight_kind` says what `weights` are. Pass those too, or leave it out.")
+    return choose("weight_kind", kind, KINDS)
+
+
+def settle_weight_kind(study: Study, structure: Association, stated: str | None) -> str | None:
+    """The stated kind, or `TRIALS`, or None where all kinds give the same estimates."""
+    name = study.selection.recipe.weights
+    if name is None or stated == "precision":
+        return stated
+    if stated is None and _are_trials(study):
+        return TRIALS
+    if isinstance(structure, Independence):
+        return stated
+    varying = study.selection.samples.total(lambda s: varies_in(s, s.table[name], EQUAL))
+    if not varying:
+        return stated
+    where = f"The weights change within a cluster, such as {show(varying[0])}"
+    if stated is not None:
+        raise DataError(
+            f"{where}, and corr={structure.name!r} would carry each row's weight to the others, "
+            f"which biases the estimates. With weight_kind={stated!r}, use corr='independence'."
+        )
+    raise DataError(
+        f"{where}, so under corr={structure.name!r} it matters what they are. For inverse "
+        "variances, pass weight_kind='precision'. Sampling and treatment weights need "
+        "corr='independence', with weight_kind='probability'. For trials, use cbind()."
+    )
+
+
+def varies_in(sample: Sample, values: Array, tolerance: float = 0.0) -> list[object]:
+    """A cluster in which these numbers over the kept rows differ, if there is one. NaN is none."""
+    ids = sample.panel.ids
+    known = ~np.isnan(values)
+    codes = sample.take(ids.codes)[known]
+    values = values[known].astype(float, copy=False)
+    example = np.empty(len(ids.levels))
+    example[codes] = values
+    differs = np.abs(values - example[codes]) > tolerance * np.abs(values)
+    return [ids.levels[codes[differs.argmax()]]] if differs.any() else []
+
+
+def _are_trials(study: Study) -> bool:
+    """Whether the outcome is proportions, not all 0 or 1, of a whole number of trials."""
+    if not isinstance(study.outcome.family, Binomial) or len(study.design.formula.outcome) == 2:
+        return False
+
+    def count(block: Block) -> tuple[int, int]:
+        assert block.root_weight is not None
+        seen = block.observed()
+        trials = block.root_weight[seen] ** 2
+        y = block.y[seen]
+        counts = np.array([trials, trials * y])
+        broken = np.abs(counts - counts.round()) > WHOLE * trials
+        return int(np.sum((y > 0) & (y < 1))), int(broken.sum())
+
+    between, broken = study.blocks.total(count)
+    return between > 0 and not broken

@@ -1,0 +1,126 @@
+"""A question about means, answered for one fit."""
+
+from dataclasses import dataclass, replace
+from zlib import crc32
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.families.links import IDENTITY, Link
+from gee.formula.parsing import columns_of
+from gee.inference.means.grid import grid_design
+from gee.inference.means.population import Population, require_members
+from gee.inference.means.question import Plan, Question
+from gee.inference.means.settings import Settings
+from gee.inference.means.slopes import SECOND_SHARE, Derivative
+from gee.inference.means.standardize import Standardization
+from gee.inference.quantities import Quantities
+from gee.inference.regression import Regression
+from gee.inference.sampling import asymptotic_draws
+from gee.sandwich.averages import stack_averages
+
+ONE_CLUSTER = 1 + 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """Outputs run over the cells, with any categories varying fastest.
+
+    Attributes:
+        filled: The outputs whose subgroup has any weight. The others mean nothing.
+        lone: Whether some subgroup lies in one cluster, which shows nothing of its sampling.
+    """
+
+    quantities: Quantities
+    filled: Array
+    population: Population | None = None
+    random: bool = False
+    lone: bool = False
+
+
+def answer(question: Question, plan: Plan, model: Regression, random: bool) -> Answer:
+    """`random` allows for the sampling of the rows that are averaged over."""
+    if question.grid:
+        return _on_grid(plan, model)
+    task = _standardization(question, plan, model)
+    averages, slopes = task.averages()
+    require_members(task.population, averages.weights)
+    _require_smooth(task, averages.values, averages.divisor)
+    quantities = model.coefficients.derive(averages.values, slopes)
+    filled = averages.weights > 0
+    random = random and task.population.sampled
+    lone = False
+    if random:
+        populations = plan.cells.subgroup.repeat(len(filled) // len(plan.cells.keys))
+        clusters = averages.effective_clusters()
+        lone = bool((clusters[filled] < ONE_CLUSTER).any())
+        quantities = Quantities(
+            averages.values,
+            np.hstack([quantities.gradient, np.eye(len(filled))]),
+            stack_averages(quantities.covariance, averages, populations, clusters),
+        )
+    scale: Link = IDENTITY
+    if not question.slope:
+        scale = model.response.interval_scale(averages.values[filled])
+    return Answer(replace(quantities, scale=scale), filled, task.population, random, lone)
+
+
+def answer_at_draws(
+    question: Question, plan: Plan, model: Regression, found: Answer, betas: Array
+) -> Array:
+    """The filled outputs at each β, as (draw, output)."""
+    if question.grid:
+        drawn = model.response.drawn(*grid_design(model, plan.cells), betas)
+        return drawn.mT.reshape(len(betas), -1)
+    task = _standardization(question, plan, model)
+    averages, _ = task.averages()
+    values = (task.at_draws(betas) / averages.divisor)[:, found.filled]
+    if not found.random:
+        return values
+    # Each draw also gets its own error in the sample of covariates, on the intervals' scale.
+    own = found.quantities.take(np.flatnonzero(found.filled))
+    gradient = own.gradient.copy()
+    gradient[:, : own.covariance.n_own] = 0
+    errors = replace(own, gradient=gradient).linear()
+    if not (errors.se > 0).any():
+        return values
+    noise = asymptotic_draws(errors, len(betas), np.random.default_rng(crc32(betas.tobytes())))
+    return own.scale.inverse(own.scale.link(values) + noise - noise.mean(axis=0))
+
+
+def _standardization(question: Question, plan: Plan, model: Regression) -> Standardization:
+    cells = plan.cells
+    derivative = Derivative.of(model, question.slope) if question.slope else None
+    settings = Settings(model.response.design, cells.table(model), cells.n_settings, derivative)
+    model.require_rowwise("to set its variables", settings.changed)
+    population = question.rows(model, cells.settings, list(plan.splits))
+    return Standardization(model, replace(population, splits=plan.splits), cells, settings)
+
+
+def _require_smooth(task: Standardization, slopes: Array, divisor: Array) -> None:
+    """Refuse an average slope that depends on the step, as code in a formula can make it."""
+    settings = task.settings
+    derivative = settings.derivative
+    formula = settings.design.formula
+    coded = [each for each in (*formula.factors.values(), *formula.offsets) if each.source]
+    if derivative is None or derivative.name not in columns_of(coded):
+        return
+    shorter = replace(derivative, share=SECOND_SHARE)
+    again = replace(
+        task, settings=Settings(settings.design, settings.table, settings.count, shorter)
+    )
+    sums = again.at_draws(task.model.coefficients.values[None])[0]
+    derivative.require_agreement(slopes, sums / divisor)
+
+
+def _on_grid(plan: Plan, model: Regression) -> Answer:
+    response = model.response
+    beta = model.coefficients.values
+    x, offset = grid_design(model, plan.cells)
+    means, slopes = response.values(x, offset, beta)
+    values = means.T.ravel()
+    quantities = model.coefficients.derive(
+        values, response.gradients(x, slopes).reshape(-1, len(beta))
+    )
+    scaled = replace(quantities, scale=response.interval_scale(values))
+    return Answer(scaled, np.ones(len(values), bool))

@@ -1,0 +1,110 @@
+"""Any column of the user's data over the rows that a fit used, whether or not the model has it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError, GEEError, show
+from gee.columns.column import Column, Labels, as_labels, as_pandas, read_column
+from gee.columns.frames import as_series, column_names, get_column
+from gee.data.sample import Sample
+from gee.data.study import Selection
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """`extra` holds the columns that the samples lack, over the user's own rows."""
+
+    extra: Mapping[str, pd.Series] = field(default_factory=dict)
+
+    def series(self, sample: Sample, name: str) -> pd.Series:
+        """A column over the kept rows."""
+        if name in sample.table and name not in (*self.extra, *column_names(sample.frame)):
+            return as_pandas(sample.table[name])  # A lag.
+        series = self.extra[name] if name in self.extra else get_column(sample.frame, name)
+        series = series.reset_index(drop=True).reindex(range(len(sample.frame)))
+        if sample.kept is not None:
+            series = series.iloc[sample.kept].reset_index(drop=True)
+        return series if sample.seen is None else _completed(series, sample, name)
+
+    def read(self, sample: Sample, name: str) -> tuple[Column, Array | None]:
+        """The same as values, and where they are missing."""
+        if name in sample.table:
+            return sample.table[name], None
+        return read_column(self.series(sample, name))
+
+    def labels(self, sample: Sample, name: str) -> Labels:
+        return as_labels(*self.read(sample, name))
+
+    def meeting(self, sample: Sample, condition: "Condition") -> Array:
+        """Which kept rows meet a condition."""
+        frame = pd.DataFrame({name: self.series(sample, name) for name in condition.names})
+        try:
+            met = frame.eval(condition.text, local_dict=dict(condition.scope), engine="python")
+        except GEEError:
+            raise
+        except Exception as error:
+            raise DataError(f"Cannot evaluate population={condition.text!r}: {error}") from error
+        if not isinstance(met, pd.Series) or not pd.api.types.is_bool_dtype(met.convert_dtypes()):
+            raise DataError(
+                f"population={condition.text!r} must be true or false for each row, as "
+                "'treat == 1' is."
+            )
+        return met.to_numpy(bool, na_value=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """Text for `DataFrame.query`, with the columns and the caller's variables that it names."""
+
+    text: str
+    names: tuple[str, ...]
+    scope: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, text: str, known: list[str], scope: Mapping[str, Any]) -> "Condition":
+        code = re.sub(r"""("[^"]*"|'[^']*')""", " ", text)
+        words = {quoted or plain for quoted, plain in re.findall(r"`([^`]*)`|(@?\w+)", code)}
+        outside = {word[1:] for word in words if word.startswith("@")}
+        values = {name: scope[name] for name in outside if name in scope}
+        return cls(text, tuple(name for name in known if name in words), values)
+
+
+def known_columns(selection: Selection) -> list[str]:
+    recipe = selection.recipe
+    return list(
+        dict.fromkeys([*column_names(selection.given), *recipe.arrays, *recipe.formula.lags])
+    )
+
+
+def columns_for(selection: Selection, names: list[str], arrays: Mapping[str, Any]) -> Columns:
+    """What it takes to read these columns, and these arrays over the data's rows."""
+    recipe = selection.recipe
+    in_samples = {*recipe.sources, *recipe.formula.lags}.difference(recipe.arrays)
+    absent = [name for name in dict.fromkeys(names) if name not in in_samples]
+    if absent or arrays:
+        purpose = f"Using {show(next(iter([*absent, *arrays])))}, which the fit did not read,"
+        selection.samples.in_memory(purpose)
+    extra = {name: selection.column(name) for name in absent}
+    extra |= {name: as_series(name, each, selection.given.index) for name, each in arrays.items()}
+    return Columns(extra)
+
+
+def _completed(series: pd.Series, sample: Sample, name: str) -> pd.Series:
+    """Filled in at the visits that were missed, from the same subject or the same visit."""
+    assert sample.seen is not None
+    if not (series.isna() & ~sample.seen).any():
+        return series
+    for codes in (sample.panel.ids.codes, sample.panel.visit):
+        groups = series.groupby(sample.take(codes))
+        if np.all(groups.nunique() <= 1):
+            return groups.transform("first")
+    raise DataError(
+        f"Means are over all scheduled visits, but {name!r} is unknown at some missed ones. Use a "
+        "column that is constant in the subject or fixed by the visit."
+    )

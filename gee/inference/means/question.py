@@ -1,0 +1,211 @@
+"""What the user asked for, as variables to set, subgroups to split and rows to average over."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gee.base.errors import DataError, listing, show
+from gee.base.parts import Parts
+from gee.columns.frames import as_frame, as_series, as_table, column_names, get_column
+from gee.data.new_rows import read_new_rows
+from gee.data.sample import Sample, panel_of
+from gee.data.weights import TRIALS, varies_in
+from gee.formula.expressions import Expression
+from gee.formula.parsing import columns_of
+from gee.inference.means.cells import Cells, Levels
+from gee.inference.means.columns import Columns, Condition, columns_for, known_columns
+from gee.inference.means.overlap import require_overlap
+from gee.inference.means.population import Population, Weighting
+from gee.inference.means.variables import distinct, find_variable, is_factor, variable
+from gee.inference.regression import Regression
+
+Names = str | Sequence[str] | None
+WEIGHTS = "(weights of the means)"
+CHOSEN = "population"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The cells, with the part that each variable plays in them.
+
+    Attributes:
+        compared: What `contrast` compares by default.
+        split_by: The subgroups that came from `by`, where the user did not ask for a split.
+    """
+
+    cells: Cells
+    compared: tuple[str, ...]
+    splits: Levels
+    split_by: tuple[str, ...]
+    fixed: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """The arguments of `means`, or of `slopes` in the variable `slope`."""
+
+    factor: Names = None
+    by: Names = None
+    at: Mapping[str, Any] | None = None
+    over: Names = None
+    population: Any = None
+    weights: Any = None
+    grid: bool = False
+    slope: str | None = None
+    scope: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.at is not None and not isinstance(self.at, Mapping):
+            raise DataError(f"`at` must be a dict, as in at={{'age': 40}}, not {self.at!r}.")
+        of_rows = {"over": self.over, "population": self.population, "weights": self.weights}
+        if self.grid and (given := [name for name, each in of_rows.items() if each is not None]):
+            raise DataError(f"average='grid' averages over no rows, so it takes no `{given[0]}`.")
+
+    def plan(self, model: Regression) -> Plan:
+        factors = [variable(model, name) for name in _listed(self.factor)]
+        by = [find_variable(model, name) or name for name in _listed(self.by)]
+        over = [find_variable(model, name) or name for name in _listed(self.over)]
+        given = self._given(model)
+        named = [*factors, *by, *over]
+        if len(set(named)) < len(named) or not given.keys().isdisjoint(over):
+            twice = listing([*named, *(name for name in given if name in over)])
+            raise DataError(f"A variable is named twice among {twice}. Name it once.")
+        split_by = [name for name in by if name not in given and self._splits(model, name)]
+        split = [*split_by, *over]
+        set_names = [name for name in named if name not in split and name not in given]
+        sets = {name: distinct(model, variable(model, name)) for name in set_names} | given
+        several = [name for name, each in given.items() if len(each) > 1 and name not in named]
+        splits: Levels = {}
+        if not self.grid:
+            require_overlap(model, sets, split)
+        if split:
+            rows = self.rows(model, sets, split)
+            splits = rows.split_by(split, [name for name in split if is_factor(model, name)]).splits
+        compared = (by or over) if self.slope else factors
+        order = [*(name for name in (*by, *over, *several) if name not in compared), *compared]
+        cells = Cells.of([*named, *several], order, sets, splits)
+        fixed = {name: values[0] for name, values in given.items() if name not in order}
+        return Plan(cells, tuple(compared), splits, tuple(split_by), fixed)
+
+    def rows(self, model: Regression, sets: Levels, split: Sequence[str]) -> Population:
+        """The population, before it is split."""
+        selection = model.selection
+        weighting = self._weighting(model, sets)
+        arrays = {WEIGHTS: self.weights} if weighting.column == WEIGHTS else {}
+        if not _is_condition(self.population):
+            return self._other_table(model, sets, weighting, arrays)
+        names = [*split, *filter(None, [weighting.column, weighting.trial_column])]
+        condition = None
+        if isinstance(self.population, str):
+            condition = Condition.read(self.population, known_columns(selection), self.scope)
+            names += condition.names
+        elif self.population is not None:
+            arrays[CHOSEN] = self.population
+            condition = Condition(CHOSEN, (CHOSEN,), {})
+        columns = columns_for(selection, [name for name in names if name not in arrays], arrays)
+        return Population(selection.samples, model.response, columns, weighting, condition)
+
+    def _given(self, model: Regression) -> dict[str, pd.Index]:
+        at = self.at or {}
+        given = {variable(model, name): pd.Index(_listed(each)) for name, each in at.items()}
+        for name, values in given.items():
+            if not len(values) or values.hasnans or values.has_duplicates:
+                raise DataError(f"at[{name!r}] must hold distinct values, and no missing ones.")
+        return given
+
+    def _splits(self, model: Regression, name: str) -> bool:
+        """Whether a `by` describes subgroups, where it could also be set on everyone."""
+        selection = model.selection
+        if self.grid or name == selection.recipe.time:
+            return False
+        if name not in known_columns(selection):
+            variable(model, name)
+        columns = columns_for(selection, [name], {})
+
+        def varying(sample: Sample) -> list[object]:
+            codes = columns.labels(sample, name).codes
+            return varies_in(sample, np.where(codes < 0, np.nan, codes))
+
+        if clusters := selection.samples.total(varying):
+            raise DataError(
+                f"{name} changes within clusters, such as {show(clusters[0])}, so by={name!r} "
+                f"could mean two things. To split the rows by it, use over={name!r}. To set it on "
+                f"everyone, give its values in at={{{name!r}: [...]}}, or fit with time={name!r} "
+                "if it is the visit."
+            )
+        return True
+
+    def _weighting(self, model: Regression, sets: Levels) -> Weighting:
+        recipe = model.selection.recipe
+        column = None if model.weight_kind in ("precision", TRIALS) else recipe.weights
+        if self.weights is not None:
+            column = WEIGHTS if pd.api.types.is_list_like(self.weights) else str(self.weights)
+        return Weighting(
+            column,
+            trials=len(recipe.formula.outcome) == 2,
+            trial_column=recipe.weights if model.weight_kind == TRIALS else None,
+            person_time=_exposures(model, sets),
+            per_visit=bool(recipe.groups) and recipe.time in sets,
+        )
+
+    def _other_table(
+        self, model: Regression, sets: Levels, weighting: Weighting, arrays: Mapping[str, Any]
+    ) -> Population:
+        """Its rows count as the fit's own would, as far as it has the columns for that."""
+        recipe = model.selection.recipe
+        frame = as_frame(as_table(self.population), recipe.formula.covariates)
+        present = set(column_names(frame))
+        of_trials = set(columns_of(recipe.formula.outcome)) if weighting.trials else set()
+        if of_trials & present and of_trials - present:
+            raise DataError(
+                f"`population` has only some of {listing(of_trials)}, so its rows' trials are not "
+                "known. Add the rest, or drop them and give the size of each row in `weights`."
+            )
+        column = weighting.column
+        weighting = Weighting(
+            column if self.weights is not None or column in present else None,
+            trials=weighting.trials and of_trials <= present,
+            trial_column=weighting.trial_column if weighting.trial_column in present else None,
+            person_time=tuple(e for e in weighting.person_time if set(e.columns) <= present),
+            per_visit=weighting.per_visit and {*recipe.groups, recipe.time} <= present,
+        )
+        model.require_rowwise("on another population")
+        frame = frame.assign(**{name: sets[name][0] for name in sets if name not in present})
+        sample = read_new_rows(frame, model.selection, model.response.design)
+        if weighting.per_visit:
+            sample = replace(sample, panel=panel_of(frame, recipe))
+        if sample.size < len(frame) or sample.panel.placed is not None:
+            raise DataError(
+                "Some rows of `population` lack a value of the model's variables. Fill them in, "
+                "or drop those rows."
+            )
+        extra = {name: as_series(name, each, frame.index) for name, each in arrays.items()}
+        if weighting.column and weighting.column not in extra:
+            get_column(frame, weighting.column)
+        return Population(Parts([sample]), model.response, Columns(extra), weighting, sampled=False)
+
+
+def _is_condition(population: Any) -> bool:
+    if population is None or isinstance(population, str | list):
+        return True
+    return getattr(population, "ndim", 2) == 1 and not getattr(population.dtype, "names", None)
+
+
+def _exposures(model: Regression, sets: Levels) -> tuple[Expression, ...]:
+    """The offsets that make a rate of a count when they are set."""
+    if model.response.link.name != "log":
+        return ()
+    formula = model.response.design.formula
+    in_terms = set(columns_of(formula.factors.values())) - {model.selection.recipe.exposure}
+    return tuple(
+        offset
+        for offset in formula.offsets
+        if set(offset.columns) <= sets.keys() and in_terms.isdisjoint(offset.columns)
+    )
+
+
+def _listed(values: Any) -> Sequence[Any]:
+    return [] if values is None else list(values) if np.ndim(values) else [values]

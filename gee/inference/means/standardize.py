@@ -1,0 +1,158 @@
+"""Predictions averaged over a population, with each cluster's part in the average."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from gee.base.arrays import Array, spans
+from gee.base.parts import Parts
+from gee.data.blocks import block_cells
+from gee.data.panel import sort_rows
+from gee.data.sample import Sample
+from gee.inference.means.cells import Cells
+from gee.inference.means.population import Members, Population
+from gee.inference.means.settings import Counterfactual, Evaluated, Rows, Settings
+from gee.inference.regression import Regression
+from gee.sandwich.averages import Averages, Totals
+
+RUN_VALUES = 1_000_000  # Clusters times means, or rows times draws, in one task.
+KEPT_VALUES = 5_000_000  # Up to here, the clusters' totals are kept rather than worked out again.
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Some whole clusters of a sample: their `codes`, and their rows with the cluster of each."""
+
+    sample: Sample
+    unchanged: Evaluated
+    members: Members
+    codes: Array
+    rows: Array
+    cluster: Array
+
+    def pieces(self, length: int) -> Iterator[tuple[int, Rows, Array]]:
+        """A subgroup, up to `length` of its rows, and their clusters."""
+        if self.members.subgroup is None:
+            places = [np.arange(len(self.rows))]
+            subgroups = [0]
+        else:
+            subgroup = self.members.subgroup[self.rows]
+            order = sort_rows(subgroup + 1)
+            places = np.split(order, np.flatnonzero(np.diff(subgroup[order])) + 1)
+            subgroups = [subgroup[each[0]] for each in places]
+        for number, place in zip(subgroups, places, strict=True):
+            for part in spans(len(place), length) if number >= 0 else ():
+                yield number, _as_slice(self.rows[place[part]]), self.cluster[place[part]]
+
+
+@dataclass(frozen=True, eq=False)
+class Standardization:
+    """Outputs run over the cells, with any categories varying fastest."""
+
+    model: Regression
+    population: Population
+    cells: Cells
+    settings: Settings
+
+    def averages(self) -> tuple[Averages, Array]:
+        """The averages with β held, and their gradient in β."""
+        passes = self._runs().lazy_map(self._totals)
+        if self.model.n_groups * self._size <= KEPT_VALUES:
+            passes = passes.keep()
+        summed, gradient = passes.total(lambda each: (each[0].summed(), each[1]))
+        averages = Averages(passes.lazy_map(lambda each: each[0]), *summed)
+        return averages, gradient / averages.divisor[:, None]
+
+    def at_draws(self, betas: Array) -> Array:
+        """The weighted sums of the predictions, as (draw, output)."""
+        response = self.model.response
+
+        def sums(run: _Run) -> Array:
+            total = np.zeros((len(betas), len(self.cells.keys), self._categories))
+            for cell, _, weight, each in self._counterfactuals(run):
+                weight = weight if each.factor is None else weight * each.factor
+                for part in spans(len(betas), RUN_VALUES // len(weight)):
+                    total[part, cell] += response.drawn(each.x, each.offset, betas[part]) @ weight
+            return total.reshape(len(betas), -1)
+
+        return self._runs().total(sums)
+
+    @property
+    def _categories(self) -> int:
+        return len(self.model.response.categories) or 1
+
+    @property
+    def _size(self) -> int:
+        return len(self.cells.keys) * self._categories
+
+    @property
+    def _length(self) -> int:
+        return block_cells(len(self.model.response.design.names))
+
+    def _runs(self) -> Parts[_Run]:
+        return self.population.samples.flat_map(self._split)
+
+    def _split(self, sample: Sample) -> list[_Run]:
+        if not sample.size:
+            return []
+        unchanged = self.settings.unchanged(sample.table, sample.size)
+        members = self.population.members(sample)
+        ids = sample.take(sample.panel.ids.codes)
+        order = sort_rows(ids)
+        sizes = np.bincount(ids)
+        codes = np.flatnonzero(sizes)
+        sizes = sizes[codes]
+        starts = np.append(0, np.cumsum(sizes))
+        most = max(RUN_VALUES // self._size, 1)
+        filled = np.searchsorted(starts, np.arange(0, sample.size, self._length))
+        cuts = np.unique([*filled, *range(0, len(codes), most), len(codes)])
+
+        def run(first: int, stop: int) -> _Run:
+            cluster = np.repeat(np.arange(stop - first), sizes[first:stop])
+            rows = order[starts[first] : starts[stop]]
+            return _Run(sample, unchanged, members, codes[first:stop], rows, cluster)
+
+        return [run(first, stop) for first, stop in pairwise(cuts)]
+
+    def _counterfactuals(self, run: _Run) -> Iterator[tuple[int, Array, Array, Counterfactual]]:
+        """A cell, and some of its rows' clusters, weights and design."""
+        cell = np.empty((self.cells.n_subgroups, self.settings.count), int)
+        cell[self.cells.subgroup, self.cells.setting] = np.arange(len(self.cells.keys))
+        weights = run.members.weight
+        for subgroup, rows, cluster in run.pieces(self._length):
+            weight = np.ones(len(cluster)) if weights is None else weights[rows]
+            for each in self.settings.each(run.sample.table, run.unchanged, rows):
+                yield cell[subgroup, each.setting], cluster, weight, each
+
+    def _totals(self, run: _Run) -> tuple[Totals, Array]:
+        response = self.model.response
+        beta = self.model.coefficients.values
+        count = len(run.codes)
+        sums = np.zeros((len(self.cells.keys), self._categories, count))
+        gradient = np.zeros((*sums.shape[:2], len(beta)))
+        for cell, cluster, weight, each in self._counterfactuals(run):
+            weight = weight if each.factor is None else weight * each.factor
+            means, slopes = response.values(each.x, each.offset, beta)
+            sums[cell] += [np.bincount(cluster, values, count) for values in means * weight]
+            gradient[cell] += response.summed_gradient(each.x, slopes * weight)
+        weights = self._cluster_weights(run)[self.cells.subgroup.repeat(self._categories)]
+        labels = run.sample.panel.ids.levels
+        totals = Totals(labels, run.codes, sums.reshape(-1, count).T, weights.T)
+        return totals, gradient.reshape(-1, len(beta))
+
+    def _cluster_weights(self, run: _Run) -> Array:
+        """(subgroup, cluster)."""
+        subgroup, weight = run.members
+        count = len(run.codes)
+        slot = run.cluster + count * (1 if subgroup is None else subgroup[run.rows] + 1)
+        weight = None if weight is None else weight[run.rows]
+        totals = np.bincount(slot, weight, (self.cells.n_subgroups + 1) * count)
+        return totals.reshape(-1, count)[1:].astype(float, copy=False)
+
+
+def _as_slice(rows: Array) -> Rows:
+    """Consecutive rows need no copying."""
+    consecutive = rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+    return slice(rows[0], rows[-1] + 1) if consecutive else rows

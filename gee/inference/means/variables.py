@@ -1,0 +1,82 @@
+"""The model's variables, as the rows used have them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gee.base.errors import DataError, listing
+from gee.base.options import suggestion
+from gee.base.parts import Largest
+from gee.columns.column import Labels, as_labels, observed_levels
+from gee.data.sample import Sample
+from gee.inference.regression import Regression
+
+MAX_NUMERIC_LEVELS = 50
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+    mean: float
+    sd: float
+
+
+def find_variable(model: Regression, name: Any) -> str | None:
+    """The raw variable that the user means: "visit" for "visit" or "C(visit)"."""
+    formula = model.response.design.formula
+    if name in formula.covariates:
+        return name
+    if name in formula.factors and formula.factors[name].labelled:
+        return formula.factors[name].labelled[0]
+    return getattr(model.selection.recipe, name) if name in ("offset", "exposure") else None
+
+
+def variable(model: Regression, name: Any) -> str:
+    if found := find_variable(model, name):
+        return found
+    covariates = model.response.design.formula.covariates
+    raise DataError(
+        f"{name!r} is not a variable of the model.{suggestion(name, covariates)} "
+        f"Its variables are {listing(covariates, 20) or 'none'}."
+    )
+
+
+def is_factor(model: Regression, name: str) -> bool:
+    design = model.response.design
+    wrapped = any(name in each.labelled for each in design.formula.factors.values())
+    return wrapped or isinstance(design.templates.get(name), Labels)
+
+
+def distinct(model: Regression, name: str) -> pd.Index:
+    """The values that a variable takes in the rows used."""
+    factor = is_factor(model, name)
+    censuses = model.selection.samples.collect(lambda s: census(as_labels(s.table[name]), factor))
+    levels = observed_levels(censuses)
+    if not factor and len(levels) > MAX_NUMERIC_LEVELS:
+        raise DataError(
+            f"{name} is numeric with more than {MAX_NUMERIC_LEVELS} values. Choose some, as in "
+            f"at={{{name!r}: [...]}}, or use slopes({name!r})."
+        )
+    return levels
+
+
+def census(labels: Labels, factor: bool) -> Labels:
+    """The levels that occur; for numbers, no more than show that there are too many."""
+    found = labels.census()
+    if factor:
+        return found
+    levels = found.levels[found.codes[: MAX_NUMERIC_LEVELS + 1]]
+    return Labels(np.arange(len(levels)), levels, found.kind)
+
+
+def numeric_range(model: Regression, name: str) -> Range:
+    def sums(sample: Sample) -> tuple[int, float, Largest]:
+        x = sample.table[name].astype(float, copy=False)
+        return len(x), x.sum(), Largest(np.array([-x.min(initial=np.inf), x.max(initial=-np.inf)]))
+
+    samples = model.selection.samples
+    count, total, extremes = samples.total(sums)
+    mean = total / count
+    squares = samples.total(lambda sample: np.square(sample.table[name] - mean).sum())
+    return Range(-extremes.value[0], extremes.value[1], mean, np.sqrt(squares / count))

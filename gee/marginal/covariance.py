@@ -1,0 +1,129 @@
+"""The working covariance V of a marginal model: how it whitens a block, and how it is updated."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from gee.base.arrays import Array
+from gee.base.errors import listing
+from gee.base.parts import Largest, Parts
+from gee.correlation.layout import Layout, Outline
+from gee.correlation.structure import Association, Correlation
+from gee.data.blocks import Block
+from gee.marginal.state import Counts, Fitted, Moments, Point
+from gee.marginal.variance import Variance
+
+
+class Parameters(NamedTuple):
+    """The association's parameters as users see them. `single` ones need no axis."""
+
+    labels: list[str]
+    values: Array
+    single: bool = False
+    pairs: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WorkingCovariance(ABC):
+    """Variance function × dispersion × association. The whitening leaves out the dispersion."""
+
+    variance: Variance[Any]
+    structure: Association
+    fixed_dispersion: float | None
+    counts: Counts = field(default_factory=lambda: Counts(0, 0, np.empty(0)))
+
+    @abstractmethod
+    def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
+        """A copy with its structure and counts fitted to the blocks' present weights."""
+
+    @abstractmethod
+    def standardize(
+        self, fitted: Fitted, residuals: Array, block: Block, point: Point
+    ) -> tuple[Array, Array, Moments]:
+        """∂μ/∂η and y − μ over the root of each row's variance, and the moments of the latter."""
+
+    @abstractmethod
+    def decorrelate(self, columns: Array, fitted: Fitted, block: Block, point: Point) -> Array:
+        """Standardised columns times a root of R⁻¹, as (column, row, cluster), in place."""
+
+    @property
+    def solves_quickly(self) -> bool:
+        """Whether there is a `solve`, which gives the score without whitening the design."""
+        return False
+
+    def solve(self, columns: Array, block: Block, point: Point) -> Array:
+        """R⁻¹ times (column, cell)."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def dispersion(self, moments: Moments, free: int) -> float:
+        """The estimate of φ, where `free` coefficients were estimated."""
+
+    def held_alpha(self) -> Array | None:
+        """The α that the solver leaves alone; None if it comes from `next_alpha`."""
+        return np.empty(0)
+
+    def next_alpha(self, moments: Moments, free: int) -> Array:
+        """The estimate from a pass, which may not be valid."""
+        return np.empty(0)
+
+    def mend(self, alpha: Array) -> Array:
+        """`alpha` itself if it is usable; otherwise a value well clear of singularity."""
+        return alpha
+
+    def weakened(self) -> Self | None:
+        """What to try if this turns out not to be positive definite."""
+        return None
+
+    @abstractmethod
+    def row_variance(self, mu: Array, point: Point) -> Array:
+        """That of each element of y, up to φ and the weights."""
+
+    @abstractmethod
+    def quasi_likelihood(self, y: Array, mu: Array, point: Point) -> Array:
+        """Each row's, under independence."""
+
+    @abstractmethod
+    def correlation(self, purpose: str) -> Correlation:
+        """The structure, or an error that names the `purpose` if it is no one matrix."""
+
+    @abstractmethod
+    def parameters(self, alpha: Array) -> Parameters:
+        """The association in use."""
+
+    @abstractmethod
+    def warnings(self, point: Point, unmended: Array | None) -> list[str]:
+        """Where the association in use is not the one that was estimated."""
+
+
+def outline_of(blocks: Parts[Block], visits: pd.Index) -> Outline:
+    def sizes(block: Block) -> tuple[Largest, Array, float]:
+        copies = block.copies()
+        return Largest(block.layout.height), copies @ block.layout.sizes, copies.sum()
+
+    def total(function: Any) -> Any:
+        return blocks.total(lambda block: function(block.layout, block.copies()))
+
+    largest, rows, clusters = blocks.tally(sizes)
+    return Outline(visits, int(largest.value), rows / clusters, total)
+
+
+def count_rows(root_copies: Array, weighted: Array, layout: Layout) -> tuple[float, float]:
+    """A block's rows, and their weight."""
+    cells = layout.unfold(root_copies)
+    return np.dot(cells, cells), np.dot(cells, layout.unfold(weighted))
+
+
+def mending_warning(name: str, estimated: Array, used: Array) -> str:
+    def rounded(values: Array) -> str:
+        return listing([float(f"{value:.4g}") for value in values], 6)
+
+    return (
+        f"The estimate of the {name} correlation, alpha = {rounded(estimated)}, would make the "
+        f"working correlation invalid (not positive definite) or nearly singular, so the fit "
+        f"uses {rounded(used)}. A GEE needs only the right mean, unless outcomes are missing in a "
+        "way that depends on earlier ones."
+    )

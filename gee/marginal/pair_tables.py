@@ -1,0 +1,117 @@
+"""Local odds ratios, estimated by maximum likelihood on the tables of each pair of visits."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gee.base.arrays import Array, gram
+from gee.base.errors import ConvergenceError
+from gee.correlation.odds_ratios import LocalOddsRatios, joint_table
+from gee.data.blocks import Block
+
+MAX_VISITS = 30  # Beyond this, all pairs of rows share one table.
+MAX_LOG_ODDS_RATIO = 12.0  # Between the two most distant categories.
+EMPTY_CELL = 1e-4  # The share of an independent table that is added where a cell is empty.
+TABLE_TOLERANCE = 1e-12
+SEARCH_TOLERANCE = 1e-14
+MAX_SCORE = 3
+MAX_POLISH = 1e-2
+
+Misfit = Callable[[Array], tuple[float, Array]]
+
+
+def tabulate(structure: LocalOddsRatios, categories: int, block: Block) -> Array:
+    """The weighted counts of pairs of rows, as (visit, category, visit, category)."""
+    layout = block.layout
+    visits = len(structure.outline.visits) if structure.axis else 1
+    if visits > MAX_VISITS:
+        visits = 1
+    width = len(layout.sizes)
+    counted = block.root_copies().ravel()
+    slots = layout.fold(block.y) + (layout.positions * categories if visits > 1 else 0)
+    cells = (slots * width + np.arange(width)).ravel()
+    grid = np.bincount(cells, counted, visits * categories * width).reshape(-1, width)
+    own = np.bincount(slots.ravel(), counted**2, visits * categories)
+    return (gram(grid) - np.diag(own)).reshape(visits, categories, visits, categories)
+
+
+def estimate_log_odds(counts: Array, uniform: bool) -> Array:
+    """The exponent of the tables, as (category, category)."""
+    first, second = np.triu_indices(len(counts))
+    repeats = np.where(first == second, 2, 1)[:, None, None]
+    tables = np.round(counts[first, :, second] / repeats, 9)
+    tables = tables[tables.sum(axis=(1, 2)) > 0].transpose(1, 2, 0)
+    if not tables.size:
+        return np.zeros(counts.shape[1::2])
+    tables = tables / tables.sum()
+    if (tables.sum(axis=2) == 0).any():  # An empty cell can make an odds ratio infinite.
+        independent = tables.sum(axis=1)[:, None] * tables.sum(axis=0) / tables.sum(axis=(0, 1))
+        tables = tables + EMPTY_CELL * independent
+    misfit = partial(_misfit, tables)
+    return _even_scores(misfit, len(tables)) if uniform else _free_scores(misfit, tables)
+
+
+def excess(log_odds: Array, uniform: bool) -> float:
+    """The strongest association, as a multiple of the most that is used."""
+    diagonal = np.diag(log_odds)
+    strongest = np.abs(diagonal[:, None] + diagonal - 2 * log_odds).max()
+    return strongest / (MAX_LOG_ODDS_RATIO * (len(log_odds) - 1 if uniform else 1))
+
+
+def _misfit(tables: Array, log_odds: Array) -> tuple[float, Array]:
+    """Minus the log-likelihood, and its gradient."""
+    fitted = joint_table(log_odds, tables.sum(axis=1), tables.sum(axis=0), TABLE_TOLERANCE)
+    logs = np.log(np.where(tables > 0, fitted, 1))
+    return -np.sum(tables * logs), fitted.sum(axis=2) - tables.sum(axis=2)
+
+
+def _even_scores(misfit: Misfit, size: int) -> Array:
+    from scipy.optimize import brentq  # Slow to import.
+
+    spaced = np.arange(size) - (size - 1) / 2
+    shape = np.outer(spaced, spaced)
+
+    def slope(strength: float) -> float:
+        return np.sum(misfit(strength * shape)[1] * shape)
+
+    reach = 1.01 * MAX_LOG_ODDS_RATIO / (size - 1)
+    for end in (-reach, reach):
+        if slope(end) * end <= 0:
+            return end * shape
+    return brentq(slope, -reach, reach, xtol=SEARCH_TOLERANCE) * shape
+
+
+def _free_scores(misfit: Misfit, tables: Array) -> Array:
+    from scipy import optimize  # Slow to import.
+
+    size = len(tables)
+    centring = np.eye(size) - 1 / size
+
+    def objective(scores: Array, sign: float) -> tuple[float, Array]:
+        value, gradient = misfit(sign * np.outer(scores, scores))
+        return value, sign * (gradient + gradient.T) @ scores
+
+    bounds = [(-MAX_SCORE, MAX_SCORE)] * size
+    search = partial(optimize.minimize, objective, jac=True, bounds=bounds, tol=SEARCH_TOLERANCE)
+    fits = [(search(start, (sign,)), sign) for start, sign in _starts(tables, centring)]
+    if not fits:
+        return np.zeros((size, size))
+    best, sign = min(fits, key=lambda fit: fit[0].fun)
+    if not np.isfinite(best.fun):
+        raise ConvergenceError("The odds ratios cannot be estimated. Use corr='independence'.")
+    # Function values stop improving at eight digits; the gradient's root gives the rest.
+    polished = optimize.root(lambda u: objective(u, sign)[1] + u.mean(), best.x - best.x.mean())
+    close = np.abs(centring @ (polished.x - best.x)).max() < MAX_POLISH
+    scores = centring @ (polished.x if close else best.x)
+    return sign * np.outer(scores, scores)
+
+
+def _starts(tables: Array, centring: Array) -> list[tuple[Array, float]]:
+    """Scores and signs from the leading eigenvectors, which ignore how categories are labelled."""
+    pooled = tables.sum(axis=2)
+    rough = centring @ np.log(pooled + pooled.T + 1e-3 / pooled.size) @ centring
+    values, vectors = np.linalg.eigh(rough)
+    leading = np.flatnonzero(np.abs(values) >= max(0.2 * np.abs(values).max(), 1e-9))
+    scores = (vectors * np.sqrt(np.abs(values))).clip(-2, 2)
+    return [(scores[:, index], np.sign(values[index])) for index in leading]

@@ -1,0 +1,130 @@
+"""`gee.combine`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from gee.base.cores import borrow_cores
+from gee.base.errors import DataError, listing, show
+from gee.inference.quantities import Quantities
+from gee.inference.scales import links_of, scale_of
+from gee.results.estimates import Estimates
+from gee.results.record import Record
+from gee.sandwich.covariance import Covariance, Method
+from gee.sandwich.df import harmonic
+from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.stack import Stacked, StackedDF, stack
+
+
+def combine(results: Mapping[str, Estimates]) -> Estimates:
+    """Results on the same or overlapping clusters as one, with their joint covariance.
+
+    Each keeps its own standard errors and df. Clusters are matched by their labels, so the same
+    label must mean the same subject or site in all.
+
+    Args:
+        results: Fits, means, contrasts or transforms, by name. The term `treat` of the result
+            `"pain"` becomes `pain:treat`, and `treat` alone stands for that term in all.
+    """
+    named = isinstance(results, Mapping) and len(results) > 1
+    if not named or not all(isinstance(result, Estimates) for result in results.values()):
+        raise DataError(
+            "combine() needs a dict of two or more results, as in {'pain': a, 'sleep': b}."
+        )
+    records = {str(name): result.record for name, result in results.items()}
+    names = tuple(f"{name}:{term}" for name, each in records.items() for term in each.names)
+    if len(set(names)) < len(names):
+        raise DataError("Two terms would have one name. Name the results without colons.")
+    with borrow_cores():
+        frames = {name: _influence(name, record) for name, record in records.items()}
+        _require_same_clusters(records, frames)
+        clusters = reduce(lambda a, b: a.union(b, sort=False), (f.index for f in frames.values()))
+        tables = [each.reindex(clusters, fill_value=0).to_numpy() for each in frames.values()]
+        parts = [record.quantities for record in records.values()]
+        covariance = _joint(
+            [part.covariance for part in parts],
+            stack([Influence.of(clusters, each) for each in tables]),
+        )
+    links = [link for part in parts for link in links_of(part.scale, len(part.values))]
+    quantities = Quantities(
+        np.concatenate([part.values for part in parts]),
+        block_diag(*(part.gradient for part in parts)),
+        covariance,
+        scale_of(links),
+    )
+    return Estimates(
+        Record(
+            names=names,
+            quantities=quantities,
+            title="Combined estimates",
+            model=f"Joint estimates on {len(clusters):,} clusters",
+            about={name: each.model or each.title for name, each in records.items()},
+            terms=_terms(records),
+            warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.warnings),
+            exponentiable=all(record.exponentiable for record in records.values()),
+            groups=next(iter(records.values())).groups,
+        )
+    )
+
+
+def _influence(name: str, record: Record) -> pd.DataFrame:
+    influence = record.quantities.covariance.influence
+    if influence is None:
+        raise DataError(
+            f"{name!r} has no clusters of its own, as it is pooled or not from data, so it has no "
+            "covariance with the others. Leave it out."
+        )
+    frame = pd.concat(influence.batches.collect(Batch.frame))
+    if not frame.index.is_unique:
+        raise DataError(f"{name!r} has no `groups` that tell its rows apart. Name a column of ids.")
+    return frame
+
+
+def _require_same_clusters(
+    records: Mapping[str, Record], frames: Mapping[str, pd.DataFrame]
+) -> None:
+    for first, second in combinations(records, 2):
+        if problem := records[first].groups.mismatch(records[second].groups):
+            raise DataError(
+                f"The clusters of {first!r} and {second!r} cannot be matched: {problem}. Fit both "
+                "with one column of ids as `groups`."
+            )
+        ours = frames[first].index
+        theirs = frames[second].index
+        if ours.inferred_type == theirs.inferred_type or ours.isin(theirs).any():
+            continue
+        if (alike := _as_text(ours).isin(_as_text(theirs))).any():
+            raise DataError(
+                f"The cluster {show(ours[alike][0])} of {first!r} has another type in {second!r}, "
+                f"whose ids are {listing(theirs, 3)}. Give both the same type."
+            )
+
+
+def _as_text(labels: pd.Index) -> pd.Index:
+    return labels.astype(str).str.strip().str.removesuffix(".0").str.lstrip("0")
+
+
+def _joint(parts: list[Covariance], influence: Influence) -> Covariance:
+    dof = StackedDF(parts, harmonic, "each result's own df")
+    joint = Stacked.of(parts, dof, influence, influence.squares())
+    name = " and ".join(dict.fromkeys(part.method.name for part in parts))
+    return replace(joint, method=Method(name))
+
+
+def _terms(records: Mapping[str, Record]) -> dict[str, list[int]]:
+    """The positions of each result's terms, and of each term in all the results that have it."""
+    terms: dict[str, list[int]] = {}
+    start = 0
+    for name, record in records.items():
+        own = {term: [at] for at, term in enumerate(record.names)} | dict(record.terms)
+        for term, positions in own.items():
+            shifted = [start + at for at in positions]
+            terms[f"{name}:{term}"] = shifted
+            terms[term] = terms.get(term, []) + shifted
+        start += len(record.names)
+    return terms

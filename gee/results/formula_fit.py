@@ -1,0 +1,82 @@
+"""The record of a fit that came from a formula."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gee.base.arrays import Array
+from gee.data.study import Study
+from gee.inference.regression import Regression
+from gee.inference.residuals import RowValues
+from gee.inference.response import Response
+from gee.marginal.mean import Mean
+from gee.marginal.solution import MarginalSolution
+from gee.results.record import Fit, Groups
+from gee.results.rows import RowOutputs
+from gee.results.specification import Specification
+from gee.results.working import WorkingCorrelation
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FormulaFit(Fit):
+    """`variance` gives that of each row from its mean, and `rows_text` names the study's rows."""
+
+    study: Study
+    response: Response
+    variance: Callable[[Array], Array]
+    rows_text: str = "the observed rows"
+
+    def regressions(self) -> Sequence[Regression]:
+        regression = Regression(
+            self.study.selection,
+            self.response,
+            self.quantities,
+            self.solution.n_groups,
+            self.specification.weight_kind,
+            self.rows_text,
+        )
+        return [regression]
+
+    @property
+    def rows(self) -> RowOutputs:
+        selection = self.study.selection
+        recipe = replace(selection.recipe, arrays={})
+        values = RowValues(recipe, self.response, self.quantities.values, self.variance)
+        return RowOutputs(selection, values)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MarginalFit(FormulaFit):
+    solution: MarginalSolution
+    working: WorkingCorrelation
+
+
+def formula_members(study: Study, mean: Mean) -> dict[str, Any]:
+    """The members of a `FormulaFit` that follow from its data and its mean."""
+    design = study.design
+    width = len(design.names)
+    return {
+        "names": tuple(mean.names(design.names)),
+        "terms": {term: mean.positions(at, width) for term, at in design.term_columns.items()},
+        "study": study,
+        "groups": Groups.of(study.selection),
+        "response": Response(design, study.outcome, mean),
+    }
+
+
+def specify(estimator: str, study: Study, **choices: Any) -> Specification:
+    """A specification with what the formula and the columns say."""
+    recipe = study.selection.recipe
+    return Specification(
+        estimator=estimator,
+        outcome=tuple(each.text for each in recipe.formula.outcome),
+        event=study.outcome.event,
+        offsets=tuple(sorted(each.text for each in recipe.formula.offsets)),
+        family=study.outcome.family,
+        groups=recipe.groups,
+        time=recipe.time,
+        weights=recipe.weights,
+        offset=recipe.offset,
+        exposure=recipe.exposure,
+        **choices,
+    )

@@ -1,0 +1,103 @@
+"""The model for staying in a study, and the weights that follow from it."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError, SeparationError
+from gee.correlation.independence import Independence
+from gee.data.blocks import Block
+from gee.data.recipe import Recipe
+from gee.data.sample import any_missing, panel_of, read_columns
+from gee.data.study import Selection, Study, build_study, select_rows
+from gee.families.links import LOGIT
+from gee.families.scalar import Binomial
+from gee.marginal.model import Model
+from gee.marginal.solution import MarginalSolution
+from gee.results.fitted import announced
+from gee.results.gee import GEEResult, marginal_fit
+from gee.sandwich.estimators import Request
+from gee.weighting.blocks import weigh_residuals, weigh_rows
+from gee.weighting.completion import Completion
+
+MODEL = Model(Binomial(), LOGIT, Independence(), dispersion=1.0, remedies=())
+NEARLY_SURE = 1 - 1e-7
+NO_CHANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class DropoutWeights:
+    """`stay_cells` and `cells` give each sample row's place in the flattened `seen` grid."""
+
+    stay: MarginalSolution
+    seen: Array  # (subject, visit)
+    stay_cells: Array
+    cells: Array
+    by_subject: bool
+    cap: float = np.inf
+
+    def at(self, gamma: Array) -> Array:
+        """Each (subject, visit)'s inverse-probability weight; zero where unseen."""
+        equation = self.stay.equation
+        chance = np.ones(self.seen.size)  # Of what happened at each visit, given the one before.
+        for block in equation.blocks.items:
+            staying = equation.mean.in_block(block, gamma).mu
+            chance[self.stay_cells[block.rows]] = np.where(block.y > 0, staying, 1 - staying)
+        path = np.cumprod(chance.reshape(self.seen.shape), axis=1)
+        return self.seen * np.minimum(1 / (path[:, -1:] if self.by_subject else path), self.cap)
+
+    def weigh(self, gamma: Array) -> Callable[[Block], Block]:
+        by_row = self.at(gamma).ravel()[self.cells]
+        weigh = weigh_rows if self.by_subject else weigh_residuals
+        return lambda block: weigh(block, by_row[block.rows])
+
+
+def fit_staying(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> GEEResult:
+    study = build_study(_at_risk(frame, recipe, completion), MODEL.family, MODEL.structure)
+    try:
+        solution = MODEL.solve(study)
+    except SeparationError as error:
+        return _with_sure_rows(study, error)
+    return announced(GEEResult(marginal_fit(MODEL, study, solution, Request("naive"))))
+
+
+def _with_sure_rows(study: Study, separation: SeparationError) -> GEEResult:
+    """The limiting fit, in which a group that nobody leaves has the weight 1."""
+    blocks = study.blocks.map(lambda block: replace(block, y=block.y * NEARLY_SURE))
+    try:
+        solution = MODEL.solve(replace(study, blocks=blocks))
+        mean = solution.equation.mean
+        least = min(blocks.collect(lambda block: mean.in_block(block, solution.estimate).mu.min()))
+    except SeparationError:
+        least = 0
+    if least < NO_CHANCE:
+        raise SeparationError(
+            f"In the dropout model, some subjects have no chance of staying, so nobody can stand "
+            f"for them. {separation}"
+        ) from separation
+    record = marginal_fit(MODEL, study, solution, Request("naive"))
+    about = {"Limit": "nobody left in some group, so a huge coefficient stands for an infinite one"}
+    return announced(GEEResult(replace(record, about=about)))
+
+
+def _at_risk(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> Selection:
+    at_risk = completion.place[:, 1:][completion.visits.seen[:, :-1]]
+    try:
+        selection: Selection | None = select_rows(frame, recipe, MODEL.structure)
+    except DataError:
+        selection = None
+    if selection is not None and selection.samples.items[0].size == len(at_risk):
+        return replace(selection, dropped=Counter({"not at risk": len(frame) - len(at_risk)}))
+    _, gaps = read_columns(frame, recipe, recipe.variables, panel_of(frame, recipe), True)
+    counts = {
+        name: any_missing({name: gap}, len(frame))[at_risk].sum() for name, gap in gaps.items()
+    }
+    name = max(counts, key=lambda each: counts[each])
+    raise DataError(
+        f"The dropout model needs {name} on every row at risk, but it is missing in "
+        f"{counts[name]:,}. Use what was known before each visit, as in lag({name})."
+    )
