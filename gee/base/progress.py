@@ -16,11 +16,19 @@ def track(
 
     `progress=None` shows it only on a terminal or in a notebook.
     """
-    remaining, started = iter(steps), monotonic()
+    remaining = iter(steps)
+    started = monotonic()
     for done, step in enumerate(remaining, 1):
         yield step
         if progress is not False and monotonic() - started > DELAY_SECONDS:
-            from tqdm import tqdm  # Quick fits do not pay for the import or the bar.
+            yield from _with_bar(remaining, label, progress, total, done)
 
-            hidden = False if progress or "ipykernel" in sys.modules else None
-            yield from tqdm(remaining, label, total, leave=False, initial=done, disable=hidden)
+
+def _with_bar(
+    steps: Iterator[T], label: str, progress: bool | None, total: int | None, done: int
+) -> Iterable[T]:
+    from tqdm import tqdm  # Quick fits do not pay for the import or the bar.
+
+    in_notebook = "ipykernel" in sys.modules
+    hidden = False if progress or in_notebook else None  # With None, tqdm shows it on a terminal.
+    return tqdm(steps, label, total, leave=False, initial=done, disable=hidden, ascii=" #")
