@@ -1,8 +1,12 @@
 """What the plots share: axes, colours, and labels that stay text."""
 
+from __future__ import annotations
+
+import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,19 +16,26 @@ from gee.base.errors import DataError
 from gee.base.options import import_extra
 from gee.report.sheet import one_line
 
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vP"
 GREY = "0.45"
 MAX_SERIES = 20
 MAX_TICKS = 12
+LEGEND_CHARACTERS = 22
+TICK_CHARACTERS = 24
 
 
-def matplotlib(module: str) -> Any:
+def matplotlib(module: str) -> ModuleType:
     return import_extra(f"matplotlib.{module}", "plot")
 
 
-def prepare(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
+def prepare(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
     """The caller's axes, or new ones of this size in inches."""
     if ax is None:
         _, ax = matplotlib("pyplot").subplots(figsize=(width, height), layout="constrained")
@@ -36,10 +47,12 @@ def prepare(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
 
 def text(label: object, width: int = 50) -> str:
     """A wrapped label, in which $ does not start mathematics."""
-    return textwrap.fill(one_line(str(label)), width, break_on_hyphens=False).replace("$", r"\$")
+    wrapped = textwrap.fill(one_line(str(label)), width, break_on_hyphens=False)
+    return wrapped.replace("$", r"\$")
 
 
-def series_style(number: int) -> dict[str, str]:
+def series_style(number: int) -> dict[str, Any]:
+    """Keyword arguments for `Axes.plot`."""
     return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
 
 
@@ -48,12 +61,12 @@ def check_series(count: int, advice: str) -> None:
         raise DataError(f"That makes {count:,} lines, and a plot holds {MAX_SERIES}. {advice}")
 
 
-def legend(ax: Any, handles: Sequence[Any], labels: Sequence[object], title: str = "") -> None:
+def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object], title: str = "") -> None:
     """A legend to the right of the axes, where it hides nothing."""
     ax.legend(
         handles,
-        [text(label, 22) for label in labels],
-        title=text(title, 22),
+        [text(label, LEGEND_CHARACTERS) for label in labels],
+        title=text(title, LEGEND_CHARACTERS),
         loc="upper left",
         bbox_to_anchor=(1.01, 1),
         frameon=False,
@@ -61,35 +74,45 @@ def legend(ax: Any, handles: Sequence[Any], labels: Sequence[object], title: str
     )
 
 
-def label_ticks(axis: Any, labels: Sequence[object], room: int = 60) -> None:
+def reference_line(ax: Axes, value: float, vertical: bool = False) -> None:
+    draw = ax.axvline if vertical else ax.axhline
+    draw(value, color=GREY, linewidth=0.8, linestyle="--")
+
+
+def label_ticks(axis: Axis, labels: Sequence[object], room: int = 60) -> None:
     """Name the positions 0, 1, …, or as many of them as fit in `room` characters."""
-    at = range(0, len(labels), -(-len(labels) // MAX_TICKS))
-    names = [str(labels[position]) for position in at]
-    longest = max(len(word) for name in names for word in name.split() or [""])
-    if axis.axis_name == "y":
-        axis.set_ticks(at, [text(name, 24) for name in names])
-    elif longest <= room // len(at):
-        axis.set_ticks(at, [text(name, room // len(at)) for name in names])
+    step = math.ceil(len(labels) / MAX_TICKS)
+    positions = range(0, len(labels), step)
+    names = [str(labels[position]) for position in positions]
+    longest_word = max(map(len, " ".join(names).split()), default=0)
+    room_each = room // len(positions)
+    if axis is axis.axes.yaxis:
+        axis.set_ticks(positions, [text(name, TICK_CHARACTERS) for name in names])
+    elif longest_word <= room_each:
+        axis.set_ticks(positions, [text(name, room_each) for name in names])
     else:
-        slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        axis.set_ticks(at, [text(name, 24) for name in names], **slanted)
+        slanted = [text(name, TICK_CHARACTERS) for name in names]
+        axis.set_ticks(positions, slanted, rotation=40, ha="right", rotation_mode="anchor")
 
 
-def time_axis(ax: Any, times: pd.Index, name: str) -> Array:
+def time_axis(ax: Axes, times: pd.Index, name: str) -> Array:
     """Set up the x axis for these distinct times or levels, and give each one's position."""
     ax.set_xlabel(text(name))
     if times.dtype.kind == "M":
         dates = matplotlib("dates")
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+        locator = dates.AutoDateLocator()
+        ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
         return dates.date2num(times.tz_localize(None))
     if times.dtype.kind in "iuf":
         positions = times.to_numpy(float)
-        spaced = np.diff(np.sort(positions)).min(initial=np.inf) >= np.ptp(positions) / MAX_TICKS
-        if spaced and (positions == positions.round(1)).all():
+        smallest_gap = np.diff(np.sort(positions)).min(initial=np.inf)
+        well_spaced = smallest_gap >= np.ptp(positions) / MAX_TICKS
+        round_numbers = (positions == positions.round(1)).all()
+        if well_spaced and round_numbers:
             ax.set_xticks(positions)
         return positions
-    label_ticks(ax.xaxis, times, 48)
+    label_ticks(ax.xaxis, times, room=48)
     return np.arange(len(times), dtype=float)
 
 
@@ -98,6 +121,7 @@ def binned_means(x: Array, values: Sequence[Array], bins: int) -> list[Array]:
     edges = np.sort(pd.unique(x))
     if len(edges) > bins:
         edges = np.unique(np.quantile(x, np.arange(bins) / bins))
-    where = np.searchsorted(edges, x, "right") - 1
-    counts = np.bincount(where)
-    return [np.bincount(where, each)[counts > 0] / counts[counts > 0] for each in (x, *values)]
+    bin_of_row = np.searchsorted(edges, x, "right") - 1
+    counts = np.bincount(bin_of_row)
+    filled = counts > 0
+    return [np.bincount(bin_of_row, each)[filled] / counts[filled] for each in (x, *values)]

@@ -1,50 +1,66 @@
 """CSV, Excel and Parquet: numbers at full precision, and labels that stay text."""
 
 import re
-from pathlib import Path
-from typing import Any
+from io import BytesIO
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from gee.base.options import import_extra
 from gee.report.sheet import Sheet
 
+if TYPE_CHECKING:
+    from xlsxwriter.format import Format
+    from xlsxwriter.workbook import Workbook
+    from xlsxwriter.worksheet import Worksheet
+
 _FORMULA = re.compile(r"\s*(=|[-+@].)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def write_csv(data: pd.DataFrame, path: Path) -> None:
+def as_csv(data: pd.DataFrame) -> bytes:
     table = _portable(data)
     for name in table.select_dtypes("str"):
         table[name] = table[name].map(_inert, na_action="ignore")
     text = table.rename(columns=_inert).to_csv(index=False)
     # Excel reads UTF-8 only after a byte-order mark, which some other readers keep as text.
-    path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
-def write_parquet(data: pd.DataFrame, path: Path) -> None:
+def as_parquet(data: pd.DataFrame) -> bytes:
     import_extra("pyarrow", "tables")
-    _portable(data).to_parquet(path, index=False)
+    return _portable(data).to_parquet(index=False)
 
 
-def write_xlsx(data: pd.DataFrame, sheet: Sheet, path: Path) -> None:
+def as_xlsx(data: pd.DataFrame, sheet: Sheet) -> bytes:
     """One worksheet with the numbers, and one with the table as a paper would print it."""
     import_extra("xlsxwriter", "tables")
-    with pd.ExcelWriter(path, engine="xlsxwriter") as writer:
-        numbers, printed = map(writer.book.add_worksheet, ["data", "table"])
-        for worksheet in (numbers, printed):
-            worksheet.add_write_handler(str, _write_text)
-            worksheet.set_row(0, None, writer.book.add_format({"bold": True}))
-            worksheet.freeze_panes(1, 0)
+    content = BytesIO()
+    no_temporary_files = {"options": {"in_memory": True}}
+    with pd.ExcelWriter(content, engine="xlsxwriter", engine_kwargs=no_temporary_files) as writer:
+        numbers = _add_worksheet(writer.book, "data")
         _portable(data).to_excel(writer, sheet_name="data", index=False)
-        for row, cells in enumerate([[" ".join(each) for each in sheet.headings], *sheet.plain()]):
-            printed.write_row(row, 0, cells)
         numbers.autofit()
+
+        printed = _add_worksheet(writer.book, "table")
+        headings = [" ".join(heading) for heading in sheet.headings]
+        rows = [headings, *sheet.plain()]
+        for number, cells in enumerate(rows):
+            printed.write_row(number, 0, cells)
         printed.autofit()
-        printed.write_column(len(sheet.lines) + 2, 0, sheet.notes)
+        printed.write_column(len(rows) + 1, 0, sheet.notes)
+    return content.getvalue()
 
 
-def _write_text(worksheet: Any, row: int, column: int, text: str, *style: Any) -> int:
+def _add_worksheet(book: "Workbook", name: str) -> "Worksheet":
+    worksheet = book.add_worksheet(name)
+    worksheet.add_write_handler(str, _write_text)
+    worksheet.set_row(0, None, book.add_format({"bold": True}))
+    worksheet.freeze_panes(1, 0)
+    return worksheet
+
+
+def _write_text(worksheet: "Worksheet", row: int, column: int, text: str, *style: "Format") -> int:
     """xlsxwriter's own options still let "{=1+1}" through as a formula."""
     return worksheet.write_string(row, column, text, *style) if text else 0
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,17 @@ import pandas as pd
 from gee.base.options import whole_number
 from gee.report.sheet import Line, Sheet
 
-Trail = tuple[str, ...]
-MAX_DECIMALS = 6
+Trail = tuple[str, ...]  # A row's labels, outermost first.
+Record = Mapping[str, float]  # A row of a tidy table.
+USUAL_DECIMALS = 2
+MAX_DECIMALS = 6  # Past this, and from LARGEST_PLAIN, a number has an exponent.
+LARGEST_PLAIN = 1e9
+SMALLEST_P = 0.001
 
 
 @dataclass(frozen=True)
 class Row:
-    """A row's labels, outermost first, and its place in the tidy table: None for a reference."""
+    """A row's labels, and its place in the tidy table: None for a reference."""
 
     trail: Trail
     position: int | None
@@ -56,6 +60,12 @@ class Presented:
     def interval(self) -> str:
         return f"{100 * self.level:g}% CI"
 
+    @property
+    def contrast_position(self) -> int | None:
+        """Which of the `factors` names a contrast, if any. They follow `term` in the tidy table."""
+        keys = list(self.tidy.columns[1:])
+        return keys.index("contrast") if "contrast" in keys else None
+
     def without_baseline(self) -> Self:
         """The same without intercepts and thresholds, unless there is nothing else."""
         return replace(self, rows=[row for row in self.rows if not row.baseline] or self.rows)
@@ -69,19 +79,23 @@ class Presented:
             decimals = [_decimals(record, self.measure) for record in records]
             if self.factors:  # The rows share their units.
                 decimals = [max(decimals)] * len(records)
-        return {
-            row.trail: {"estimate": f"{self.measure.null:g}", "interval": "reference"}
-            if row.position is None
-            else _printed(records[row.position], decimals[row.position], digits is None)
-            for row in self.rows
-        }
+        printed = {}
+        for row in self.rows:
+            if row.position is None:
+                printed[row.trail] = {"estimate": f"{self.measure.null:g}", "interval": "reference"}
+            else:
+                record = records[row.position]
+                printed[row.trail] = _printed(record, decimals[row.position], digits is None)
+        return printed
 
 
 def estimates_sheet(shown: Presented, title: str, note: str, digits: int | None) -> Sheet:
     """One result as a table for a paper."""
     columns = {"estimate": shown.measure.name, "interval": shown.interval}
-    columns |= {} if shown.measure.is_ratio else {"se": "SE"}
-    columns |= {"p": "p"} if shown.tested else {}
+    if not shown.measure.is_ratio:
+        columns["se"] = "SE"
+    if shown.tested:
+        columns["p"] = "p"
     cells = {
         trail: [texts.get(name, "") for name in columns]
         for trail, texts in shown.printed(digits).items()
@@ -103,7 +117,8 @@ def outline(cells: Mapping[Trail, Sequence[str]], width: int, head: Trail = ()) 
         if trail != head:
             branches.setdefault(trail[: len(head) + 1], {})[trail] = texts
     for trail, branch in branches.items():
-        yield Line([trail[-1], *branch.get(trail, [""] * width)], len(head))
+        texts = branch.get(trail, [""] * width)
+        yield Line([trail[-1], *texts], depth=len(head))
         yield from outline(branch, width, trail)
 
 
@@ -118,34 +133,51 @@ def abbreviations(results: Sequence[Presented]) -> list[str]:
     return notes
 
 
-def _printed(record: Mapping[Any, float], decimals: int, automatic: bool) -> dict[str, str]:
-    low, high, p = record["conf_low"], record["conf_high"], record["p_value"]
-    sharpness = abs(record["estimate"]) / (high - low) if high > low else 0
-    significant = 3 + int(math.log10(sharpness)) if 1 < sharpness < np.inf else 3
+def _printed(record: Record, decimals: int, automatic: bool) -> dict[str, str]:
+    too_small = automatic and decimals > MAX_DECIMALS
 
-    def text(value: float) -> str:
-        if not np.isfinite(value):
-            return "NA" if np.isnan(value) else f"{value}".replace("inf", "∞")
-        if abs(value) >= 1e9 or (automatic and decimals > MAX_DECIMALS):
-            return f"{value:z.{significant}g}"
+    def number(column: str) -> str:
+        value = record[column]
+        if np.isnan(value):
+            return "NA"
+        if too_small or abs(value) >= LARGEST_PLAIN:
+            return f"{value:z.{_significant_digits(record)}g}"
         return f"{value:z.{decimals}f}"
 
+    interval = f"{number('conf_low')} to {number('conf_high')}"
     return {
-        "estimate": text(record["estimate"]),
-        "interval": "NA" if np.isnan(low) else f"{text(low)} to {text(high)}",
-        "se": text(record["std_error"]),
-        "p": "NA" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}",
+        "estimate": number("estimate"),
+        "interval": "NA" if np.isnan(record["conf_low"]) else interval,
+        "se": number("std_error"),
+        "p": _p_text(record["p_value"]),
     }
 
 
-def _decimals(record: Mapping[Any, float], measure: Measure) -> int:
+def _p_text(p: float) -> str:
+    if np.isnan(p):
+        return "NA"
+    return f"<{SMALLEST_P}" if p < SMALLEST_P else f"{p:.3f}"
+
+
+def _significant_digits(record: Record) -> int:
+    """Three, and one more for each factor of ten by which the estimate exceeds its interval."""
+    width = record["conf_high"] - record["conf_low"]
+    ratio = abs(record["estimate"]) / width if width > 0 else 0
+    return 3 + int(math.log10(ratio)) if 1 < ratio < np.inf else 3
+
+
+def _decimals(record: Record, measure: Measure) -> int:
     """Two as a rule: fewer for a wide interval, and more if limits would blur with the null."""
-    estimate, low, high = record["estimate"], record["conf_low"], record["conf_high"]
-    step = (high - low) / 4 if high > low else abs(estimate)
-    step = min(step, low) if measure.is_ratio else step
+    low = record["conf_low"]
+    high = record["conf_high"]
+    # The smallest step that must show: about one standard error.
+    step = (high - low) / 4 if high > low else abs(record["estimate"])
+    if measure.is_ratio:
+        step = min(step, low)
     if not 0 < step < np.inf:
-        return 2
+        return USUAL_DECIMALS
     needed = -math.floor(math.log10(step))
-    decimals = max(needed, min(2, needed + 2), 0)
-    hides_side = measure.null in (round(low, decimals), round(high, decimals))
-    return decimals + hides_side
+    useful = needed + 2
+    decimals = max(needed, min(USUAL_DECIMALS, useful), 0)
+    rounds_to_null = measure.null in (round(low, decimals), round(high, decimals))
+    return decimals + 1 if rounds_to_null else decimals

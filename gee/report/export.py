@@ -7,20 +7,21 @@ from pathlib import Path
 import pandas as pd
 
 from gee.base.errors import DataError, listing
-from gee.report.data_files import write_csv, write_parquet, write_xlsx
-from gee.report.latex import write_latex
-from gee.report.markup import write_html, write_markdown
+from gee.report.data_files import as_csv, as_parquet, as_xlsx
+from gee.report.files import replace_file
+from gee.report.latex import as_latex
+from gee.report.markup import as_html, as_markdown
 from gee.report.sheet import Sheet
-from gee.report.word import write_word
+from gee.report.word import as_word
 
-_WRITERS: dict[str, Callable[[pd.DataFrame, Sheet, Path], None]] = {
-    ".csv": lambda data, _, path: write_csv(data, path),
-    ".xlsx": write_xlsx,
-    ".parquet": lambda data, _, path: write_parquet(data, path),
-    ".md": lambda _, sheet, path: write_markdown(sheet, path),
-    ".html": lambda _, sheet, path: write_html(sheet, path),
-    ".tex": lambda _, sheet, path: write_latex(sheet, path),
-    ".docx": lambda _, sheet, path: write_word(sheet, path),
+_WRITERS: dict[str, Callable[[pd.DataFrame, Sheet], bytes]] = {
+    ".csv": lambda data, _: as_csv(data),
+    ".xlsx": as_xlsx,
+    ".parquet": lambda data, _: as_parquet(data),
+    ".md": lambda _, sheet: as_markdown(sheet).encode(),
+    ".html": lambda _, sheet: as_html(sheet).encode(),
+    ".tex": lambda _, sheet: as_latex(sheet).encode(),
+    ".docx": lambda _, sheet: as_word(sheet),
 }
 
 
@@ -29,10 +30,12 @@ def export_table(data: pd.DataFrame, sheet: Sheet, path: str | PathLike[str]) ->
     if not isinstance(path, str | PathLike):
         raise DataError(f"export() needs a file name such as 'table.docx', not {path!r}.")
     file = Path(path).expanduser()
-    if file.suffix.lower() not in _WRITERS:
+    suffix = file.suffix.lower()
+    if suffix not in _WRITERS:
         raise DataError(
             f"The format of {file.name!r} is not known. End the name in one of {listing(_WRITERS)}."
         )
     if not file.parent.is_dir():
         raise DataError(f"There is no folder {str(file.parent)!r}. Create it first.")
-    _WRITERS[file.suffix.lower()](data, sheet, file)
+    content = _WRITERS[suffix](data, sheet)
+    replace_file(file, content)

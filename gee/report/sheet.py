@@ -1,15 +1,12 @@
 """A table laid out as text, which each format only has to draw."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
-
-from gee.base.arrays import Array
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 INDENT = 2  # Characters a level.
-MAX_LABEL_WIDTH = 45
+SIDES = {"l": "left", "c": "center", "r": "right"}
 
 
 @dataclass(frozen=True)
@@ -23,68 +20,49 @@ class Line:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Each heading is its lines. `align` has a letter for each column: l for labels, c or r."""
+    """A table as text.
+
+    Attributes:
+        headings: The lines of each column's heading.
+        align: A letter for each column: l for the labels, which come first, then c or r.
+        group_size: How many columns of numbers belong together, as an estimate and its p do.
+    """
 
     title: str
     headings: Sequence[Sequence[str]]
     lines: Sequence[Line]
     align: str
     notes: Sequence[str] = field(default_factory=list)
+    group_size: int = 1
 
     def plain(self, space: str = " ") -> list[list[str]]:
         """The rows, indented with `space`."""
-        return [
-            [space * INDENT * line.depth + one_line(line.cells[0]), *map(one_line, line.cells[1:])]
-            for line in self.lines
-        ]
-
-    def typeset(self) -> list[list[str]]:
-        """The rows for print: numbers have true minus signs, and no line ends in an interval."""
-        return [
-            [
-                one_line(cell) if side == "l" else _typeset_numbers(cell)
-                for cell, side in zip(line.cells, self.align, strict=True)
-            ]
-            for line in self.lines
-        ]
+        rows = []
+        for line in self.lines:
+            label, *rest = map(one_line, line.cells)
+            indent = space * INDENT * line.depth
+            rows.append([indent + label, *rest])
+        return rows
 
     def heading_rows(self) -> list[tuple[str, ...]]:
         """The headings as rows, with the shorter ones at the bottom."""
         height = max(map(len, self.headings))
-        columns = ([""] * (height - len(each)) + [*map(one_line, each)] for each in self.headings)
+        columns = []
+        for heading in self.headings:
+            blanks = [""] * (height - len(heading))
+            columns.append([*blanks, *map(one_line, heading)])
         return list(zip(*columns, strict=True))
 
-    def widths(self, available: int) -> Array:
-        """Each column's width in characters. If they do not fit, labels wrap and then numbers."""
-        columns = zip(self.headings, zip(*self.typeset(), strict=True), strict=True)
-        texts = [[*heading, *cells] for heading, cells in columns]
-        words = [[word for text in column for word in text.split(" ")] for column in texts]
-        wanted, least = (np.array([_longest(each) for each in kind]) for kind in (texts, words))
-        measures = [len(heading[-1]) * heading[-1].endswith("CI)") for heading in self.headings]
-        least = np.maximum(least, measures)
-        indent = INDENT * max(line.depth for line in self.lines)
-        wanted[0], least[0] = wanted[0] + indent, least[0] + indent
-        is_label = np.array([side == "l" for side in self.align])
-        wanted = np.maximum(np.minimum(wanted, MAX_LABEL_WIDTH), least)
-        readable = np.maximum(np.minimum(wanted, MAX_LABEL_WIDTH // 2), least)
-        for floor in (
-            np.where(is_label, readable, wanted),
-            np.where(is_label, wanted, least),
-            least,
-        ):
-            while wanted.sum() > available and (wanted > floor).any():
-                wanted[np.where(wanted > floor, wanted, 0).argmax()] -= 1
-        return wanted
+    def select(self, columns: Sequence[int]) -> Self:
+        """The same table with only these columns."""
+        return replace(
+            self,
+            headings=[self.headings[at] for at in columns],
+            lines=[replace(line, cells=[line.cells[at] for at in columns]) for line in self.lines],
+            align="".join(self.align[at] for at in columns),
+        )
 
 
 def one_line(text: str) -> str:
     """The text without line breaks or other control characters."""
-    return re.sub(r"[\x00-\x1f\x7f]+", " ", text)
-
-
-def _longest(texts: Iterable[str]) -> int:
-    return max(map(len, texts))
-
-
-def _typeset_numbers(cell: str) -> str:
-    return cell.replace("-", "\N{MINUS SIGN}").replace(" to ", "\xa0to\xa0")
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)

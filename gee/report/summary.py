@@ -7,11 +7,18 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from gee.report.sheet import Line, Sheet
+from gee.report.sheet import SIDES, Line, Sheet
 
 WIDTH = 96
-SIDES = {"l": "left", "c": "center", "r": "right"}
+SMALLEST_P = 1e-4
+# Numbers between these sizes have no exponent.
+SMALLEST_PLAIN = 1e-3
+LARGEST_PLAIN = 1e7
+_FIXED_DECIMALS = {"df": 1, "t": 2, "z": 2}
+_ALIGNMENTS = {"l": "<", "c": "^", "r": ">"}
 _RULE = "1px solid #888"
+# Numbers are padded to line up on the decimal point, which needs letters of one width.
+_NUMBER_STYLE = "white-space:pre;font-family:ui-monospace,Menlo,Consolas,monospace"
 
 
 class Summary(str):
@@ -29,11 +36,15 @@ class Summary(str):
 def summarize(
     title: str, facts: Mapping[str, str], table: pd.DataFrame, notes: Sequence[str]
 ) -> Summary:
-    """Lay out facts, a table whose first column is its labels, and notes."""
+    """Lay out facts, a table whose first column is its labels, and notes.
+
+    Columns named `p`, `df`, `t` and `z` have formats of their own.
+    """
+    headings = [[name] for name in table]
     columns = [_format(name, column) for name, column in table.items()]
     lines = [Line(cells) for cells in zip(*columns, strict=True)]
     align = "l" + "r" * (len(columns) - 1)
-    return display(title, facts, [Sheet("", [[name] for name in table], lines, align, notes)])
+    return display(title, facts, [Sheet("", headings, lines, align, notes)])
 
 
 def display(title: str, facts: Mapping[str, str], sheets: Sequence[Sheet]) -> Summary:
@@ -49,10 +60,17 @@ def display(title: str, facts: Mapping[str, str], sheets: Sequence[Sheet]) -> Su
 def _format(name: str, column: pd.Series) -> list[str]:
     if column.dtype.kind != "f":
         return [str(value) for value in column]
-    texts = [_number(name, value) for value in column]
-    tails = [len(text) - text.index(".") if "." in text else None for text in texts]
-    longest = max(filter(None, tails), default=0)
-    return [text + " " * (longest - (n or longest)) for text, n in zip(texts, tails, strict=True)]
+    return _align_points([_number(name, value) for value in column])
+
+
+def _align_points(numbers: list[str]) -> list[str]:
+    """Pad on the right, so that the decimal points line up."""
+    tails = [len(number.partition(".")[2]) for number in numbers]
+    longest = max(tails, default=0)
+    return [
+        number + " " * (longest - tail) if tail else number
+        for number, tail in zip(numbers, tails, strict=True)
+    ]
 
 
 def _number(name: str, value: float) -> str:
@@ -60,12 +78,16 @@ def _number(name: str, value: float) -> str:
     if np.isnan(size):
         return "NaN"
     if name == "p":
-        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    if name in ("df", "t", "z") and size < 1e7:
-        return f"{value:z.{1 if name == 'df' else 2}f}"
-    if size == 0 or 1e-3 <= size < 1e3:
-        return f"{value:z.4f}" if size >= 1e-2 or size == 0 else f"{value:.5f}"
-    return f"{value:.1f}" if 1e3 <= size < 1e7 else f"{value:.3e}"
+        return f"<{SMALLEST_P}" if value < SMALLEST_P else f"{value:.4f}"
+    if size >= LARGEST_PLAIN:
+        return f"{value:.3e}"
+    if name in _FIXED_DECIMALS:
+        return f"{value:z.{_FIXED_DECIMALS[name]}f}"
+    if size >= 1_000:
+        return f"{value:.1f}"
+    if size >= 0.01 or size == 0:
+        return f"{value:z.4f}"
+    return f"{value:.5f}" if size >= SMALLEST_PLAIN else f"{value:.3e}"
 
 
 def _facts_text(facts: Mapping[str, str]) -> str:
@@ -82,17 +104,24 @@ def _fill(text: str, initial_indent: str = "", subsequent_indent: str = "") -> s
 
 
 def _sheet_text(sheet: Sheet) -> str:
-    heads = sheet.heading_rows()
-    rows, height = [*heads, *sheet.plain()], len(heads)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [{"l": "<", "c": "^", "r": ">"}[side] for side in sheet.align]
-    template = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
-    ruled = {height, *(height + at for at, line in enumerate(sheet.lines) if line.ruled)}
+    headings = sheet.heading_rows()
+    rows = sheet.plain()
+    widths = [max(map(len, column)) for column in zip(*headings, *rows, strict=True)]
+
+    def padded(cells: Sequence[str]) -> str:
+        columns = zip(cells, sheet.align, widths, strict=True)
+        return "  ".join(f"{cell:{_ALIGNMENTS[side]}{width}}" for cell, side, width in columns)
+
     lines = [sheet.title] if sheet.title else []
-    for position, row in enumerate(rows):
-        text = template.format(*row)
-        lines += ["-" * len(text)] * (position in ruled) + [text.rstrip()]
-    return "\n".join([*lines, *[""] * bool(sheet.notes), *map(_fill, sheet.notes)])
+    lines += [padded(cells).rstrip() for cells in headings]
+    for position, (line, cells) in enumerate(zip(sheet.lines, rows, strict=True)):
+        text = padded(cells)
+        if line.ruled or position == 0:
+            lines.append("-" * len(text))
+        lines.append(text.rstrip())
+    if sheet.notes:
+        lines += ["", *map(_fill, sheet.notes)]
+    return "\n".join(lines)
 
 
 def _title_html(title: str) -> str:
@@ -120,15 +149,13 @@ def _sheet_html(sheet: Sheet) -> str:
         _cell("th", "<br>".join(map(escape, heading)), side, "vertical-align:bottom")
         for heading, side in zip(sheet.headings, sheet.align, strict=True)
     )
-    # Numbers are padded to line up on the decimal point, which needs letters of one width.
-    numbers = "white-space:pre;font-family:ui-monospace,Menlo,Consolas,monospace"
     rows = []
     for position, (line, texts) in enumerate(zip(sheet.lines, sheet.plain("\xa0"), strict=True)):
         cells = "".join(
-            _cell("td", escape(text), side, numbers if side == "r" else "")
+            _cell("td", escape(text), side, _NUMBER_STYLE if side == "r" else "")
             for text, side in zip(texts, sheet.align, strict=True)
         )
-        rule = f' style="border-top:{_RULE}"' if line.ruled or not position else ""
+        rule = f' style="border-top:{_RULE}"' if line.ruled or position == 0 else ""
         rows.append(f"<tr{rule}>{cells}</tr>")
     table = _table(
         f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>",

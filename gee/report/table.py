@@ -1,6 +1,6 @@
 """Several models side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 
@@ -54,51 +54,71 @@ class Table:
         return display("", {}, [self._sheet]).html
 
 
+@dataclass(frozen=True)
+class _Column:
+    heading: list[str]
+    name: str  # In `to_frame()`.
+    cells: Mapping[Trail, str]
+    counts: Mapping[Trail, str]
+
+
 def side_by_side(
     models: Sequence[ModelColumn], title: str, p_values: bool, digits: int | None
 ) -> Table:
-    headings, names, columns = [["Term"]], [], []
-    totals: list[dict[Trail, str]] = []
-    for model in models:
-        printed = model.shown.printed(digits)
-        heading = f"{model.shown.measure.name} ({model.shown.interval})"
-        headings.append([model.name, heading] if model.name else [heading])
-        names.append(" ".join(headings[-1]))
-        columns.append(
-            {t: f"{cell['estimate']} ({cell['interval']})" for t, cell in printed.items()}
-        )
-        totals.append({(name,): f"{count:,}" for name, count in model.counts.items()})
-        if p_values:
-            headings.append(["p"])
-            names.append(f"{model.name} p".strip())
-            columns.append({trail: cell.get("p", "") for trail, cell in printed.items()})
-            totals.append({})
-    intercepts = {r.trail for m in models for r in m.shown.rows if r.baseline and not r.trail[1:]}
-    cells, counts = _across(columns), _across(totals)
-    cells = {trail: cells[trail] for trail in sorted(cells, key=lambda t: t not in intercepts)}
+    columns = [column for model in models for column in _columns(model, p_values, digits)]
+    cells = _intercepts_first(_across([column.cells for column in columns]), models)
+    counts = _across([column.counts for column in columns])
+
     lines = list(outline(cells, len(columns)))
-    lines += [Line([*name, *row], ruled=not at) for at, (name, row) in enumerate(counts.items())]
+    for position, (trail, texts) in enumerate(counts.items()):
+        lines.append(Line([*trail, *texts], ruled=position == 0))
+    headings = [["Term"], *(column.heading for column in columns)]
+    model_align = "cr" if p_values else "c"
+    align = "l" + model_align * len(models)
     notes = [*abbreviations([model.shown for model in models]), *_methods(models)]
+    sheet = Sheet(title, headings, lines, align, notes, group_size=len(model_align))
+
     labels = pd.Index([": ".join(trail) for trail in (*cells, *counts)], name="Term")
-    return Table(
-        Sheet(title, headings, lines, "l" + ("cr" if p_values else "c") * len(models), notes),
-        pd.DataFrame([*cells.values(), *counts.values()], labels, names),
-        pd.concat(map(_numbers, models), ignore_index=True),
-    )
+    names = [column.name for column in columns]
+    frame = pd.DataFrame([*cells.values(), *counts.values()], labels, names)
+    tidy = pd.concat(map(_numbers, models), ignore_index=True)
+    return Table(sheet, frame, tidy)
+
+
+def _columns(model: ModelColumn, p_values: bool, digits: int | None) -> Iterator[_Column]:
+    printed = model.shown.printed(digits)
+    measure = f"{model.shown.measure.name} ({model.shown.interval})"
+    heading = [model.name, measure] if model.name else [measure]
+    cells = {trail: f"{cell['estimate']} ({cell['interval']})" for trail, cell in printed.items()}
+    counts: dict[Trail, str] = {(name,): f"{count:,}" for name, count in model.counts.items()}
+    yield _Column(heading, " ".join(heading), cells, counts)
+    if p_values:
+        cells = {trail: cell.get("p", "") for trail, cell in printed.items()}
+        yield _Column(["p"], f"{model.name} p".strip(), cells, {})
 
 
 def _across(columns: Sequence[Mapping[Trail, str]]) -> dict[Trail, list[str]]:
+    """The rows that any column has, with blanks in the others."""
     trails = dict.fromkeys(trail for column in columns for trail in column)
     return {trail: [column.get(trail, "") for column in columns] for trail in trails}
 
 
+def _intercepts_first(
+    cells: dict[Trail, list[str]], models: Sequence[ModelColumn]
+) -> dict[Trail, list[str]]:
+    rows = [row for model in models for row in model.shown.rows]
+    intercepts = {row.trail for row in rows if row.baseline and len(row.trail) == 1}
+    order = sorted(cells, key=lambda trail: trail not in intercepts)
+    return {trail: cells[trail] for trail in order}
+
+
 def _methods(models: Sequence[ModelColumn]) -> list[str]:
-    users: dict[str, list[str]] = {}
+    names_by_method: dict[str, list[str]] = {}
     for model in models:
-        users.setdefault(model.method, []).append(model.name)
-    if len(users) == 1:
-        return list(users)
-    return [f"{', '.join(names)}: {method}" for method, names in users.items()]
+        names_by_method.setdefault(model.method, []).append(model.name)
+    if len(names_by_method) == 1:
+        return list(names_by_method)
+    return [f"{', '.join(names)}: {method}" for method, names in names_by_method.items()]
 
 
 def _numbers(model: ModelColumn) -> pd.DataFrame:

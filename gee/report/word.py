@@ -1,80 +1,163 @@
 """Word tables with a journal's three rules."""
 
-from pathlib import Path
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from gee.base.options import import_extra
-from gee.report.sheet import INDENT, Sheet, one_line
+from gee.report.layout import INDENT_EMS, Page, TablePanel, count_panels, fit_to_page
+from gee.report.sheet import SIDES, Sheet, one_line
+from gee.report.typography import typeset
 
-MARGIN_POINTS = 72
-TEXT_POINTS = 612 - 2 * MARGIN_POINTS
-CHARACTER_POINTS = 4.7  # In 10 pt Times.
-NARROWEST = 7  # Characters: a short word in bold or capitals is wider than the average.
-CELL_MARGINS = 3  # Characters.
+if TYPE_CHECKING:
+    from docx.document import Document
+    from docx.oxml.xmlchemy import BaseOxmlElement
+    from docx.shared import Length
+    from docx.table import Table, _Row
+
+# In points, on US Letter.
+SHORT_SIDE = 612
+LONG_SIDE = 792
+MARGIN = 72
+FONT_SIZE = 10
+NOTE_SIZE = 8.5
+CELL_MARGINS = 11  # Word's default, left and right together.
+PARAGRAPH_SPACE = 2
+# In eighths of a point.
+HEAVY_RULE = 8
+LIGHT_RULE = 4
+# Word breaks a number that passes its cell, so numbers get the room that they take in DejaVu
+# Serif: the widest font that commonly stands in for Times.
+FALLBACK_STRETCH = 1.3
+BOLD_FALLBACK_STRETCH = 1.45
 
 
-def write_word(sheet: Sheet, path: Path) -> None:
-    docx = import_extra("docx", "tables")
-    points, document = docx.shared.Pt, docx.Document()
-    document.core_properties.author = document.core_properties.comments = ""
-    page, normal = document.sections[0], document.styles["Normal"]
-    page.left_margin = page.right_margin = points(MARGIN_POINTS)
-    normal.font.name, normal.font.size = "Times New Roman", points(10)
-    spacing = normal.paragraph_format
-    spacing.space_before, spacing.space_after, spacing.line_spacing = points(2), points(2), 1
-    margins = CELL_MARGINS * len(sheet.align)
-    available = int(TEXT_POINTS / CHARACTER_POINTS) - margins
-    widths = CHARACTER_POINTS * (sheet.widths(available).clip(NARROWEST) + CELL_MARGINS)
-    if widths.sum() > 1.1 * TEXT_POINTS:
-        page.orientation = docx.enum.section.WD_ORIENT.LANDSCAPE
-        fitting = points(widths.sum() + 2 * MARGIN_POINTS)  # Word cuts off what passes the edge.
-        page.page_width, page.page_height = max(page.page_height, fitting), page.page_width
+def as_word(sheet: Sheet) -> bytes:
+    """The table on an upright page, or on a landscape one if that takes fewer panels."""
+    document = _new_document()
+    sheet = typeset(sheet)
+    page_width = SHORT_SIDE
+    upright_panels = count_panels(sheet, _page(SHORT_SIDE))
+    if upright_panels == math.inf or upright_panels > count_panels(sheet, _page(LONG_SIDE)):
+        page_width = LONG_SIDE
+        _turn_page(document)
+    panels = fit_to_page(sheet, _page(page_width))
     if sheet.title:
         title = document.add_paragraph()
         title.add_run(one_line(sheet.title)).bold = True
         title.paragraph_format.keep_with_next = True
-    table = document.add_table(0, len(widths))
-    table.autofit = False
-    for column, width in zip(table.columns, widths, strict=True):
-        column.width = points(width)
-    sides = docx.enum.text.WD_ALIGN_PARAGRAPH
-    alignment = {"l": sides.LEFT, "c": sides.CENTER, "r": sides.RIGHT}
+    for panel in panels:
+        if panel is not panels[0]:
+            document.add_paragraph()  # Word joins tables that touch.
+        _add_table(document, panel)
 
-    def add_row(
-        texts: list[str], rules: dict[str, int], depth: int = 0, head: bool = False
-    ) -> None:
-        row = table.add_row()
-        for flag in ["cantSplit", *["tblHeader"] * head]:
-            row._tr.get_or_add_trPr().append(_element(docx, flag))
-        for at, (cell, text) in enumerate(zip(row.cells, texts, strict=True)):
-            _draw_rules(docx, cell, rules)
-            paragraph = cell.paragraphs[0]
-            paragraph.add_run(text).bold = head or None
-            paragraph.alignment = alignment[sheet.align[at]]
-            if depth and not at:
-                paragraph.paragraph_format.left_indent = points(depth * INDENT * CHARACTER_POINTS)
-            if head:
-                cell.vertical_alignment = docx.enum.table.WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
-
-    headings = ["\n".join(map(one_line, heading)) for heading in sheet.headings]
-    add_row(headings, {"top": 8, "bottom": 4}, head=True)
-    for line, texts in zip(sheet.lines, sheet.typeset(), strict=True):
-        rules = {"top": 4 * line.ruled, "bottom": 8 * (line is sheet.lines[-1])}
-        add_row(texts, {edge: size for edge, size in rules.items() if size}, line.depth)
     notes = document.add_paragraph()
-    notes.add_run(one_line(" ".join(sheet.notes))).font.size = points(8.5)
-    notes.paragraph_format.right_indent = points(max(TEXT_POINTS - widths.sum(), 0))
-    document.save(str(path))
+    notes.add_run(one_line(" ".join(sheet.notes))).font.size = _points(NOTE_SIZE)
+    table_width = max(sum(_column_widths(panel)) for panel in panels)
+    notes.paragraph_format.right_indent = _points(max(page_width - 2 * MARGIN - table_width, 0))
+    content = BytesIO()
+    document.save(content)
+    return content.getvalue()
 
 
-def _draw_rules(docx: Any, cell: Any, eighths: dict[str, int]) -> None:
-    """python-docx has no interface to borders."""
-    if eighths:
-        borders = _element(docx, "tcBorders")
-        borders.extend(_element(docx, edge, val="single", sz=n) for edge, n in eighths.items())
-        cell._tc.get_or_add_tcPr().append(borders)
+def _docx() -> ModuleType:
+    return import_extra("docx", "tables")
 
 
-def _element(docx: Any, tag: str, **attributes: object) -> Any:
-    named = {docx.oxml.ns.qn(f"w:{name}"): str(value) for name, value in attributes.items()}
-    return docx.oxml.OxmlElement(f"w:{tag}", named)
+def _points(length: float) -> "Length":
+    return _docx().shared.Pt(length)
+
+
+def _page(paper_width: int) -> Page:
+    # The outer cells' margins lie inside the text's width too.
+    width = paper_width - 2 * MARGIN - CELL_MARGINS
+    return Page(
+        width / FONT_SIZE, CELL_MARGINS / FONT_SIZE, FALLBACK_STRETCH, BOLD_FALLBACK_STRETCH
+    )
+
+
+def _new_document() -> "Document":
+    document = _docx().Document()
+    document.core_properties.author = ""
+    document.core_properties.comments = ""
+    section = document.sections[0]
+    section.left_margin = _points(MARGIN)
+    section.right_margin = _points(MARGIN)
+    normal = document.styles["Normal"]
+    normal.font.name = "Times New Roman"
+    normal.font.size = _points(FONT_SIZE)
+    normal.paragraph_format.space_before = _points(PARAGRAPH_SPACE)
+    normal.paragraph_format.space_after = _points(PARAGRAPH_SPACE)
+    normal.paragraph_format.line_spacing = 1
+    return document
+
+
+def _turn_page(document: "Document") -> None:
+    section = document.sections[0]
+    section.orientation = _docx().enum.section.WD_ORIENT.LANDSCAPE
+    section.page_width = _points(LONG_SIDE)
+    section.page_height = _points(SHORT_SIDE)
+
+
+def _column_widths(panel: TablePanel) -> list[float]:
+    return (FONT_SIZE * panel.widths + CELL_MARGINS).tolist()
+
+
+def _add_table(document: "Document", panel: TablePanel) -> None:
+    sheet = panel.sheet
+    table = document.add_table(0, len(sheet.align))
+    table.autofit = False
+    for column, width in zip(table.columns, _column_widths(panel), strict=True):
+        column.width = _points(width)
+
+    headings = ["\n".join(heading) for heading in sheet.headings]
+    head = _add_row(table, headings, sheet.align, {"top": HEAVY_RULE, "bottom": LIGHT_RULE})
+    _set_row_flag(head, "tblHeader")  # It repeats on each page.
+    for cell in head.cells:
+        cell.vertical_alignment = _docx().enum.table.WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
+        cell.paragraphs[0].runs[0].bold = True
+        cell.paragraphs[0].paragraph_format.keep_with_next = True
+
+    for line in sheet.lines:
+        rules = {"top": LIGHT_RULE} if line.ruled else {}
+        if line is sheet.lines[-1]:
+            rules["bottom"] = HEAVY_RULE
+        row = _add_row(table, line.cells, sheet.align, rules)
+        if line.depth:
+            label = row.cells[0].paragraphs[0]
+            label.paragraph_format.left_indent = _points(line.depth * INDENT_EMS * FONT_SIZE)
+
+
+def _add_row(table: "Table", texts: Sequence[str], align: str, rules: Mapping[str, int]) -> "_Row":
+    row = table.add_row()
+    _set_row_flag(row, "cantSplit")
+    for cell, text, side in zip(row.cells, texts, align, strict=True):
+        paragraph = cell.paragraphs[0]
+        paragraph.add_run(text)
+        paragraph.alignment = _docx().enum.text.WD_ALIGN_PARAGRAPH[SIDES[side].upper()]
+    if rules:
+        _draw_rules(row, rules)
+    return row
+
+
+# python-docx has no interface to row flags or borders, so these reach the XML under a row.
+
+
+def _set_row_flag(row: "_Row", flag: str) -> None:
+    row._tr.get_or_add_trPr().append(_element(flag))
+
+
+def _draw_rules(row: "_Row", sizes: Mapping[str, int]) -> None:
+    for cell in row._tr.tc_lst:
+        borders = _element("tcBorders")
+        for edge, size in sizes.items():
+            borders.append(_element(edge, val="single", sz=size))
+        cell.get_or_add_tcPr().append(borders)
+
+
+def _element(tag: str, **attributes: object) -> "BaseOxmlElement":
+    oxml = _docx().oxml
+    named = {oxml.ns.qn(f"w:{name}"): str(value) for name, value in attributes.items()}
+    return oxml.OxmlElement(f"w:{tag}", named)
