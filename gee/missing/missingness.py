@@ -1,23 +1,29 @@
 """`gee.missingness`."""
 
-from typing import Any
+import re
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, show
-from gee.columns.column import as_labels, read_column
+from gee.base.errors import DataError, listing, show
+from gee.columns.column import Labels, as_labels, read_column
 from gee.columns.frames import as_frame
-from gee.data.attendance import Attendance, attendance
+from gee.data.attendance import attendance
 from gee.data.recipe import read_recipe
 from gee.data.sample import panel_of
+from gee.missing.patterns import Patterns
 from gee.missing.result import Missingness
 
 MAX_ARMS = 100
+# How SAS, Stata, R, databases and spreadsheets write a missing value as text.
+_MISSING_CODE = re.compile(r"[.?]+|\.[a-z]|#?n/?a|n\.a\.|nan|null|<na>|missing", re.IGNORECASE)
 
 
-def missingness(data: Any, outcome: str, *, groups: Any, time: Any, by: Any = None) -> Missingness:
+def missingness(
+    data: object, outcome: str, *, groups: ArrayLike, time: ArrayLike, by: ArrayLike | None = None
+) -> Missingness:
     """Who was seen at which visit. An absent row and a missing outcome both count as missed.
 
     Args:
@@ -34,37 +40,79 @@ def missingness(data: Any, outcome: str, *, groups: Any, time: Any, by: Any = No
         )
     recipe, frame = read_recipe(f"`{outcome}` ~ 1", data, {}, groups=groups, time=time, subgroup=by)
     frame = as_frame(frame)
-    _, missing = read_column(recipe.series(frame, outcome), sort=False)
+    has_outcome = _has_outcome(recipe.series(frame, outcome), outcome)
     panel = panel_of(frame, recipe)
-    has_outcome = np.ones(len(frame), bool) if missing is None else ~missing
     visits = attendance(panel, has_outcome, "missingness()")
-    arm, arms = np.zeros(len(visits.seen), int), ["All"]
+
+    # A subject who never came has no time either, but belongs in every denominator.
+    never_seen = np.setdiff1d(_without_outcome(panel.ids, has_outcome), visits.subjects)
+    subjects = np.append(visits.subjects, never_seen)
+    seen = np.pad(visits.seen, [(0, len(never_seen)), (0, 0)])
+    rows_used = len(panel.chronological) + np.isin(panel.ids.codes, never_seen).sum()
+
+    arm = np.zeros(len(subjects), int)
+    arms: list[object] = ["All"]
+    by_name = None
     if recipe.subgroup:
-        arm, arms = _arms(visits, recipe.series(frame, recipe.subgroup), recipe.subgroup)
+        column = recipe.series(frame, recipe.subgroup)
+        arm, arms = _arms(panel.ids, subjects, column, recipe.subgroup)
+        by_name = by if isinstance(by, str) else "group"
     return Missingness(
-        _visits=visits,
-        _arm=arm,
+        _patterns=Patterns.count(seen, arm),
+        _visits=panel.visits,
         _arms=arms,
         _outcome=outcome,
         _time=time if isinstance(time, str) else "time",
-        _by=recipe.subgroup and (recipe.subgroup if isinstance(by, str) else "group"),
-        _unplaced=len(frame) - len(panel.chronological),
+        _by=by_name,
+        _rows_left_out=len(frame) - int(rows_used),
     )
 
 
-def _arms(visits: Attendance, column: pd.Series, name: str) -> tuple[Array, list[Any]]:
-    """Each subject's level, from whichever of their rows have one."""
+def _has_outcome(column: pd.Series, name: str) -> Array:
+    values, missing = read_column(column, sort=False)
+    if isinstance(values, Labels):
+        used = values.levels[values.census().codes]
+        _refuse_missing_codes(name, [str(label).strip() for label in used])
+    return np.ones(len(column), bool) if missing is None else ~missing
+
+
+def _refuse_missing_codes(name: str, labels: list[str]) -> None:
+    codes = list(filter(_MISSING_CODE.fullmatch, labels))
+    if "-" in labels and "+" not in labels:  # Beside +, it is a negative result.
+        codes.append("-")
+    if codes:
+        raise DataError(
+            f"The outcome {name!r} holds the text {listing(codes)}, which would count as seen. "
+            "If it stands for a missing value, set it to NaN or read the file with na_values=. "
+            "If it is a real outcome, rename it."
+        )
+
+
+def _without_outcome(ids: Labels, has_outcome: Array) -> Array:
+    """The codes of the subjects who have rows, but no outcome in any."""
+    known = ids.codes >= 0
+    rows = np.bincount(ids.codes[known])
+    outcomes = np.bincount(ids.codes[known], has_outcome[known])
+    return np.flatnonzero((rows > 0) & (outcomes == 0))
+
+
+def _arms(ids: Labels, subjects: Array, column: pd.Series, name: str) -> tuple[Array, list[object]]:
+    """Each subject's arm as a code, from whichever of their rows have one, and the arms."""
     labels = as_labels(*read_column(column))
-    codes = np.where(visits.row >= 0, labels.codes[visits.row], -1)
-    arm = codes.max(axis=1)
-    if (changes := ((codes >= 0) & (codes != arm[:, None])).any(axis=1)).any():
-        subject = visits.panel.ids.levels[visits.subjects[changes.argmax()]]
+    known = (ids.codes >= 0) & (labels.codes >= 0)
+    subject_of_row = ids.codes[known]
+    level_of_row = labels.codes[known]
+    levels = [*labels.levels.tolist(), "(missing)"]
+    level_of_subject = np.full(len(ids.levels), len(levels) - 1)
+    level_of_subject[subject_of_row] = level_of_row
+    changes = level_of_subject[subject_of_row] != level_of_row
+    if changes.any():
+        subject = ids.levels[subject_of_row[changes.argmax()]]
         raise DataError(
             f"`by` must be constant in each subject, but {name!r} changes in subject "
             f"{show(subject)}. Pass a baseline column, such as the arm."
         )
-    levels = [*labels.levels.tolist(), "(missing)"]
-    present, arm = np.unique(arm % len(levels), return_inverse=True)
+    present, arm = np.unique(level_of_subject[subjects], return_inverse=True)
     if len(present) > MAX_ARMS:
         raise DataError(
             f"{name!r} has {len(present):,} levels, and `by` takes up to {MAX_ARMS}. "

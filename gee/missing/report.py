@@ -1,12 +1,15 @@
 """Tables and plots of the visits that subjects attended."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gee.base.arrays import Array
+from gee.missing.patterns import Patterns
 from gee.report.axes import (
     COLOURS,
     check_series,
@@ -19,102 +22,110 @@ from gee.report.axes import (
 )
 from gee.report.sheet import Line, Sheet
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 DRAWN_PATTERNS = 20
+AXIS_CHARACTERS = 44
+_STATE_COLOURS = {"Seen": COLOURS[0], "Gap": COLOURS[4], "Dropped out": "0.88"}
 
 
-@dataclass(frozen=True, eq=False)
-class Turnout:
-    """`patterns` is (pattern, visit), commonest first, and `counts` is (pattern, arm)."""
+@dataclass(frozen=True)
+class Names:
+    """What a reader sees for each visit and arm, and for their columns. `by` may be empty."""
 
-    patterns: Array
-    monotone: Array
-    counts: Array
     visits: Sequence[str]
     arms: Sequence[str]
     time: str
     by: str
 
-    @property
-    def sizes(self) -> Array:
-        return self.counts.sum(axis=0)
 
-    @property
-    def seen(self) -> Array:
-        """Subjects as (arm, visit)."""
-        return self.counts.T @ self.patterns
-
-    @property
-    def dropped_out(self) -> Array:
-        """The subjects who are seen neither at a visit nor after it."""
-        return self.counts.T @ ~np.logical_or.accumulate(self.patterns[:, ::-1], axis=1)[:, ::-1]
-
-    @property
-    def texts(self) -> list[str]:
-        return np.where(self.patterns, "X", ".").view(f"U{len(self.visits)}").ravel().tolist()
-
-
-def visit_sheet(turnout: Turnout) -> Sheet:
-    headings = [[turnout.time]]
-    for arm in turnout.arms:
-        headings += [[arm, name] if turnout.by else [name] for name in ("Seen", "Missing")]
+def visit_sheet(patterns: Patterns, names: Names) -> Sheet:
+    headings = [[names.time]]
+    for arm in names.arms:
+        headings += [[arm, state] if names.by else [state] for state in ("Seen", "Missing")]
+    sizes = patterns.arm_sizes
     lines = []
-    for visit, counts in zip(turnout.visits, turnout.seen.T, strict=True):
-        pairs = zip(counts, turnout.sizes, strict=True)
-        cells = [cell for n, size in pairs for cell in (f"{n:,}", _share(size - n, size))]
-        lines.append(Line([visit, *cells]))
-    return Sheet("Subjects seen at each visit", headings, lines, "l" + "rr" * len(turnout.arms))
+    for visit, counts in zip(names.visits, patterns.subjects(patterns.seen).T, strict=True):
+        cells = [visit]
+        for seen, size in zip(counts, sizes, strict=True):
+            cells += [f"{seen:,}", _share(size - seen, size)]
+        lines.append(Line(cells))
+    align = "l" + "rr" * len(names.arms)
+    return Sheet("Subjects seen at each visit", headings, lines, align, group_size=2)
 
 
-def pattern_sheet(turnout: Turnout, limit: int) -> Sheet:
+def pattern_sheet(patterns: Patterns, names: Names, limit: int) -> Sheet:
+    sizes = patterns.arm_sizes
+
     def line(pattern: str, monotone: str, counts: Array) -> Line:
-        return Line([pattern, monotone, *map(_share, counts, turnout.sizes)])
+        return Line([pattern, monotone, *map(_share, counts, sizes)])
 
-    rows = zip(turnout.texts[:limit], turnout.monotone, turnout.counts, strict=False)
+    rows = zip(patterns.texts[:limit], patterns.monotone, patterns.counts, strict=False)
     lines = [line(pattern, "yes" if monotone else "no", n) for pattern, monotone, n in rows]
-    if len(rest := turnout.counts[limit:]):
+    rest = patterns.counts[limit:]
+    if len(rest):
         lines.append(line(f"{len(rest):,} more", "", rest.sum(axis=0)))
-    headings = [[name] for name in ("Pattern", "Monotone", *turnout.arms)]
+    headings = [[name] for name in ("Pattern", "Monotone", *names.arms)]
     note = "One mark a visit: X is seen, and a dot is missed."
-    return Sheet("Subjects by pattern", headings, lines, "ll" + "r" * len(turnout.arms), [note])
+    return Sheet("Subjects by pattern", headings, lines, "ll" + "r" * len(names.arms), [note])
 
 
-def pattern_plot(turnout: Turnout, ax: Any) -> Any:
+def pattern_plot(patterns: Patterns, names: Names, ax: Axes | None) -> Axes:
     """A row of cells for each of the commonest patterns, with its subjects beside it."""
-    seen, counts = turnout.patterns[:DRAWN_PATTERNS], turnout.counts[:DRAWN_PATTERNS]
-    ax = prepare(ax, 6.4, 1.9 + 0.24 * len(seen))
-    gap = ~seen & np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
-    colours = {"Seen": COLOURS[0], "Gap": COLOURS[4], "Dropped out": "0.88"}
-    shades = matplotlib("colors").ListedColormap(list(colours.values()))
-    edges = {"edgecolors": "white", "linewidth": min(2, 30 / seen.shape[1])}
-    corners = [np.arange(size + 1) - 0.5 for size in seen.shape[::-1]]
-    ax.pcolormesh(*corners, 2 * ~seen - gap, cmap=shades, vmin=0, vmax=2, **edges)
-    ax.set_ylim(len(seen) - 0.5, -0.5)
-    ax.set_yticks(range(len(seen)), [" / ".join(f"{n:,}" for n in row) for row in counts])
+    drawn = Patterns(patterns.seen[:DRAWN_PATTERNS], patterns.counts[:DRAWN_PATTERNS])
+    n_patterns, n_visits = drawn.seen.shape
+    ax = prepare(ax, 6.4, 1.9 + 0.24 * n_patterns)
+    ax.pcolormesh(
+        np.arange(n_visits + 1) - 0.5,
+        np.arange(n_patterns + 1) - 0.5,
+        np.select([drawn.seen, drawn.gaps, drawn.dropped_out], [0, 1, 2]),
+        cmap=matplotlib("colors").ListedColormap(list(_STATE_COLOURS.values())),
+        vmin=0,
+        vmax=2,
+        edgecolors="white",
+        linewidth=min(2, 30 / n_visits),
+    )
+    ax.set_ylim(n_patterns - 0.5, -0.5)
+    ax.set_yticks(range(n_patterns), [" / ".join(f"{n:,}" for n in row) for row in drawn.counts])
     ax.set_ylabel("Subjects")
-    label_ticks(ax.xaxis, turnout.visits, 44)
-    ax.set_xlabel(text(turnout.time))
+    label_ticks(ax.xaxis, names.visits, AXIS_CHARACTERS)
+    ax.set_xlabel(text(names.time))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    title = [text(f"Subjects by {turnout.by}: {' / '.join(turnout.arms)}")] * bool(turnout.by)
-    if rest := turnout.counts[DRAWN_PATTERNS:].sum():
-        title.append(f"Not shown: {rest:,} subjects with rarer patterns")
+
+    title = []
+    if names.by:
+        title.append(text(f"Subjects by {names.by}: {' / '.join(names.arms)}"))
+    not_drawn = patterns.counts[DRAWN_PATTERNS:].sum()
+    if not_drawn:
+        title.append(f"Not shown: {not_drawn:,} subjects with rarer patterns")
     ax.set_title("\n".join(title), fontsize="medium", loc="left")
-    patch = matplotlib("patches").Patch
-    legend(ax, [patch(color=colour) for colour in colours.values()], list(colours))
+    patches = [matplotlib("patches").Patch(color=colour) for colour in _STATE_COLOURS.values()]
+    legend(ax, patches, list(_STATE_COLOURS))
     return ax
 
 
-def seen_plot(turnout: Turnout, ax: Any) -> Any:
+def seen_plot(patterns: Patterns, names: Names, ax: Axes | None) -> Axes:
     """The share of each arm that is seen at each visit."""
-    check_series(len(turnout.arms), "Pass a column with fewer levels as `by`.")
-    ax, shares = prepare(ax), 100 * turnout.seen / turnout.sizes[:, None]
-    lines = [ax.plot(row, markersize=5, **series_style(n))[0] for n, row in enumerate(shares)]
-    label_ticks(ax.xaxis, turnout.visits, 44)
-    ax.set(xlabel=text(turnout.time), ylabel="Subjects seen (%)", ylim=(0, 104))
-    if turnout.by:
-        legend(ax, lines, turnout.arms, turnout.by)
+    check_series(len(names.arms), "Pass a column with fewer levels as `by`.")
+    ax = prepare(ax)
+    percents = 100 * patterns.subjects(patterns.seen) / patterns.arm_sizes[:, None]
+    lines = []
+    for arm, row in enumerate(percents):
+        lines += ax.plot(row, markersize=5, **series_style(arm))
+    label_ticks(ax.xaxis, names.visits, AXIS_CHARACTERS)
+    ax.set(xlabel=text(names.time), ylabel="Subjects seen (%)", ylim=(0, 104))
+    if names.by:
+        legend(ax, lines, names.arms, names.by)
     return ax
 
 
 def _share(count: int, size: int) -> str:
-    return f"{count:,} ({100 * count / size:.1f}%)"
+    """A count and its percentage, which is 0 only for none and 100 only for all."""
+    percent = 100 * count / size
+    if 0 < percent < 0.1:
+        return f"{count:,} (<0.1%)"
+    if 99.9 < percent < 100:
+        return f"{count:,} (>99.9%)"
+    return f"{count:,} ({percent:.1f}%)"

@@ -1,20 +1,25 @@
 """The result of `gee.missingness`."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.options import choose
-from gee.data.attendance import Attendance
-from gee.missing.report import Turnout, pattern_plot, pattern_sheet, seen_plot, visit_sheet
+from gee.missing.patterns import Patterns
+from gee.missing.report import Names, pattern_plot, pattern_sheet, seen_plot, visit_sheet
 from gee.report.export import export_table
 from gee.report.summary import Summary, display
 from gee.results.labels import Labels, Wording
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SHOWN_PATTERNS = 15
 
@@ -23,28 +28,29 @@ SHOWN_PATTERNS = 15
 class Missingness:
     """The visits that subjects attended and missed."""
 
-    _visits: Attendance
-    _arm: Array
-    _arms: list[Any]
+    _patterns: Patterns
+    _visits: pd.Index
+    _arms: list[object]
     _outcome: str
     _time: str
     _by: str | None
-    _unplaced: int
+    _rows_left_out: int
 
     @property
     def n_subjects(self) -> int:
         """The number of subjects."""
-        return len(self._arm)
+        return int(self._patterns.counts.sum())
 
     @property
     def n_complete(self) -> int:
         """The subjects seen at every visit."""
-        return int(self._visits.seen.all(axis=1).sum())
+        complete = self._patterns.seen.all(axis=1)
+        return int(self._patterns.counts[complete].sum())
 
     @property
     def n_gaps(self) -> int:
         """The subjects who are seen after a missed visit."""
-        return int(self._visits.has_gap.sum())
+        return int(self._patterns.counts[~self._patterns.monotone].sum())
 
     @property
     def n_dropouts(self) -> int:
@@ -59,16 +65,16 @@ class Missingness:
     @property
     def patterns(self) -> pd.DataFrame:
         """`pattern` (X seen, . missed), `monotone`, `subjects` and `percent`, within each arm."""
-        turnout = self._turnout(Wording({}))
-        arm, pattern = np.nonzero(turnout.counts.T)
-        subjects = turnout.counts[pattern, arm]
+        patterns = self._patterns
+        arm, pattern = np.nonzero(patterns.counts.T)
+        subjects = patterns.counts[pattern, arm]
         columns = {
-            "pattern": np.array(turnout.texts)[pattern],
-            "monotone": turnout.monotone[pattern],
+            "pattern": np.array(patterns.texts)[pattern],
+            "monotone": patterns.monotone[pattern],
             "subjects": subjects,
-            "percent": 100 * subjects / turnout.sizes[arm],
+            "percent": 100 * subjects / patterns.arm_sizes[arm],
         }
-        return self._frame(arm, {}, columns)
+        return _frame(self._arm_column(arm), columns)
 
     @property
     def by_visit(self) -> pd.DataFrame:
@@ -76,44 +82,53 @@ class Missingness:
 
         `dropped_out` counts those of the missing who are never seen again.
         """
-        turnout = self._turnout(Wording({}))
-        arm, visit = np.indices(turnout.seen.shape).reshape(2, -1)
-        missing = turnout.sizes[arm] - turnout.seen.ravel()
+        patterns = self._patterns
+        seen = patterns.subjects(patterns.seen)
+        arm, visit = np.indices(seen.shape).reshape(2, -1)
+        sizes = patterns.arm_sizes[arm]
+        missing = sizes - seen.ravel()
         columns = {
-            "seen": turnout.seen.ravel(),
+            "seen": seen.ravel(),
             "missing": missing,
-            "dropped_out": turnout.dropped_out.ravel(),
-            "percent_missing": 100 * missing / turnout.sizes[arm],
+            "dropped_out": patterns.subjects(patterns.dropped_out).ravel(),
+            "percent_missing": 100 * missing / sizes,
         }
-        return self._frame(arm, {self._time: self._visits.panel.visits[visit]}, columns)
+        return _frame({**self._arm_column(arm), self._time: self._visits[visit]}, columns)
 
     def export(
         self, path: str | PathLike[str], kind: str = "visits", *, labels: Labels = None
     ) -> None:
         """Write the table of `"visits"` or `"patterns"` in the format of the suffix."""
-        turnout = self._turnout(Wording.of(labels))
+        names = self._names(labels)
         if choose("kind", kind, ["visits", "patterns"]) == "visits":
-            export_table(self.by_visit, visit_sheet(turnout), path)
+            export_table(self.by_visit, visit_sheet(self._patterns, names), path)
         else:
-            export_table(self.patterns, pattern_sheet(turnout, len(turnout.counts)), path)
+            sheet = pattern_sheet(self._patterns, names, limit=len(self._patterns.counts))
+            export_table(self.patterns, sheet, path)
 
-    def plot(self, kind: str = "patterns", *, ax: Any = None, labels: Labels = None) -> Any:
+    def plot(
+        self, kind: str = "patterns", *, ax: Axes | None = None, labels: Labels = None
+    ) -> Axes:
         """Draw the commonest `"patterns"`, or the share seen at `"visits"`, and return the axes."""
-        draw = {"patterns": pattern_plot, "visits": seen_plot}
-        return draw[choose("kind", kind, draw)](self._turnout(Wording.of(labels)), ax)
+        plots = {"patterns": pattern_plot, "visits": seen_plot}
+        draw = plots[choose("kind", kind, plots)]
+        return draw(self._patterns, self._names(labels), ax)
 
     def summary(self) -> Summary:
         """The counts and both tables, as text that is HTML in a notebook."""
-        turnout = self._turnout(Wording({}))
         facts = {
             "Subjects": f"{self.n_subjects:,}",
             "Complete": f"{self.n_complete:,}",
             "Dropped out": f"{self.n_dropouts:,}, with no gap before",
             "With gaps": f"{self.n_gaps:,}, seen after a missed visit",
         }
-        if self._unplaced:
-            facts["Rows left out"] = f"{self._unplaced:,}, with no id or time"
-        sheets = [visit_sheet(turnout), pattern_sheet(turnout, SHOWN_PATTERNS)]
+        if self._rows_left_out:
+            facts["Rows left out"] = f"{self._rows_left_out:,}, with no id or time"
+        names = self._names(labels=None)
+        sheets = [
+            visit_sheet(self._patterns, names),
+            pattern_sheet(self._patterns, names, SHOWN_PATTERNS),
+        ]
         return display(f"Missing values of {self._outcome}", facts, sheets)
 
     def __repr__(self) -> str:
@@ -122,28 +137,20 @@ class Missingness:
     def _repr_html_(self) -> str:
         return self.summary().html
 
-    @cached_property
-    def _tally(self) -> tuple[Array, Array, Array]:
-        """The patterns, commonest first; whether each is monotone; and its subjects in each arm."""
-        packed = np.packbits(~self._visits.seen, axis=1)
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
-        _, example, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        counts = np.zeros((len(example), len(self._arms)), int)
-        np.add.at(counts, (pattern, self._arm), 1)
-        order = np.argsort(-counts.sum(axis=1), kind="stable")
-        examples = self._visits.of(example[order])
-        return examples.seen, ~examples.has_gap, counts[order]
-
-    def _turnout(self, wording: Wording) -> Turnout:
-        return Turnout(
-            *self._tally,
-            visits=[wording.level(self._time, visit) for visit in self._visits.panel.visits],
+    def _names(self, labels: Labels) -> Names:
+        wording = Wording.of(labels)
+        return Names(
+            visits=[wording.level(self._time, visit) for visit in self._visits],
             arms=[wording.level(self._by or "", arm) for arm in self._arms],
             time=wording.name(self._time),
             by=wording.name(self._by or ""),
         )
 
-    def _frame(self, arm: Array, keys: dict[str, Any], columns: dict[str, Any]) -> pd.DataFrame:
-        keys = ({self._by: pd.Index(self._arms)[arm]} if self._by else {}) | keys
-        named = {name + "_" * (name in columns): values for name, values in keys.items()}
-        return pd.DataFrame(named | columns)
+    def _arm_column(self, arm: Array) -> dict[str, pd.Index]:
+        return {self._by: pd.Index(self._arms)[arm]} if self._by else {}
+
+
+def _frame(keys: Mapping[str, pd.Index], columns: Mapping[str, Array]) -> pd.DataFrame:
+    """The user's columns and then ours. One of theirs that has a name of ours gains a `_`."""
+    renamed = {f"{name}_" if name in columns else name: values for name, values in keys.items()}
+    return pd.DataFrame({**renamed, **columns})

@@ -1,5 +1,7 @@
 """Patterns of missed visits."""
 
+import pickle
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -98,3 +100,38 @@ def test_bad_input(data):
     ]:
         with pytest.raises(gee.DataError, match=message):
             missingness(changed, **options)
+
+
+def test_a_subject_who_never_came_is_counted(data):
+    """A left join of the randomised to their visits gives such a subject one row, with no time."""
+    joined = data[["id", "arm"]].drop_duplicates().merge(data.dropna(), how="left")
+    assert joined["week"].isna().sum() == 1
+    assert repr(missingness(joined, by="arm")) == repr(missingness(data, by="arm"))
+    seen_at_no_known_time = missingness(joined.fillna({"y": 1}))
+    assert seen_at_no_known_time.n_subjects == 7
+    assert "1, with no id or time" in repr(seen_at_no_known_time)
+
+
+@pytest.mark.parametrize("code", [".", ".a", "NA", "#N/A", " nan", "-", "Missing"])
+@pytest.mark.parametrize("seen", ["1.5", "yes"])
+def test_text_for_a_missing_value_is_not_counted_as_seen(data, seen, code):
+    with pytest.raises(gee.DataError, match=r"would count as seen.*na_values"):
+        missingness(data.assign(y=np.where(data["y"].isna(), code, seen)))
+
+
+def test_outcomes_that_only_look_like_missing_values(data):
+    for levels in (["+", "-"], ["none", "mild"]):
+        y = pd.Categorical.from_codes(data["id"] % 2, [*levels, "NA"])
+        assert missingness(data.assign(y=y)).n_complete == 8
+
+
+def test_a_rare_miss_is_not_rounded_to_none():
+    rows = np.arange(5_999)
+    text = repr(missingness({"id": rows // 2, "week": rows % 2, "y": rows}))
+    assert "1 (<0.1%)" in text and "2,999 (>99.9%)" in text and "0 (0.0%)" in text
+
+
+def test_a_pickle_holds_no_ids(data):
+    found = missingness(data.assign(id="Patient " + data["id"].astype(str)), by="arm")
+    assert b"Patient" not in pickle.dumps(found)
+    assert repr(pickle.loads(pickle.dumps(found))) == repr(found)
