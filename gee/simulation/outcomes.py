@@ -1,44 +1,39 @@
 """`gee.simulate`."""
 
-from collections.abc import Callable
-from functools import partial
-from numbers import Real
-from typing import Any
-
 import numpy as np
 import pandas as pd
-import xarray as xr
+from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, show
 from gee.base.options import choose, positive
 from gee.base.progress import track
 from gee.columns.frames import as_series
-from gee.correlation.ar1 import AR1
-from gee.correlation.exchangeable import Exchangeable
-from gee.correlation.fixed import Fixed
-from gee.correlation.names import STRUCTURES
-from gee.correlation.structure import MAX_DENSE_ROWS, Correlation
-from gee.data.panel import Panel, read_ids, read_panel
+from gee.correlation.structure import Correlation
+from gee.data.panel import read_ids, read_panel
 from gee.mestimation.user_model import as_numbers
 from gee.simulation.copula import Margin, normal_correlations
+from gee.simulation.runs import Seed
+from gee.simulation.targets import Target, read_target
 
 MAX_PAIRS = 20_000_000
+CHUNK_VALUES = 1_000_000
+RIDGE = 1e-10  # Lets a correlation at its very bound have a Cholesky root.
 _RANGES = {"gaussian": (-np.inf, np.inf), "binomial": (0, 1), "poisson": (0, np.inf)}
 
 
 def simulate(
-    mean: Any,
-    groups: Any,
+    mean: ArrayLike,
+    groups: ArrayLike,
     family: str = "gaussian",
-    corr: Any = "exchangeable",
+    corr: str | Correlation | ArrayLike = "exchangeable",
     alpha: float | None = None,
     *,
-    time: Any = None,
+    time: ArrayLike | None = None,
     dispersion: float = 1.0,
-    seed: Any = None,
+    seed: Seed = None,
     progress: bool | None = None,
-) -> Any:
+) -> Array | pd.Series:
     """Clustered outcomes with the given marginal means and Pearson correlation.
 
     Args:
@@ -61,128 +56,74 @@ def simulate(
     Raises:
         DataError: The correlation is not attainable. The message gives its bounds.
     """
-    family, dispersion = choose("family", family, _RANGES), positive("dispersion", dispersion)
-    if dispersion != 1 and (family == "binomial" or (family == "poisson" and dispersion < 1)):
+    family = choose("family", family, _RANGES)
+    dispersion = positive("dispersion", dispersion)
+    if (family == "binomial" and dispersion != 1) or (family == "poisson" and dispersion < 1):
         raise DataError("`dispersion` must be 1 for binary outcomes, and at least 1 for counts.")
-    if np.ndim(groups) != 1 or not len(groups):
+    shape = np.shape(groups)
+    if len(shape) != 1 or not shape[0]:
         raise DataError("`groups` must be an array with each row's cluster, such as data['site'].")
-    labelled = [each.index for each in (mean, groups) if isinstance(each, pd.Series)]
-    index = labelled[0] if labelled else pd.RangeIndex(len(groups))
+    indexes = [each.index for each in (mean, groups) if isinstance(each, pd.Series)]
+    index = indexes[0] if indexes else pd.RangeIndex(shape[0])
     means = _read_means(mean, index, family)
     times = None if time is None else as_series("time", time, index)
-    panel = read_panel(read_ids([as_series("groups", groups, index)]), "time", times)
+    ids = read_ids([as_series("groups", groups, index)])
+    panel = read_panel(ids, "time", times)
     if panel.placed is not None:
         raise DataError("`groups` or `time` has missing values. Drop those rows or fill them in.")
-    sizes, order = np.bincount(panel.ids.codes), panel.chronological
-    structure = _structure(corr, alpha, panel, int(sizes.max()))
+
+    sizes = np.bincount(ids.codes)
+    target = read_target(corr, alpha, panel, largest=int(sizes.max()))
     margin = None if family == "gaussian" else Margin(family == "binomial", dispersion)
     normals = np.random.default_rng(seed).standard_normal(len(means))
-    if structure is not None:
-        starts, distinct = np.cumsum(sizes) - sizes, np.unique(sizes[sizes > 1])
-        for size in track(distinct, "Simulating", progress, len(distinct)):
-            rows = order[starts[sizes == size, None] + np.arange(size)]
+    if target is not None:
+        starts = np.cumsum(sizes) - sizes
+        distinct_sizes = np.unique(sizes[sizes > 1])
+        for size in track(distinct_sizes, "Simulating", progress, len(distinct_sizes)):
+            rows = panel.chronological[starts[sizes == size, None] + np.arange(size)]
             visits = panel.visit[rows]
-            normals[rows] = _correlate(
-                normals[rows], means[rows], visits, structure, margin, progress
-            )
+            normals[rows] = _correlate(normals[rows], means[rows], visits, target, margin, progress)
     outcomes = margin.outcomes(means, normals) if margin else means + dispersion**0.5 * normals
-    return pd.Series(outcomes, index) if labelled else outcomes
+    return pd.Series(outcomes, index) if indexes else outcomes
 
 
-def _read_means(mean: Any, index: pd.Index, family: str) -> Array:
-    mean = mean if np.ndim(mean) else np.full(len(index), mean)
-    means, (low, high) = as_numbers(as_series("mean", mean, index), "`mean`"), _RANGES[family]
-    if not (inside := (means > low) & (means < high)).all():
+def _read_means(mean: ArrayLike, index: pd.Index, family: str) -> Array:
+    if np.ndim(mean) == 0:
+        mean = np.full(len(index), mean)
+    means = as_numbers(as_series("mean", mean, index), "`mean`")
+    low, high = _RANGES[family]
+    inside = (means > low) & (means < high)
+    if not inside.all():
+        position = inside.argmin()
         raise DataError(
-            f"`mean` is {show(means[inside.argmin()])} at position {inside.argmin()}, but must lie "
+            f"`mean` is {show(means[position])} at position {position}, but must lie "
             f"strictly between {low} and {high} for the {family} family. Apply the inverse link."
         )
     return means
-
-
-def _structure(
-    corr: Any, alpha: Any, panel: Panel, largest: int
-) -> Callable[[Array], Array] | None:
-    """From (cluster, row) visits to correlation matrices; None for independent rows."""
-    name = "a matrix"
-    if isinstance(corr, Correlation):
-        corr, alpha = _spelled_out(corr, alpha)
-    if isinstance(corr, str):
-        name = choose("corr", corr, ["exchangeable", "ar1", "independence", "independent"])
-    if (name in ("exchangeable", "ar1")) == (alpha is None):
-        needs = "needs `alpha`, the correlation" if alpha is None else "takes no `alpha`"
-        raise DataError(f"With {name} as `corr`, simulate() {needs}.")
-    if name.startswith("independen") or alpha == 0:
-        return None
-    if largest > MAX_DENSE_ROWS:
-        raise DataError(
-            f"simulate() takes clusters of up to {MAX_DENSE_ROWS:,} rows, and one has {largest:,}."
-        )
-    if name != "exchangeable":
-        panel.require_order("This correlation")
-        panel.require_distinct(panel.chronological, "this correlation")
-    if not isinstance(corr, str):
-        matrix = as_numbers(_in_order(corr, panel.visits), "`corr`")
-        if matrix.shape != (len(panel.visits),) * 2:
-            raise DataError(
-                f"`corr` has the shape {matrix.shape}, but needs a row and a column for each of "
-                f"the {len(panel.visits)} visits."
-            )
-        return partial(Fixed(matrix).dense, np.empty(0))
-    low = -1 / max(largest - 1, 1) if name == "exchangeable" else -1
-    if not (isinstance(alpha, Real) and low <= float(alpha) <= 1):
-        raise DataError(
-            f"alpha={alpha!r} is not attainable: an {name} correlation in clusters of {largest} "
-            f"has the bounds {low:.4g} and 1."
-        )
-    return partial(STRUCTURES[name].dense, np.array([alpha], float))
-
-
-def _spelled_out(corr: Correlation, alpha: Any) -> tuple[str, Any]:
-    if not isinstance(corr, AR1 | Exchangeable):
-        raise DataError(f"simulate() cannot use gee.{type(corr).__name__}. Pass its matrix.")
-    if alpha is not None and corr.alpha is not None:
-        raise DataError("`corr` already holds an alpha. Leave out `alpha`.")
-    return corr.name, corr.alpha if alpha is None else alpha
-
-
-def _in_order(matrix: Any, visits: pd.Index) -> Any:
-    """A matrix that is labelled by the visits is matched to them."""
-    table = matrix.to_pandas() if isinstance(matrix, xr.DataArray) and matrix.ndim == 2 else matrix
-    if isinstance(table, pd.DataFrame) and set(table.index) == set(table.columns) == set(visits):
-        return table.loc[visits, visits]
-    return matrix
 
 
 def _correlate(
     normals: Array,
     means: Array,
     visits: Array,
-    structure: Callable[[Array], Array],
+    target: Target,
     margin: Margin | None,
     progress: bool | None,
 ) -> Array:
     """Independent normals as (cluster, row), given the correlation that the outcomes need."""
     size = normals.shape[1]
+    # Clusters of one kind share a matrix. That of discrete outcomes depends on their means too.
     examples, kinds = _distinct_rows(np.hstack([visits, means]) if margin else visits)
     if len(examples) * size * (size - 1) // 2 > MAX_PAIRS:
         raise DataError(
             f"simulate() takes up to {MAX_PAIRS:,} pairs of rows in distinct clusters of one size. "
             "Simulate the clusters in several calls."
         )
-    matrices = structure(visits[examples])
+    matrices = target(visits[examples])
     if margin:
-        row, column = np.triu_indices(size, 1)
-        ends = means[examples][:, row], means[examples][:, column]
-        pairs = np.array([np.minimum(*ends), np.maximum(*ends), matrices[:, row, column]]).reshape(
-            3, -1
-        )
-        first, same = _distinct_rows(pairs.T)
-        low, high, target = pairs[:, first]
-        found = normal_correlations(margin, low, high, target, progress)[same]
-        matrices[:, row, column] = matrices[:, column, row] = found.reshape(len(examples), -1)
+        _make_latent(matrices, means[examples], margin, progress)
     try:
-        roots = np.linalg.cholesky(matrices + 1e-10 * np.eye(size))
+        roots = np.linalg.cholesky(matrices + RIDGE * np.eye(size))
     except np.linalg.LinAlgError:
         raise DataError(
             f"Each pair's correlation is within its bounds, but together they are not attainable "
@@ -191,14 +132,31 @@ def _correlate(
         ) from None
     if len(roots) == 1:
         return normals @ roots[0].T
-    parts = spans(len(normals), 1_000_000 // size**2)
-    return np.vstack([np.einsum("kij,kj->ki", roots[kinds[p]], normals[p]) for p in parts])
+    correlated = np.empty_like(normals)
+    for part in spans(len(normals), CHUNK_VALUES // size**2):
+        correlated[part] = np.einsum("kij,kj->ki", roots[kinds[part]], normals[part])
+    return correlated
+
+
+def _make_latent(matrices: Array, means: Array, margin: Margin, progress: bool | None) -> None:
+    """Replace the outcomes' correlations by those of the normal variables behind them."""
+    row, column = np.triu_indices(means.shape[1], 1)
+    smaller = np.minimum(means[:, row], means[:, column]).ravel()
+    larger = np.maximum(means[:, row], means[:, column]).ravel()
+    pairs = np.array([smaller, larger, matrices[:, row, column].ravel()])
+    examples, kinds = _distinct_rows(pairs.T)
+    first, second, wanted = pairs[:, examples]
+    found = normal_correlations(margin, first, second, wanted, progress)
+    latent = found[kinds].reshape(len(matrices), -1)
+    matrices[:, row, column] = latent
+    matrices[:, column, row] = latent
 
 
 def _distinct_rows(table: Array) -> tuple[Array, Array]:
     """One example of each distinct row, and each row's number among them."""
     order = np.lexsort(table.T)
-    new = np.append(True, (table[order[1:]] != table[order[:-1]]).any(axis=1))
+    differs = (table[order[1:]] != table[order[:-1]]).any(axis=1)
+    is_first = np.append(True, differs)
     kinds = np.empty(len(table), np.intp)
-    kinds[order] = np.cumsum(new) - 1
-    return order[new], kinds
+    kinds[order] = np.cumsum(is_first) - 1
+    return order[is_first], kinds

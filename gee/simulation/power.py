@@ -1,23 +1,35 @@
 """`gee.power`."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gee.base.errors import DataError, warn
+from gee.base.errors import DataError, UntestableError, warn
 from gee.base.options import whole_number
-from gee.results.arguments import Hypothesis, restrictions
+from gee.inference.wald import JointTest
+from gee.results.arguments import Hypothesis
 from gee.results.estimates import Estimates
-from gee.simulation.runs import attempt, root_seed, share_error, streams
+from gee.simulation.runs import (
+    Data,
+    Seed,
+    attempt,
+    refuse_identical_runs,
+    root_seed,
+    share_error,
+    streams,
+)
+
+SEARCH_PRECISION = 0.02  # Of the number of clusters.
+HOPELESS_GROWTH = 4  # A search gives up if every fit fails with so many times its first clusters.
 
 
 def power(
-    generate: Callable[[np.random.Generator, int], Any],
-    estimator: Callable[[Any], Estimates],
+    generate: Callable[[np.random.Generator, int], Data],
+    estimator: Callable[[Data], Estimates],
     hypothesis: Hypothesis,
     clusters: int | Sequence[int] = 20,
     *,
@@ -26,7 +38,7 @@ def power(
     runs: int = 1000,
     multiple: int = 2,
     max_clusters: int = 5_000,
-    seed: Any = 0,
+    seed: Seed = 0,
     progress: bool | None = None,
 ) -> pd.DataFrame:
     """The power of a Wald test, or the clusters that it needs, by simulation.
@@ -52,62 +64,77 @@ def power(
         raise DataError(
             "`generate` must be a function of (rng, clusters), and `estimator` of data."
         )
-    for name, value in {
-        "significance": significance,
-        "target": 0.5 if target is None else target,
-    }.items():
-        if not (isinstance(value, Real) and 0 < float(value) < 1):
-            raise DataError(f"{name} must lie between 0 and 1, not {value!r}.")
+    _check_probability("significance", significance)
+    if target is not None:
+        _check_probability("target", target)
     counts = [whole_number("clusters", each, least=2) for each in np.ravel(clusters).tolist()]
     if not counts:
         raise DataError("`clusters` is empty. Give at least one number of clusters.")
+    first = counts[0]
     root = root_seed(seed)
 
+    def test(result: Estimates) -> JointTest:
+        found = result.wald_test(hypothesis)
+        if np.isnan(found.p_value):
+            raise UntestableError("The term has no standard error.")
+        return found
+
+    def report_total_failure(count: int, error: Exception) -> None:
+        if target is not None and count >= HOPELESS_GROWTH * first:
+            raise DataError(f"Every fit failed, even with {count} clusters: {error}")
+        if target is None or count >= first:  # A search may try counts that nobody would plan.
+            warn(f"Every fit with {count} clusters failed. The first error: {error}")
+
     @cache
-    def at(count: int) -> dict[str, Any]:
+    def study(count: int) -> dict[str, float]:
         rounds = streams(root, runs, f"Power with {count} clusters", progress)
-        tests = [_p_value(attempt(estimator, generate(rng, count)), hypothesis) for rng in rounds]
-        errors = [each for each in tests if isinstance(each, Exception)]
-        if len(errors) == runs and (target is None or count >= counts[0]):
-            if target is not None and count >= 4 * counts[0]:
-                raise DataError(f"Every fit failed, even with {count} clusters: {errors[0]}")
-            warn(f"Every fit with {count} clusters failed. The first error: {errors[0]}")
-        share = sum(isinstance(p, float) and p < significance for p in tests) / runs
-        rates = {"power": share, "power_mcse": share_error(share, runs)}
-        return {"clusters": count, **rates, "runs": runs, "failed": len(errors)}
+        attempts = [attempt(estimator, generate(rng, count), test) for rng in rounds]
+        errors = [each for each in attempts if isinstance(each, Exception)]
+        tests = [each for each in attempts if not isinstance(each, Exception)]
+        if not tests:
+            report_total_failure(count, errors[0])
+        if not errors:
+            refuse_identical_runs(np.array([each.statistic for each in tests]))
+        share = sum(each.p_value < significance for each in tests) / runs
+        return {
+            "clusters": count,
+            "power": share,
+            "power_mcse": share_error(share, runs),
+            "runs": runs,
+            "failed": len(errors),
+        }
 
     if target is not None:
-        limits = whole_number("multiple", multiple), whole_number("max_clusters", max_clusters, 2)
-        counts = [_fewest(lambda count: at(count)["power"], target, counts[0], *limits)]
-    return pd.DataFrame([at(count) for count in counts])
+        multiple = whole_number("multiple", multiple)
+        limit = whole_number("max_clusters", max_clusters, least=2)
+        counts = [_fewest(lambda count: study(count)["power"], target, first, multiple, limit)]
+    return pd.DataFrame([study(count) for count in counts])
 
 
-def _p_value(result: Estimates | Exception, hypothesis: Hypothesis) -> float | Exception:
-    if isinstance(result, Exception):
-        return result
-    # A hypothesis that cannot be read is the caller's mistake, and no failed fit.
-    restrictions(hypothesis, None, result.record.names, result.record.terms)
-    try:
-        p_value = result.wald_test(hypothesis).p_value
-    except DataError as error:
-        return error
-    return DataError("The term has no standard error.") if np.isnan(p_value) else p_value
+def _check_probability(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise DataError(f"{name} must lie between 0 and 1, not {value!r}.")
 
 
 def _fewest(
     power_at: Callable[[int], float], target: float, first: int, multiple: int, limit: int
 ) -> int:
-    """Double until the target is reached, then bisect, to within 2%. It counts in multiples."""
+    """Double until the target is reached, then bisect. The bounds count in multiples."""
     last = max(limit // multiple, 1)
-    low, high = 1 // multiple, min(-(-first // multiple), last)
-    while (reached := power_at(high * multiple)) < target:
-        if high == last:
+    too_few = 1 if multiple == 1 else 0  # One cluster is never enough.
+    enough = min(math.ceil(first / multiple), last)
+    while (reached := power_at(enough * multiple)) < target:
+        if enough == last:
             raise DataError(
-                f"The power is only {reached:.3f} with {high * multiple:,} clusters. Check that "
+                f"The power is only {reached:.3f} with {enough * multiple:,} clusters. Check that "
                 "`generate` has an effect and uses `clusters`, or raise `max_clusters`."
             )
-        low, high = high, min(2 * high, last)
-    while high - low > max(1, high // 50):
-        middle = (low + high) // 2
-        low, high = (low, middle) if power_at(middle * multiple) >= target else (middle, high)
-    return high * multiple
+        too_few = enough
+        enough = min(2 * enough, last)
+    while enough - too_few > max(1, SEARCH_PRECISION * enough):
+        middle = (too_few + enough) // 2
+        if power_at(middle * multiple) >= target:
+            enough = middle
+        else:
+            too_few = middle
+    return enough * multiple

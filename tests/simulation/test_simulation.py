@@ -1,3 +1,5 @@
+from io import StringIO
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -205,3 +207,57 @@ def test_misspelt_truth_is_refused_when_the_first_fit_fails():
     samples = iter([np.ones(5), np.arange(5.0)])
     with pytest.raises(gee.DataError, match="not a term"):
         gee.coverage(lambda _: next(samples), lambda x: gee.mle(stats.norm, x), {"lok": 0}, runs=2)
+
+
+def test_a_matrix_read_from_a_file_is_matched_by_its_labels():
+    def draw(matrix):
+        return gee.simulate(0, np.arange(30) // 3, corr=matrix, time=[2, 4, 12] * 10, seed=1)
+
+    labelled = pd.DataFrame(MATRIX, [2, 4, 12], [2, 4, 12])
+    saved = labelled.iloc[[2, 0, 1], [2, 0, 1]].to_csv()
+    assert_array_equal(draw(pd.read_csv(StringIO(saved), index_col=0)), draw(MATRIX))
+
+
+@pytest.mark.parametrize("as_time", [np.asarray, lambda days: pd.to_datetime(days, unit="D")])
+def test_ar1_over_each_subjects_own_dates_is_refused(as_time):
+    groups = np.repeat(np.arange(2_000), 3)
+    planned = np.tile([0, 30, 180], 2_000)
+    own = planned + np.random.default_rng(0).integers(-7, 8, len(groups))
+    with pytest.raises(gee.DataError, match="visit column"):
+        gee.simulate(0, groups, corr="ar1", alpha=0.6, time=as_time(own))
+    y = gee.simulate(0, groups, corr="ar1", alpha=0.6, time=as_time(planned), seed=1)
+    assert_allclose(np.corrcoef(y.reshape(-1, 3).T)[0], [1, 0.6, 0.36], atol=0.06)
+
+
+def test_ar1_over_sparse_days_decays_by_the_day():
+    first = np.arange(6_000) % 50
+    days = np.column_stack([first, first + 3]).ravel()
+    y = gee.simulate(0, np.arange(12_000) // 2, corr="ar1", alpha=0.8, time=days, seed=1)
+    assert_allclose(np.corrcoef(y[::2], y[1::2])[0, 1], 0.8**3, atol=0.04)
+
+
+def test_a_generator_with_a_seed_of_its_own_is_refused():
+    def same(rng, clusters=9):
+        return gee.simulate(0.5, np.arange(clusters), corr="independence", seed=1)
+
+    with pytest.raises(gee.DataError, match="seed=rng"):
+        gee.coverage(same, mean_of, {"mean": 0.5}, runs=10)
+    with pytest.raises(gee.DataError, match="seed=rng"):
+        gee.power(same, mean_of, "mean", runs=10)
+
+
+def test_an_impossible_hypothesis_is_a_mistake_and_not_a_power_of_zero():
+    with pytest.raises(gee.DataError, match="contradict"):
+        gee.power(shifted, mean_of, "mean = 0, mean = 1", runs=3)
+
+
+def test_a_test_with_too_few_clusters_counts_as_failed():
+    def generate(rng, clusters):
+        return {"id": np.arange(30) % clusters} | {name: rng.normal(size=30) for name in "abcy"}
+
+    def fit(data):
+        return gee.fit("y ~ a + b + c", data, groups="id", cov="robust")
+
+    with pytest.warns(gee.GEEWarning, match="Every fit with 3 clusters.*restrictions"):
+        table = gee.power(generate, fit, ["a", "b", "c"], clusters=[3, 15], runs=3)
+    assert table["failed"].tolist() == [3, 0]
