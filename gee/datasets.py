@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import pandas as pd
 
@@ -12,9 +12,17 @@ __all__ = ["describe", "load", "names"]
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the files inside the package; a checkout keeps them beside it.
-_FOLDER = (
-    _PACKAGE / "_datasets" if (_PACKAGE / "_datasets").is_dir() else _PACKAGE.parent / "datasets"
-)
+_IN_WHEEL = _PACKAGE / "_datasets"
+_FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent / "datasets"
+
+
+class _Entry(TypedDict):
+    about: str
+    columns: dict[str, str]
+    levels: NotRequired[dict[str, list[str]]]
+    citation: str
+    source: str
+    licence: str
 
 
 def names() -> list[str]:
@@ -34,9 +42,13 @@ def describe(name: str) -> str:
     """A study's design, columns, citation and licence."""
     entry = _catalogue()[choose("name", name, names())]
     columns = [f"  {column}: {meaning}" for column, meaning in entry["columns"].items()]
-    credit = [f"{key.capitalize()}: {entry[key]}" for key in ("citation", "source", "licence")]
+    credit = [
+        f"Citation: {entry['citation']}",
+        f"Source: {entry['source']}",
+        f"Licence: {entry['licence']}",
+    ]
     return "\n".join([entry["about"], *columns, *credit])
 
 
-def _catalogue() -> dict[str, Any]:
+def _catalogue() -> dict[str, _Entry]:
     return tomllib.loads((_FOLDER / "catalogue.toml").read_text(encoding="utf-8"))

@@ -149,3 +149,9 @@ def test_bad_arguments(result, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(gee.MissingExtraError, match=r"gee-stats\[plot\]"):
         result.plot()
+
+
+def test_renaming_the_contrast_column_changes_no_label(result):
+    contrasts = result.means("treat", by="visit").contrast()
+    assert row_labels(contrasts.plot(labels={"Contrast": "Arms"})) == row_labels(contrasts.plot())
+    assert contrasts.plot("trajectories").get_ylabel().startswith("Difference in outcome")
