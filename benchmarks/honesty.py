@@ -1,10 +1,12 @@
-"""Coverage of 95% intervals under dropout, under separation, and for α.
+"""Coverage of 95% intervals under dropout and separation, and for α, means and combined fits.
 
-python benchmarks/honesty.py dropout|firth|alpha [runs]
+python benchmarks/honesty.py dropout|firth|alpha|means|combine [runs]
 """
 
 import sys
 import warnings
+from contextlib import suppress
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -112,7 +114,87 @@ def alpha(runs):
         row(clusters, truth, f"{results[0, 1]:.1f}", failed)
 
 
+def covered(runs, seed, simulate, ask):
+    """The coverage of each (result, row, truth) that `ask` gives, in percent."""
+    rng = np.random.default_rng(seed)
+    hits = []
+    for _ in range(runs):
+        with suppress(gee.SeparationError):
+            limits = [
+                (*each.conf_int().values[at], truth) for each, at, truth in ask(simulate(rng))
+            ]
+            hits.append([low <= truth <= high for low, high, truth in limits])
+    return [f"{each:.1f}" for each in 100 * np.mean(hits, axis=0)]
+
+
+def means(runs):
+    """A baseline value that is prognostic and modifies the effect, in clusters of 2 to 8 rows."""
+    header("Outcome", "Clusters", "An arm's mean", "Effect", "Slope", "Mean in 3 clusters")
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    weights = weights / weights.sum()
+    for family, clusters in product(["gaussian", "binomial"], [12, 30, 200]):
+        steep = 2 if family == "gaussian" else 0.6
+        inverse = (lambda eta: eta) if family == "gaussian" else special.expit
+
+        def mean(arm, base, steep=steep, inverse=inverse):
+            return inverse(steep * base + arm * (1 + base) * steep / 2)
+
+        def simulate(rng, family=family, clusters=clusters, mean=mean):
+            ids, noise = clustered(rng, rng.integers(2, 9, clusters), 0.3)
+            base = np.sqrt(0.7) * rng.normal(size=clusters)[ids]
+            base += np.sqrt(0.3) * rng.normal(size=len(ids))
+            mu = mean(ids % 2, base)
+            y = mu + noise if family == "gaussian" else 1 * (special.ndtr(noise) < mu)
+            return pd.DataFrame({"id": ids, "arm": ids % 2, "base": base, "y": y})
+
+        control, treated = (weights @ mean(arm, nodes) for arm in (0, 1))
+        slope = weights @ (nodes * mean(1, nodes))  # By Stein's lemma.
+
+        def ask(data, family=family, control=control, treated=treated, slope=slope):
+            result = gee.fit("y ~ arm * base", data, groups="id", family=family)
+            arms = result.means("arm")
+            return [
+                (arms, 1, treated),
+                (arms.contrast(), 0, treated - control),
+                (result.slopes("base", at={"arm": 1}), 0, slope),
+                (result.means("arm", population="id < 3"), 0, control),
+            ]
+
+        row(family, clusters, *covered(runs, clusters, simulate, ask))
+
+
+def combine(runs):
+    """Two outcomes of a cluster trial with no effect, in clusters of 5 to 30 rows."""
+    header("Clusters", "Max-t, both", "Joint test", "Two models' effects", "Two-part cost")
+    for clusters in [12, 100]:
+        rng = np.random.default_rng(clusters)
+        hits = []
+        for _ in range(runs):
+            ids, pain = clustered(rng, rng.integers(5, 31, clusters), 0.2)
+            sleep = 0.7 * pain + 0.7 * clustered(rng, np.bincount(ids), 0.2)[1]
+            data = pd.DataFrame({"id": ids, "arm": ids % 2, "pain": pain, "sleep": sleep})
+            data["cost"] = (pain > -0.5) * np.exp(sleep / 2)
+            fit = partial(gee.fit, groups="id", corr="exchangeable")
+            both = gee.combine({name: fit(f"{name} ~ arm", data) for name in ("pain", "sleep")})
+            parts = {
+                "any": fit("I(cost > 0) ~ arm", data, family="binomial", corr="independence"),
+                "size": fit(
+                    "cost ~ arm", data[data["cost"] > 0], family="gamma", corr="independence"
+                ),
+            }
+            costs = gee.combine({name: each.means("arm") for name, each in parts.items()})
+            gap = costs.transform(lambda b: np.diff(b.values[:2] * b.values[2:]))
+            p_values = [
+                both.select("arm", "max-t").tidy()["p_value"].min(),
+                both.wald_test("arm").p_value,
+                both.wald_test("pain:arm = sleep:arm").p_value,
+                gap.tidy()["p_value"].item(),
+            ]
+            hits.append(np.array(p_values) > 0.05)
+        row(clusters, *(f"{each:.1f}" for each in 100 * np.mean(hits, axis=0)))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)
-    study = {"dropout": dropout, "firth": firth, "alpha": alpha}[sys.argv[1]]
+    study = {each.__name__: each for each in (dropout, firth, alpha, means, combine)}[sys.argv[1]]
     study(int(sys.argv[2]) if sys.argv[2:] else 1000)

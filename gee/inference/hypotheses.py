@@ -22,7 +22,7 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> tuple[Array, Array]:
         text,
     )
     rows = []
-    for equation in re.split(r"[,;]", marked.replace("−", "-")):
+    for equation in re.split(r"[,;]", re.sub(r"\u2212", "-", marked)):
         try:
             sides = [
                 _linear(ast.parse(side.strip(), mode="eval").body, len(names))

@@ -42,7 +42,9 @@ class LogDensity(ABC):
         try:
             beta = np.asarray(beta, dtype=float)
         except (TypeError, ValueError) as error:
-            raise DataError(f"β must be a vector of numbers, for {listing(self.terms)}.") from error
+            raise DataError(
+                f"beta must be a vector of numbers, for {listing(self.terms)}."
+            ) from error
         self.check_shape(beta.shape)
         with np.errstate(all="ignore"):
             if np.isfinite(beta).all():
@@ -59,7 +61,7 @@ class LogDensity(ABC):
         """Refuse a β of the wrong shape. None is a length that is not known yet."""
         if shape not in [(len(self.terms),), (None,)]:
             raise DataError(
-                f"β must be a vector with one value for each of the {len(self.terms)} terms, in "
+                f"beta must be a vector with one value for each of the {len(self.terms)} terms, in "
                 f"the order {listing(self.terms, 20)}, but its shape is {shape}."
             )
 
@@ -159,7 +161,7 @@ def bind(result: Estimates, beta: Any, kind: str, vector: Callable[[Any], Any]) 
     for name, value in beta.items():
         if shape := _shape(vector(value)):
             raise DataError(
-                f"β[{show(name)}] must be one number, but its shape is {shape}. With several "
+                f"beta[{show(name)}] must be one number, but its shape is {shape}. With several "
                 "fits, make one call for each, with its own element."
             )
     return density, vector(list(beta.values()))

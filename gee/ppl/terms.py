@@ -14,7 +14,7 @@ from gee.sandwich.estimators import ESTIMATORS
 
 DERIVED_INDEPENDENT = 1e-7  # Means and transforms carry more rounding error than coefficients.
 ROOM_IN_RANGE = 3  # Standard deviations between an estimate and the edge of its range.
-_SUBSET = "with kind='gaussian', as a dict for β or with `terms`"
+_SUBSET = "with kind='gaussian', as a dict for beta or with `terms`"
 
 
 def positions(result: Estimates, terms: Iterable[str] | None) -> Array:

@@ -13,7 +13,7 @@ from gee.ppl.density import GaussianDensity, ValueAndGradient, bind
 from gee.ppl.target import Chains, Run, Target
 from gee.results.estimates import Estimates
 
-_REMEDY = "use float64 for β and for pytensor.config.floatX"
+_REMEDY = "use float64 for beta and for pytensor.config.floatX"
 
 
 def pymc_potential(

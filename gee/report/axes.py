@@ -116,12 +116,15 @@ def time_axis(ax: Axes, times: pd.Index, name: str) -> Array:
     return np.arange(len(times), dtype=float)
 
 
-def binned_means(x: Array, values: Sequence[Array], bins: int) -> list[Array]:
+def binned_means(
+    x: Array, values: Sequence[Array], bins: int, weight: Array | float = 1.0
+) -> list[Array]:
     """The means of x and of each of `values`, at each distinct x or in bins of equal count."""
     edges = np.sort(pd.unique(x))
     if len(edges) > bins:
         edges = np.unique(np.quantile(x, np.arange(bins) / bins))
     bin_of_row = np.searchsorted(edges, x, "right") - 1
-    counts = np.bincount(bin_of_row)
-    filled = counts > 0
-    return [np.bincount(bin_of_row, each)[filled] / counts[filled] for each in (x, *values)]
+    totals = np.bincount(bin_of_row, np.broadcast_to(weight, x.shape))
+    filled = totals > 0
+    sums = [np.bincount(bin_of_row, each * weight) for each in (x, *values)]
+    return [each[filled] / totals[filled] for each in sums]

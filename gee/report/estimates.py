@@ -55,6 +55,7 @@ class Presented:
     level: float
     factors: Trail = ()
     tested: bool = True
+    event: str = ""  # Where the outcome is two labels, the one that is modelled.
 
     @property
     def interval(self) -> str:

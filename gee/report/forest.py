@@ -57,7 +57,8 @@ def forest(shown: Presented, ax: Axes | None) -> Axes:
     ax.set_ylim(heights.sum() + ROW_GAP / 2, -ROW_GAP / 2)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.set_xlabel(text(f"{measure.name} ({shown.interval})"))
+    name = f"{measure.name} for {shown.event}" if shown.event else measure.name
+    ax.set_xlabel(text(f"{name} ({shown.interval})"))
     return ax
 
 

@@ -92,6 +92,7 @@ class Histories:
     arm: Array
     observed: Array
     fitted: Array
+    weight: Array
     visits: pd.Index
     arms: Sequence[str]
 
@@ -139,7 +140,7 @@ def _draw_means(ax: Axes, rows: Histories, x: Array, by: str) -> None:
         if not inside.any():
             continue
         both = [rows.observed[inside], rows.fitted[inside]]
-        at, observed, fitted = binned_means(x[inside], both, MAX_MEAN_POINTS)
+        at, observed, fitted = binned_means(x[inside], both, MAX_MEAN_POINTS, rows.weight[inside])
         style = series_style(number)
         ax.plot(at, fitted, color=style["color"], linewidth=FITTED_WIDTH)
         handles += ax.plot(at, observed, linestyle="", markeredgecolor="white", zorder=3, **style)

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import whole_number
 from gee.columns.column import as_labels, read_column
 from gee.families.multinomial import Nominal
 from gee.inference.deletion import deletion_diagnostics
+from gee.inference.means.question import Question
 from gee.report.diagnostics import correlation_plot, influence_plot, residual_plot
 from gee.report.trajectories import Histories, subject_trajectories
 from gee.results.formula_fit import MarginalFit
@@ -50,11 +52,19 @@ def plot_subjects(fit: MarginalFit, look: Look, by: str | None = None, subjects:
         arm,
         observed[0, rows],
         fitted[0, rows],
+        _weights(fit)[rows],
         axis_values(panel.visits, time, wording),
         arms,
     )
     names = outcome, wording.name(time), wording.name(by) if by else ""
     return subject_trajectories(histories, *names, whole_number("subjects", subjects), look.ax)
+
+
+def _weights(fit: MarginalFit) -> Array:
+    """How much each row counts in a mean."""
+    sample = fit.rows.sample
+    weight = Question().rows(fit.regressions()[0], {}, []).members(sample).weight
+    return sample.spread(np.ones(sample.size) if weight is None else weight)
 
 
 def plot_residuals(fit: MarginalFit, look: Look) -> Any:

@@ -77,14 +77,19 @@ def ratio_measure(response: Response) -> Measure | None:
 def outcome_label(response: Response, wording: Wording | None = None) -> str:
     """The outcome; for two labels, with the one that is the event."""
     wording = wording or Wording({})
-    outcome = response.outcome
-    name = wording.name(outcome.text)
+    name = wording.name(response.outcome.text)
     if len(response.design.formula.outcome) == 2:
         return f"proportion of {name}"
+    return event_label(response, wording) or name
+
+
+def event_label(response: Response, wording: Wording) -> str:
+    """Such as "status = case" for an outcome of two labels, and otherwise nothing."""
+    outcome = response.outcome
     if outcome.levels is None or outcome.numbers is None or response.mean.categories:
-        return name
+        return ""
     events = [wording.level(outcome.text, level) for level in outcome.levels[outcome.numbers == 1]]
-    return f"{name} = {' or '.join(events)}" if events else name
+    return f"{wording.name(outcome.text)} = {' or '.join(events)}" if events else ""
 
 
 def only_rows(rows: Sequence[Row], positions: Collection[int]) -> list[Row]:

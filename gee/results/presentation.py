@@ -1,5 +1,7 @@
 """A record as a table of numbers, and as one that is labelled for a reader."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -16,6 +18,7 @@ from gee.results.labels import (
     Wording,
     coefficient_rows,
     distinct,
+    event_label,
     ratio_measure,
 )
 from gee.results.record import Record
@@ -65,12 +68,15 @@ def is_tested(record: Record) -> bool:
 
 def present(record: Record, level: float, exponentiate: bool, wording: Wording) -> Presented:
     tidy = tidy_table(record, level, exponentiate)
+    response = record.response
     if record.measure is not None:
-        return _by_keys(record, record.measure, tidy, level, exponentiate, wording)
-    measure = ESTIMATE
-    if exponentiate:
-        measure = (record.response and ratio_measure(record.response)) or EXPONENTIATED
-    return Presented(tidy, coefficient_rows(record.names, record.response, wording), measure, level)
+        shown = _by_keys(record, record.measure, tidy, level, exponentiate, wording)
+    else:
+        measure = ESTIMATE
+        if exponentiate:
+            measure = (response and ratio_measure(response)) or EXPONENTIATED
+        shown = Presented(tidy, coefficient_rows(record.names, response, wording), measure, level)
+    return replace(shown, event=event_label(response, wording)) if response else shown
 
 
 def _by_keys(

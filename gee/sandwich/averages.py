@@ -8,7 +8,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.parts import Parts
 from gee.sandwich.covariance import Covariance
-from gee.sandwich.df import JointDF, welch
+from gee.sandwich.df import ConstantDF, JointDF, welch
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.stack import Stacked, StackedDF, stack
 
@@ -88,7 +88,8 @@ def stack_averages(
     matrix = squares[size:, size:]
     own_df = _AverageDF(matrix, populations, effective_clusters - 1)
     parts = [covariance, Covariance(method, matrix, own_df)]
-    dof = covariance.dof if method.fixed_df else StackedDF(parts, welch, "Welch df")
+    label = "Welch df" if isinstance(covariance.dof, ConstantDF) else covariance.dof.label
+    dof = covariance.dof if method.fixed_df else StackedDF(parts, welch, label)
     return Stacked.of(parts, dof, influence, squares)
 
 

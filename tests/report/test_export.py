@@ -97,13 +97,13 @@ def test_latex_escapes_everything(awkward, tmp_path):
 
 
 def test_long_latex_tables_break_across_pages(awkward, tmp_path):
-    awkward.means("=g").contrast().export(tmp_path / "a.tex")
+    awkward.means("=g").contrast("pairwise").export(tmp_path / "a.tex")
     assert r"\begin{longtable}" in (tmp_path / "a.tex").read_text()
 
 
 @pytest.mark.parametrize("suffix", ["md", "html", "docx"])
 def test_contrasts_are_ready_for_a_paper(fit, tmp_path, suffix):
-    contrasts, path = fit.means("treat", by="visit").contrast(), tmp_path / f"a.{suffix}"
+    contrasts, path = fit.means("treat", by="visit").contrast("pairwise"), tmp_path / f"a.{suffix}"
     contrasts.export(path, digits=3, labels={"active": "Drug", ("visit", 1): "Week 2"})
     (header, first, *_), text = read(path)
     row = contrasts.tidy().iloc[0]
@@ -139,7 +139,7 @@ def test_intervals_zoned_dates_and_control_characters_as_labels(tmp_path, suffix
         note=DATA["treat"].cat.rename_categories(["a\nb", "c\x0bd"]),
     )
     result = gee.fit("outcome ~ band + day + note", data, groups="subject")
-    result.means("band", by=["day", "note"]).export(path := tmp_path / f"a.{suffix}")
+    result.means(["band", "day", "note"]).export(path := tmp_path / f"a.{suffix}")
     assert len(READERS.get(suffix, lambda path: read(path)[0][1:])(path)) == 16
 
 

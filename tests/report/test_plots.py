@@ -66,7 +66,7 @@ def test_means_over_time_have_bands(result):
 
 def test_contrasts_and_plain_means_are_forests(result):
     ax = result.means("treat", by="visit").contrast(effect="ratio").plot()
-    assert ax.get_xscale() == "log" and row_labels(ax)[0] == "placebo / active, visit 1"
+    assert ax.get_xscale() == "log" and row_labels(ax)[0] == "active / placebo, visit 1"
     assert row_labels(result.means("treat").plot()) == ["treat placebo", "treat active"]
     with pytest.raises(gee.DataError, match="`x`"):
         result.means("treat").plot("trajectories")
@@ -155,3 +155,33 @@ def test_renaming_the_contrast_column_changes_no_label(result):
     contrasts = result.means("treat", by="visit").contrast()
     assert row_labels(contrasts.plot(labels={"Contrast": "Arms"})) == row_labels(contrasts.plot())
     assert contrasts.plot("trajectories").get_ylabel().startswith("Difference in outcome")
+
+
+def test_tables_means_and_plots_name_the_event():
+    data = gee.datasets.load("respiratory")
+    data["status"] = pd.Categorical.from_codes(data["outcome"], ["poor", "good"])
+    result = gee.fit(
+        "status ~ treat + visit", data, groups="subject", time="visit", family="binomial"
+    )
+    means = result.means("treat", by="visit")
+    texts = [
+        gee.table(result).footnote,
+        str(means),
+        str(means.contrast()),
+        result.plot(exponentiate=True).get_xlabel(),
+        means.plot().get_ylabel(),
+        result.plot("trajectories").get_ylabel(),
+    ]
+    for text in texts:
+        assert "status = " in " ".join(text.split()) and "good" in text and "poor" not in text
+
+
+def test_the_means_over_subjects_count_their_trials():
+    data = pd.DataFrame(
+        {"id": np.arange(12) // 2, "t": np.arange(12) % 2, "n": [90, 90, 10, 10] * 3}
+    )
+    data["k"] = data["n"] // 10 + np.arange(12) % 5
+    result = gee.fit("cbind(k, n - k) ~ t", data, groups="id", time="t", family="binomial")
+    totals = data.groupby("t").sum()
+    drawn = result.plot("trajectories").lines[1].get_ydata()
+    np.testing.assert_allclose(drawn, totals["k"] / totals["n"])

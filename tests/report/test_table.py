@@ -173,7 +173,9 @@ def test_maketables_reads_results():
 
 def test_terms_shorten_a_table_and_contrasts_name_their_visits():
     data = gee.datasets.load("respiratory")
-    fit = gee.fit("outcome ~ treat + sex + C(visit)", data, groups="subject", family="binomial")
+    fit = gee.fit(
+        "outcome ~ treat + sex + C(visit)", data, groups="subject", time="visit", family="binomial"
+    )
     rows = gee.table(fit, terms="treat").to_frame().index.tolist()
     assert rows == ["treat: placebo", "treat: active", "Subjects", "Rows"]
     contrasts = fit.means("treat", by="visit").contrast("reference")
