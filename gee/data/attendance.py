@@ -1,7 +1,8 @@
 """A row for every subject at every scheduled visit."""
 
+import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
+from gee.base.parts import Parts
 from gee.columns.column import Labels, read_column
-from gee.data.panel import Panel, shares_schedule
+from gee.data.panel import Panel
+from gee.data.schedule import Counts, Schedule
 
 MAX_SCHEDULED = 200_000_000
+WELL_ATTENDED = 0.25  # As a share of all subjects.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +29,11 @@ class Attendance:
     seen: Array
 
     @property
-    def has_gap(self) -> Any:
+    def has_gap(self) -> Array:
         """Which subjects come back after a missed visit."""
-        return (self.seen[:, 1:] & ~self.seen[:, :-1]).any(axis=1)
+        return np.asarray((self.seen[:, 1:] & ~self.seen[:, :-1]).any(axis=1))
 
-    def of(self, subjects: Any) -> "Attendance":
+    def of(self, subjects: Array | np.bool_) -> "Attendance":
         return Attendance(
             self.panel, self.subjects[subjects], self.row[subjects], self.seen[subjects]
         )
@@ -37,43 +41,57 @@ class Attendance:
 
 def attendance(panel: Panel, has_outcome: Array, user: str) -> Attendance:
     panel.require_order(user)
-    order, visits = panel.chronological, len(panel.visits)
+    order = panel.chronological
     panel.require_distinct(order, user)
     if not len(order):
         raise DataError("No rows are left: none has both an id and a time.")
-    if (
-        not shares_schedule([panel.neighbours()], visits)
-        or visits * len(panel.ids.levels) > MAX_SCHEDULED
-    ):
-        raise DataError(
-            f"{user} needs visits that all subjects share, but {panel.time_name!r} has "
-            f"{visits:,} distinct values. Pass a visit column as `time`."
-        )
-    row = np.full((len(panel.ids.levels), visits), -1)
+    schedule = Schedule(panel.time_name, panel.visits, Parts([panel]))
+    schedule.require_shared(user)
+    shape = (len(panel.ids.levels), len(panel.visits))
+    if math.prod(shape) > MAX_SCHEDULED:
+        raise schedule.not_shared(user)
+    row = np.full(shape, -1)
     row[panel.ids.codes[order], panel.visit[order]] = order
-    everyone = Attendance(panel, np.arange(len(row)), row, (row >= 0) & has_outcome[row])
-    return everyone.of((row >= 0).any(axis=1))
+    has_row = row >= 0
+    placed = has_row.any(axis=1)
+    schedule.refuse_strays(user)
+    if not panel.declared:
+        schedule.refuse_strays(user, counts=_beside_full_visits(panel, int(placed.sum())))
+    everyone = Attendance(panel, np.arange(len(row)), row, has_row & has_outcome[row])
+    return everyone.of(placed)
+
+
+def _beside_full_visits(panel: Panel, n_subjects: int) -> Counts:
+    """Counts in which those at a well-attended visit are expected at the times next to it.
+
+    No subject passes over a time before the first visit or after the last, yet all would miss it.
+    """
+    present = np.bincount(panel.steps.visit, minlength=len(panel.visits))
+    padded = np.pad(present, 1)
+    expected = np.maximum(padded[:-2], padded[2:])
+    is_full = expected >= WELL_ATTENDED * n_subjects
+    return Counts(present, np.where(is_full, np.maximum(expected - present, 0), 0))
 
 
 def monotone(visits: Attendance, cut: bool) -> tuple[Attendance, list[str]]:
     """The subjects seen at the first visit, each until the first one missed, and any warning."""
-    gaps, warnings = visits.has_gap, []
-    if gaps.any():
-        examples = listing(visits.panel.ids.levels[visits.subjects[gaps][:4]], 3)
-        found = f"{gaps.sum():,} of {len(gaps):,} subjects come back after a missed visit"
-        if not cut:
-            raise DataError(
-                f"{found} (such as {examples}), but weights for dropout need them to stay away. "
-                "Cut each at the first gap with gee.Dropout(formula, gaps='cut'), or impute the "
-                "gaps and use gee.pool."
-            )
-        seen = np.logical_and.accumulate(visits.seen, axis=1)
-        warnings.append(
-            f"{found}. They are cut at their first gap, which leaves out "
-            f"{(visits.seen & ~seen).sum():,} observed rows."
+    gaps = visits.has_gap
+    if not gaps.any():
+        return visits.of(visits.seen[:, 0]), []
+    found = f"{gaps.sum():,} of {len(gaps):,} subjects come back after a missed visit"
+    if not cut:
+        examples = listing(visits.panel.ids.levels[visits.subjects[gaps]], 3)
+        raise DataError(
+            f"{found} (such as {examples}), but weights for dropout need them to stay away. "
+            "Cut each at the first gap with gee.Dropout(formula, gaps='cut'), or impute the "
+            "gaps and use gee.pool."
         )
-        visits = Attendance(visits.panel, visits.subjects, visits.row, seen)
-    return visits.of(visits.seen[:, 0]), warnings
+    seen = np.logical_and.accumulate(visits.seen, axis=1)
+    warning = (
+        f"{found}. They are cut at their first gap, which leaves out "
+        f"{(visits.seen & ~seen).sum():,} observed rows."
+    )
+    return replace(visits, seen=seen).of(seen[:, 0]), [warning]
 
 
 class Completion:

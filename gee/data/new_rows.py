@@ -7,54 +7,44 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
-from gee.columns.column import Labels, conform, known_codes
-from gee.columns.frames import as_frame, as_series, as_table, get_column
-from gee.data.sample import Sample, any_missing, panel_of, read_columns
-from gee.data.study import Selection, total_offset
+from gee.base.errors import DataError, listing, show
+from gee.columns.column import conform, read_column
+from gee.columns.frames import as_frame, as_series, as_table, get_column, require_own_rows
+from gee.columns.labels import Kind, Labels, known_codes
+from gee.data.panel import Panel
+from gee.data.reader import Reader, any_missing
+from gee.data.recipe import Recipe, array_name
+from gee.data.sample import Sample, panel_of
+from gee.data.selection import Selection
+from gee.data.shared_state import require_rowwise_lags
+from gee.data.study import total_offset
 from gee.formula.design import Design
 from gee.formula.rowwise import require_rowwise
+from gee.formula.values import take_rows
 
 
 def read_new_rows(newdata: Any, selection: Selection, design: Design, **overrides: Any) -> Sample:
     """The rows that have every covariate. `overrides` replace the fit's offset or exposure."""
-    recipe, formula = selection.recipe, design.formula
+    formula = design.formula
+    recipe = selection.recipe
     if newdata is None:
-        if selection.samples.distributed:
-            raise DataError("For a Dask fit, use `fitted`, or pass `newdata` as a pandas frame.")
-        frame, arrays = selection.samples.items[0].frame, dict(recipe.arrays)
+        require_own_rows(selection.given)
+        frame = selection.samples.items[0].frame
     else:
-        frame, arrays = as_frame(as_table(newdata), formula.covariates), {}
-        recipe = replace(recipe, weights=None)
+        require_rowwise_lags(selection.samples, "on new data")
+        frame = as_frame(as_table(newdata), formula.sources(formula.covariates))
+        recipe = replace(recipe, weights=None, arrays={})
     for role, value in overrides.items():
-        name = getattr(recipe, role)
-        if value is not None and name is None:
-            raise DataError(f"The fit had no {role}=, so there is none to replace.")
-        if value is not None:
-            value = get_column(frame, value) if isinstance(value, str) else value
-            arrays[name] = as_series(
-                role,
-                np.broadcast_to(value, len(frame)) if np.ndim(value) == 0 else value,
-                frame.index,
-            )
-        elif name == f"({role})" and name not in arrays:
-            raise DataError(f"The fit took its {role} as an array. Pass {role}= for the new rows.")
-    recipe = replace(recipe, arrays=arrays)
-    panel = panel_of(frame, recipe if formula.lags else replace(recipe, groups=(), time=None))
-    if formula.lags and recipe.time and len(panel.visits):
-        known = pd.Index(selection.visits)
-        if panel.visits.isin(known).all():
-            panel = replace(panel, shared_visits=known)
-        elif not isinstance(panel.time, Labels):
-            panel = replace(panel, shared_visits=known.union(panel.visits))
-        else:
-            known_codes(recipe.time, panel.times.census(), known)
-    table, gaps = read_columns(frame, recipe, formula.covariates, panel, selection.lags_by_visit)
+        if isinstance(value, str) and newdata is None:
+            value = _own_column(selection, value, frame.index)
+        recipe = _overridden(recipe, role, value, frame)
+    panel = _panel(frame, recipe, selection)
+    reader = Reader(frame, recipe, panel, selection.lags_by_visit, design.templates)
+    table, gaps = reader.read(formula.covariates)
 
     def keeping(usable: Array) -> Sample:
         kept = np.flatnonzero(usable)
-        rows = slice(None) if len(kept) == len(frame) else kept
-        columns = {name: column[rows] for name, column in table.items()}
+        columns = table if usable.all() else take_rows(table, kept)
         if len(kept):
             columns = {name: conform(name, columns[name], design.templates[name]) for name in table}
         return Sample(frame, panel, columns, kept, selection.dropped)
@@ -68,12 +58,63 @@ def read_new_rows(newdata: Any, selection: Selection, design: Design, **override
     return sample
 
 
+def _own_column(selection: Selection, name: str, index: pd.Index) -> pd.Series:
+    """A column of the user's frame, missing in any rows that were added to complete it."""
+    column = selection.column(name).reset_index(drop=True)
+    return column.reindex(range(len(index))).set_axis(index)
+
+
+def _overridden(recipe: Recipe, role: str, value: Any, frame: pd.DataFrame) -> Recipe:
+    name = getattr(recipe, role)
+    if value is None:
+        if name == array_name(role) and name not in recipe.arrays and name not in frame.columns:
+            raise DataError(f"The fit took its {role} as an array. Pass {role}= for the new rows.")
+        return recipe
+    if name is None:
+        raise DataError(f"The fit had no {role}=, so there is none to replace.")
+    if isinstance(value, str):
+        value = get_column(frame, value)
+    elif np.ndim(value) == 0:
+        value = np.broadcast_to(value, len(frame))
+    return replace(recipe, arrays={**recipe.arrays, name: as_series(role, value, frame.index)})
+
+
+def _panel(frame: pd.DataFrame, recipe: Recipe, selection: Selection) -> Panel:
+    """Ids and times, which only lags need, with the visits of the fit."""
+    if not recipe.formula.lags:
+        return panel_of(frame, replace(recipe, groups=(), time=None))
+    panel = panel_of(frame, recipe)
+    if not recipe.time or not len(panel.visits) or not selection.lags_by_visit:
+        return panel
+    known = selection.visits
+    if known.dtype.kind in "iufmM" and known.is_monotonic_increasing:
+        return panel.among(_extended(recipe.time, known, panel.visits))
+    known_codes(recipe.time, panel.census, known)
+    time = Labels(panel.times.recode(known), known, Kind.ORDERED)
+    return replace(panel, time=time, shared_visits=known)
+
+
+def _extended(time: str, known: pd.Index, found: pd.Index) -> pd.Index:
+    """The fit's visits, and any that come before or after them."""
+    conform(time, read_column(pd.Series(found))[0], read_column(pd.Series(known))[0])
+    new = found[~found.isin(known)]
+    if not len(new):
+        return known
+    between = new[(new > known[0]) & (new < known[-1])]
+    if len(between):
+        raise DataError(
+            f"The new data have {time} = {show(between[0])}, which lies between the visits of the "
+            f"fit ({listing(known)}), so lag() has no meaning there. Drop those rows, or give "
+            "them the time of their planned visit."
+        )
+    return known.union(new)
+
+
 def _extends(design: Design, sample: Sample) -> bool:
     """Whether the terms carry over to rows that the fit left out, whose levels may be new."""
     formula = design.formula
-    expressions = [*formula.factors.values(), *formula.offsets]
     try:
-        require_rowwise(expressions, sample.table, sample.size, design.state, "")
+        require_rowwise(formula.right_side, sample.table, sample.size, design.state, "")
         design.evaluate(formula.factors, sample.table, sample.size)
         total_offset(formula, sample.table, sample.size, design.state)
     except DataError:

@@ -1,28 +1,35 @@
-"""The outcome: its range, its event, or its categories."""
+"""The outcome as numbers: one reader for a scalar, and one for categories."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.column import Kind, Labels, as_labels, observed_levels
-from gee.columns.guesses import near_duplicates, quoted, refuse_numbers_as_text
+from gee.columns.guesses.labels import near_duplicates, refuse_alphabetical_ranking
+from gee.columns.guesses.numbers import quoted, refuse_numbers_as_text
+from gee.columns.labels import Kind, Labels, as_labels, observed_levels
+from gee.data.events import event_of_labels, event_of_numbers
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.families.names import AnyFamily
 from gee.families.scalar import Binomial, Family
-from gee.formula.expressions import Expression, Numbers, State, Table, Values
+from gee.formula.coding import outline
+from gee.formula.expressions import Expression
+from gee.formula.parsing import Formula
+from gee.formula.values import Numbers, State, Table, Values
 
 MAX_CATEGORIES = 50
-_YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
+Observed = tuple[Values, Array | None]  # The left side's values, and the trials of a cbind().
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """How the left side becomes numbers. For labels, `levels` map to `numbers`."""
+    """How the left side becomes numbers. For labels, `levels` map to `numbers`.
+
+    `event` says in words what a positive coefficient makes more likely, where that is in doubt.
+    """
 
     text: str
     family: AnyFamily
@@ -32,119 +39,139 @@ class Outcome:
     warnings: tuple[str, ...] = ()
 
     def encode(self, values: Values) -> Array:
+        if isinstance(values, Numbers):
+            return values.columns[0].astype(float, copy=False)
+        assert self.levels is not None and self.numbers is not None
+        return self.numbers[values.recode(self.levels)]
+
+
+def outcome_reader(formula: Formula, family: AnyFamily) -> "ScalarReader | CategoryReader":
+    if not formula.outcome:
+        raise DataError(f"The formula {formula.text!r} needs an outcome on the left of the ~.")
+    if len(formula.outcome) == 2 and not isinstance(family, Binomial):
+        raise DataError("cbind(successes, failures) needs family='binomial'.")
+    if not isinstance(family, Multinomial):
+        return ScalarReader(formula.outcome, family)
+    ranked = isinstance(family, Ordinal)
+    if ranked and () not in formula.terms:
+        raise DataError("An ordinal model has thresholds for its intercept. Remove the -1 or 0.")
+    return CategoryReader(formula.outcome[0], family, ranked)
+
+
+@dataclass(frozen=True, eq=False)
+class ScalarReader:
+    """Reads numbers, two labels, or the two counts of a cbind()."""
+
+    expressions: Sequence[Expression]
+    family: Family
+
+    def evaluate(self, table: Table, size: int, state: State) -> Observed:
+        if len(self.expressions) == 1:
+            return _one_column(self.expressions[0], table, size, state), None
+        successes, failures = (_counts(each, table, size, state) for each in self.expressions)
+        trials = successes + failures
+        return Numbers((successes / trials,)), trials
+
+    def outline(self, values: Values) -> Values:
+        """What `learn` needs of a partition: its labels, or a few numbers that tell its range."""
         if isinstance(values, Labels):
-            assert self.levels is not None and self.numbers is not None
-            return self.numbers[values.recode(self.levels)]
-        assert isinstance(self.family, Family)
-        y = values.columns[0].astype(float, copy=False)
-        _check_range(self.text, y, self.family)
-        return y
+            return values.census()
+        (y,) = values.columns
+        rows = [y.argmin(), y.argmax()]
+        if isinstance(self.family, Binomial):
+            between = (y > y[rows[0]]) & (y < y[rows[1]])
+            rows.append(between.argmax())
+        return values[np.array(rows)]
+
+    def learn(self, outlines: Sequence[Values]) -> Outcome:
+        """From each partition's outline."""
+        text = self.expressions[0].text
+        if isinstance(outlines[0], Numbers):
+            y = np.concatenate([each.columns[0] for each in outlines if isinstance(each, Numbers)])
+            _check_range(text, y.astype(float), self.family)
+            return Outcome(text, self.family, event_of_numbers(self.expressions, y, self.family))
+        censuses = [each for each in outlines if isinstance(each, Labels)]
+        levels = observed_levels(censuses)
+        is_event, event = event_of_labels(text, levels, censuses[0], self.family)
+        numbers = is_event.astype(float)
+        _check_range(text, numbers, self.family)
+        return Outcome(text, self.family, event, levels, numbers)
 
 
-def evaluate_outcome(
-    outcome: Sequence[Expression], family: AnyFamily, table: Table, size: int, state: State
-) -> tuple[Values, Array | None]:
-    """The left side's values, and the trials of a cbind()."""
-    if len(outcome) == 2:
-        if not isinstance(family, Binomial):
-            raise DataError("cbind(successes, failures) needs family='binomial'.")
-        successes, failures = (each.numbers(table, size, state, True) for each in outcome)
-        for each, counts in zip(outcome, (successes, failures), strict=True):
-            if counts.min() < 0:
-                raise DataError(
-                    f"{each.text} in cbind() is a count, but has the value {show(counts.min())}. "
-                    "Correct it, or set it to NaN if it stands for a missing value."
-                )
-        return Numbers((successes / (successes + failures),)), successes + failures
-    values = outcome[0].evaluate(table, size, state, True)
-    if isinstance(values, Numbers) and len(values.columns) > 1:
-        raise DataError(f"The outcome {outcome[0].text} must be one column.")
-    if isinstance(values, Numbers) and isinstance(family, Multinomial):
-        return replace(as_labels(values.columns[0]), kind=Kind.ORDERED), None
-    return values, None
+@dataclass(frozen=True, eq=False)
+class CategoryReader:
+    """Reads the categories of a nominal outcome or, if they are `ranked`, an ordinal one."""
 
+    expression: Expression
+    family: Multinomial
+    ranked: bool
 
-def learn_outcome(
-    outcome: Sequence[Expression], family: AnyFamily, outlines: Sequence[Any]
-) -> Outcome:
-    text, first = outcome[0].text, outlines[0]
-    if isinstance(first, Numbers):
-        event = f"{text} = {'True' if first.columns[0].dtype == bool else 1}"
-        if len(outcome) == 2:
-            event = f"{text}, against {outcome[1].text}"
-        named = isinstance(family, Binomial) or first.columns[0].dtype == bool
-        return Outcome(text, family, event if named else "")
-    numeric = first.levels.dtype.kind in "biuf" and isinstance(family, Multinomial)
-    if numeric and not all(each.levels.equals(first.levels) for each in outlines):
-        outlines = [replace(each, kind=Kind.FACTOR) for each in outlines]
-    levels = observed_levels(outlines)
-    if isinstance(family, Multinomial):
-        return _categories(text, family, levels, first.kind)
-    if first.kind is Kind.TEXT:
-        refuse_numbers_as_text(text, levels, can_be_factor=False)
-    return _two_levels(text, family, levels, first)
+    def evaluate(self, table: Table, size: int, state: State) -> Observed:
+        values = _one_column(self.expression, table, size, state)
+        return as_labels(values.columns[0]) if isinstance(values, Numbers) else values, None
 
+    def outline(self, values: Values) -> Values:
+        return outline(values)
 
-def _two_levels(text: str, family: Family, levels: pd.Index, labels: Labels) -> Outcome:
-    words = [str(level).strip().lower() for level in levels]
-    if set(words) <= _YES | _NO or set(words) <= {"0", "1"} or set(words) <= {"0.0", "1.0"}:
-        is_event = np.array([word in {*_YES, "1", "1.0"} for word in words])
-    elif levels.dtype.kind in "iuf" and not isinstance(family, Binomial):
-        raise DataError(
-            f"The outcome {text} is a Categorical of numbers, such as {listing(levels, 3)}. "
-            "Convert it with .astype(float), or use family='ordinal'."
-        )
-    elif len(levels) <= 2 and labels.kind >= Kind.ARRANGED:
-        is_event = np.asarray(levels == (levels if len(levels) == 2 else labels.levels)[-1])
-    else:
-        example = next(
-            (v for v, word in zip(levels, words, strict=True) if word in _YES), levels[0]
-        )
-        more = (
-            " First set any label that means a missing value to NaN. For several categories, use "
-            "family='ordinal' or 'nominal'."
-        )
-        raise DataError(
-            f"The outcome {text} has the labels {listing(levels)}, and it is not clear which is "
-            f"the event. Say so, as in I({quoted(text)} == {show(example)}) ~ ..."
-            + more
-            * (len(levels) > 2)
-        )
-    _check_range(text, is_event.astype(float), family)
-    event = f"{text} = {listing(levels[is_event]) or 'yes'}"
-    return Outcome(text, family, event, levels, is_event.astype(float))
-
-
-def _categories(text: str, family: Multinomial, levels: pd.Index, kind: Kind) -> Outcome:
-    if not 2 <= len(levels) <= MAX_CATEGORIES:
-        raise DataError(
-            f"The {family.name} family takes 2 to {MAX_CATEGORIES} categories, but {text} has "
-            f"{len(levels):,}: {listing(levels)}. Group them, or use another family."
-        )
-    if family.categories is not None:
-        stated = pd.Index(family.categories)
-        if stated.has_duplicates or not levels.isin(stated).all():
+    def learn(self, outlines: Sequence[Values]) -> Outcome:
+        text = self.expression.text
+        censuses = [each for each in outlines if isinstance(each, Labels)]
+        levels = observed_levels(censuses)
+        if not 2 <= len(levels) <= MAX_CATEGORIES:
             raise DataError(
-                f"The categories {listing(stated, 20)} must name each value of {text} once: "
-                f"{listing(levels, 20)}."
+                f"The {self.family.name} family takes 2 to {MAX_CATEGORIES} categories, but {text} "
+                f"has {len(levels):,}: {listing(levels)}. Group them, or use another family."
             )
-        levels = stated[stated.isin(levels)]
-    elif isinstance(family, Ordinal) and levels.dtype.kind in "biuf":
-        levels = levels if kind is Kind.ORDERED else levels.sort_values()
-    elif isinstance(family, Ordinal) and kind is not Kind.ORDERED:
+        levels = self._in_order(levels, censuses[0].kind)
+        if self.ranked:
+            event = f"higher {text}: {' < '.join(map(str, levels))}"
+        else:
+            event = f"each {text} against {show(levels[0])}"
+        family = replace(self.family, categories=tuple(levels.tolist()))
+        warnings = tuple(near_duplicates(text, levels))
+        return Outcome(text, family, event, levels, np.arange(len(levels)), warnings)
+
+    def _in_order(self, levels: pd.Index, kind: Kind) -> pd.Index:
+        text = self.expression.text
+        if self.family.categories is not None:
+            stated = pd.Index(self.family.categories)
+            if stated.has_duplicates or not levels.isin(stated).all():
+                raise DataError(
+                    f"The categories {listing(stated, 20)} must name each value of {text} once: "
+                    f"{listing(levels, 20)}."
+                )
+            return stated[stated.isin(levels)]
+        if not self.ranked:
+            if kind is Kind.TEXT:
+                refuse_numbers_as_text(text, levels)
+            return levels
+        if kind is Kind.ORDERED:
+            refuse_alphabetical_ranking(text, levels)
+        if kind >= Kind.LISTED:
+            return levels
+        if levels.dtype.kind in "biuf":
+            return levels.sort_values()
         raise DataError(
             f"The categories of {text} ({listing(levels)}) have no stated order. Pass "
             "family=gee.Ordinal([lowest, ..., highest]), or make it an ordered Categorical."
         )
-    elif kind is Kind.TEXT:
-        refuse_numbers_as_text(text, levels)
-    family = replace(family, categories=tuple(levels.tolist()))
-    if isinstance(family, Ordinal):
-        event = f"higher {text}: {' < '.join(map(str, levels))}"
-    else:
-        event = f"each {text} against {show(levels[0])}"
-    warnings = tuple(near_duplicates(text, levels))
-    return Outcome(text, family, event, levels, np.arange(len(levels)), warnings)
+
+
+def _one_column(expression: Expression, table: Table, size: int, state: State) -> Values:
+    values = expression.evaluate(table, size, state, learn=True)
+    if isinstance(values, Numbers) and len(values.columns) > 1:
+        raise DataError(f"The outcome {expression.text} must be one column.")
+    return values
+
+
+def _counts(expression: Expression, table: Table, size: int, state: State) -> Array:
+    counts = expression.numbers(table, size, state, learn=True)
+    if counts.min() < 0:
+        raise DataError(
+            f"{expression.text} in cbind() is a count, but has the value {show(counts.min())}. "
+            "Correct it, or set it to NaN if it stands for a missing value."
+        )
+    return counts
 
 
 def _check_range(text: str, y: Array, family: Family) -> None:
@@ -164,8 +191,12 @@ def _check_range(text: str, y: Array, family: Family) -> None:
         advice += " For counts out of a total, write cbind(successes, failures) ~ ..."
     elif value == 0:
         advice += " For exact zeros, use family=gee.Tweedie(1.5)."
-    span = f"from {low:g} to {high:g}" if np.isfinite(high) else f"of at least {low:g}"
-    span = span if family.closed else f"above {low:g}"
+    if not family.closed:
+        span = f"above {low:g}"
+    elif np.isfinite(high):
+        span = f"from {low:g} to {high:g}"
+    else:
+        span = f"of at least {low:g}"
     raise DataError(
         f"The {family.name} family takes outcomes {span}, but {text} has the value "
         f"{show(value)}. {advice}"

@@ -1,25 +1,28 @@
 """The columns that a call uses, and the part that each plays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError
 from gee.columns.frames import (
-    as_frame,
+    Frame,
     as_series,
     as_table,
     column_names,
+    frame_to_fit,
     get_column,
-    is_dask,
-    unknown_column,
+    index_names,
 )
+from gee.columns.guesses.files import unknown_column
 from gee.formula.binding import Binder
 from gee.formula.expressions import Expression
 from gee.formula.parsing import Formula, columns_of, read_formula
+
+MAX_GROUP_COLUMNS = 9  # A longer list holds the ids themselves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,27 +38,72 @@ class Recipe:
     subgroup: str | None
     arrays: Mapping[str, pd.Series]
 
-    @property
+    @cached_property
     def predictors(self) -> list[str]:
         """The columns that a row needs beside its outcome, lags included."""
         others = [name for name in (self.weights, self.subgroup) if name]
         return list(dict.fromkeys([*self.formula.covariates, *others]))
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
         """The columns whose values enter the model."""
         return list(dict.fromkeys([*columns_of(self.formula.outcome), *self.predictors]))
 
-    @property
+    @cached_property
     def sources(self) -> list[str]:
-        """The columns to read."""
-        lags = self.formula.lags
-        names = [*self.variables, *columns_of([inner for inner, _ in lags.values()])]
-        names += [*self.groups, *([self.time] if self.time else [])]
-        return [name for name in dict.fromkeys(names) if name not in lags]
+        """The columns to read, which are also those that a pickle keeps."""
+        time = [self.time] if self.time else []
+        return self.formula.sources([*self.variables, *self.groups, *time])
 
     def series(self, frame: pd.DataFrame, name: str) -> pd.Series:
         return self.arrays[name] if name in self.arrays else get_column(frame, name)
+
+
+def array_name(role: str) -> str:
+    """The name of the column that holds an array which was passed as the argument `role`."""
+    return f"({role})"
+
+
+class _Arguments:
+    """Gives each argument a column name, and collects those that are arrays."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self.columns = columns
+        self.arrays: dict[str, Any] = {}  # By role.
+
+    def name(self, role: str, value: Any) -> str:
+        if pd.api.types.is_list_like(value):
+            self.arrays[role] = value
+            return array_name(role)
+        if str(value) in self.columns:
+            return str(value)
+        if isinstance(value, str):
+            raise unknown_column(value, self.columns)
+        raise DataError(f"{role} must be a column name or an array over the rows, not {value!r}.")
+
+    def optional(self, role: str, value: Any) -> str | None:
+        return None if value is None else self.name(role, value)
+
+    def groups(self, groups: Any, n_rows: int | None) -> tuple[str, ...]:
+        if groups is None:
+            return ()
+        if isinstance(groups, pd.DataFrame):
+            return tuple(self.name(f"groups {name}", each) for name, each in groups.items())
+        if _lists_columns(groups, n_rows):
+            return tuple(self.name(f"groups {place}", each) for place, each in enumerate(groups, 1))
+        return (self.name("groups", groups),)
+
+    @property
+    def copied_columns(self) -> list[str]:
+        """The columns that came as a Series, such as groups=data["id"]. Time can be a term too."""
+        arrays = [each for role, each in self.arrays.items() if role != "time"]
+        return [str(each.name) for each in arrays if hasattr(each, "name")]
+
+
+def _lists_columns(groups: object, n_rows: int | None) -> bool:
+    if not isinstance(groups, list | tuple) or not 0 < len(groups) <= MAX_GROUP_COLUMNS:
+        return False
+    return not n_rows or len(groups) < n_rows
 
 
 def read_recipe(
@@ -69,57 +117,39 @@ def read_recipe(
     offset: Any = None,
     exposure: Any = None,
     subgroup: Any = None,
-) -> tuple[Recipe, Any]:
-    """The recipe, and the data as a pandas or Dask frame."""
+) -> tuple[Recipe, Frame]:
+    """The recipe, and the data as a frame in which later changes cannot reach what it uses."""
     table = as_table(data)
-    names, arrays = column_names(table), {}
-
-    def name_of(role: str, value: Any) -> Any:
-        if value is None:
-            return None
-        if pd.api.types.is_list_like(value):
-            arrays[f"({role})"] = value
-            return f"({role})"
-        if str(value) not in names:
-            if isinstance(value, str):
-                raise unknown_column(value, names)
-            raise DataError(
-                f"{role} must be a column name or an array over the rows, not {value!r}."
-            )
-        return str(value)
-
-    size = len(table) if isinstance(table, pd.DataFrame) else None
-    if isinstance(groups, pd.DataFrame):
-        ids = tuple(name_of(f"groups {name}", each) for name, each in groups.items())
-    elif isinstance(groups, list | tuple) and 0 < len(groups) < min(size or 10, 10):
-        ids = tuple(name_of(f"groups {place}", each) for place, each in enumerate(groups, 1))
-    else:
-        ids = () if groups is None else (name_of("groups", groups),)
+    names = column_names(table)
+    n_rows = len(table) if isinstance(table, pd.DataFrame) else None
+    arguments = _Arguments(names)
+    ids = arguments.groups(groups, n_rows)
     given = {"weights": weights, "offset": offset, "exposure": exposure, "subgroup": subgroup}
-    roles = {role: name_of(role, value) for role, value in given.items()}
-    time = name_of("time", time)
-    binder = Binder(names, scope, size)
-    labels = [] if is_dask(table) or size is None else list(table.index.names)
-    copied: list[Any] = [getattr(a, "name", None) for role, a in arrays.items() if role != time]
-    parsed = read_formula(formula, binder, [*ids, *roles.values(), *labels, *copied])
-    offsets = list(parsed.offsets)
-    if roles["offset"]:
-        offsets.append(Expression.column(roles["offset"]))
-    if name := roles["exposure"]:
-        source = f"log(_column({name!r}))"
-        text = f"The log of the exposure {name}"
-        offsets.append(Expression(text, (name,), source, {"log": np.log}))
-    recipe = Recipe(replace(parsed, offsets=tuple(offsets)), ids, time, **roles, arrays={})
-    arrays |= binder.vectors
-    if is_dask(table):
-        if arrays:
-            raise DataError(f"With a Dask frame, {next(iter(arrays))} must be one of its columns.")
-        return recipe, table
-    frame = as_frame(table, recipe.sources)
-    beside = {name: as_series(_bare(name), each, frame.index) for name, each in arrays.items()}
-    return replace(recipe, arrays=beside), frame
+    roles = {role: arguments.optional(role, value) for role, value in given.items()}
+    time = arguments.optional("time", time)
+
+    binder = Binder(names, scope, n_rows)
+    taken = [*ids, *filter(None, roles.values()), *arguments.copied_columns]
+    if n_rows is not None:
+        taken += index_names(table)
+    parsed = _with_offsets(read_formula(formula, binder, taken), roles["offset"], roles["exposure"])
+    recipe = Recipe(parsed, ids, time, **roles, arrays={})
+
+    sources = recipe.sources
+    vectors = {name: values for name, values in binder.vectors.items() if name in sources}
+    frame = frame_to_fit(table, sources, [*map(array_name, arguments.arrays), *vectors])
+    arrays = {name: as_series(name, values, frame.index) for name, values in vectors.items()}
+    for role, values in arguments.arrays.items():
+        arrays[array_name(role)] = as_series(role, values, frame.index)
+    return replace(recipe, arrays=arrays) if arrays else recipe, frame
 
 
-def _bare(name: str) -> str:
-    """The argument that an array was passed as."""
-    return name[1:-1] if name.startswith("(") else name
+def _with_offsets(formula: Formula, offset: str | None, exposure: str | None) -> Formula:
+    if not offset and not exposure:
+        return formula
+    offsets = list(formula.offsets)
+    if offset:
+        offsets.append(Expression.column(offset))
+    if exposure:
+        offsets.append(Expression.log_of(exposure, f"The log of the exposure {exposure}"))
+    return replace(formula, offsets=tuple(offsets))

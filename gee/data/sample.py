@@ -1,29 +1,39 @@
 """The rows that are used: one mask for missing values, applied before anything is learned."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
-from gee.columns.column import Column, Kind, Labels, read_column
-from gee.data.panel import Panel, read_ids, read_panel
+from gee.columns.column import Column
+from gee.columns.copies import only_columns
+from gee.columns.guesses.files import refuse_merged_cells
+from gee.columns.labels import Kind, Labels
+from gee.data.ids import read_ids
+from gee.data.panel import Panel, read_panel
+from gee.data.reader import Gaps, Inputs, Reader, any_missing
 from gee.data.recipe import Recipe
-from gee.formula.expressions import Expression, Numbers, State, Table
+from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
-
-Gaps = Mapping[str, Array | None]  # Each column's missing rows.
+from gee.formula.values import Table, take_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One partition of the user's data. `table` holds the `kept` rows only.
+    """One partition of the user's data.
 
-    `seen` marks the kept rows that have an outcome, where those without one are kept too.
+    Attributes:
+        table: The model's columns, over the `kept` rows only.
+        kept: Their positions in `frame`; None for all.
+        seen: Marks the kept rows that have an outcome, where those without one are kept too.
+        sources: The columns of `frame` that the model reads. A pickle has no others.
+        lagged_code: What the code inside lags has run on.
     """
 
     frame: pd.DataFrame
@@ -32,6 +42,8 @@ class Sample:
     kept: Array | None
     dropped: Counter[str]
     seen: Array | None = None
+    sources: Sequence[str] = ()
+    lagged_code: Sequence[Inputs] = ()
 
     @property
     def size(self) -> int:
@@ -52,9 +64,21 @@ class Sample:
     @cached_property
     def position(self) -> Array:
         """Each row's place among the kept ones; −1 if it is dropped."""
+        if self.kept is None:
+            return np.arange(self.size)
         position = np.full(len(self.frame), -1)
-        position[slice(None) if self.kept is None else self.kept] = np.arange(self.size)
+        position[self.kept] = np.arange(self.size)
         return position
+
+    def with_outcome(self, names: Collection[str]) -> tuple[Table, int]:
+        """These columns over the rows that have an outcome, and the number of those rows."""
+        table = {name: self.table[name] for name in names}
+        if self.seen is None:
+            return table, self.size
+        return take_rows(table, self.seen), int(np.count_nonzero(self.seen))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"frame": only_columns(self.frame, self.sources)}
 
 
 def panel_of(frame: pd.DataFrame, recipe: Recipe) -> Panel:
@@ -70,53 +94,7 @@ def read_columns(
     frame: pd.DataFrame, recipe: Recipe, names: Collection[str], panel: Panel, by_visit: bool
 ) -> tuple[dict[str, Column], dict[str, Array | None]]:
     """These columns over all rows, with lags worked out, and where each is missing."""
-    table: dict[str, Column] = {}
-    gaps: dict[str, Array | None] = {}
-
-    def read(name: str) -> None:
-        if name in table:
-            return
-        if name not in recipe.formula.lags:
-            table[name], gaps[name] = read_column(recipe.series(frame, name))
-            return
-        inner, steps = recipe.formula.lags[name]
-        for each in inner.columns:
-            read(each)
-        absent = any_missing({each: gaps[each] for each in inner.columns}, len(frame))
-        if recipe.weights and set(inner.columns) & set(columns_of(recipe.formula.outcome)):
-            # A zero weight equals a missing outcome, for later visits too.
-            absent |= recipe.series(frame, recipe.weights).eq(0).to_numpy(bool, na_value=False)
-        table[name], gaps[name] = _lagged(inner, panel.earlier(steps, by_visit), table, absent)
-
-    for name in names:
-        read(name)
-    return {name: table[name] for name in names}, {name: gaps[name] for name in names}
-
-
-def _lagged(inner: Expression, source: Array, table: Table, absent: Array) -> tuple[Column, Array]:
-    missing = (source < 0) | absent[source]
-    if not inner.source:
-        return table[inner.columns[0]][source], missing
-    rows = source[~missing]
-    if not len(rows):
-        return np.zeros(len(source)), missing
-    learned: State = {}
-    values = inner.evaluate({c: table[c][rows] for c in inner.columns}, len(rows), learned, True)
-    place = np.maximum(np.cumsum(~missing) - 1, 0)
-    if learned or (isinstance(values, Numbers) and len(values.columns) > 1):
-        raise DataError(
-            f"lag() cannot wrap {inner.text}, which learns from the data or has several columns. "
-            "Put lag() inside, as in center(lag(x))."
-        )
-    return (values.columns[0] if isinstance(values, Numbers) else values)[place], missing
-
-
-def any_missing(gaps: Gaps, size: int) -> Array:
-    missing = np.zeros(size, bool)
-    for gap in gaps.values():
-        if gap is not None:
-            missing |= gap
-    return missing
+    return Reader(frame, recipe, panel, by_visit).read(names)
 
 
 def read_sample(
@@ -131,67 +109,85 @@ def read_sample(
 
     Where `seen` says which rows have an outcome, the others are kept too.
     """
-    size = len(frame)
-    table, gaps = read_columns(frame, recipe, recipe.variables, panel, by_visit)
+    reader = Reader(frame, recipe, panel, by_visit)
+    table, column_gaps = reader.read(recipe.variables)
+    gaps = _all_gaps(column_gaps, panel, recipe)
+    if missing == "raise":
+        _refuse_gaps(gaps, recipe, frame.index)
+    causes = {f"{name} missing": gap for name, gap in gaps.items()}
+    causes |= _weightless(recipe, table, gaps, len(frame))
+    dropped = Counter({cause: int(rows.sum()) for cause, rows in causes.items()})
+    if seen is not None:
+        only_in_outcome = set(recipe.variables) - set(recipe.predictors)
+        causes = {name: gap for name, gap in gaps.items() if name not in only_in_outcome}
+    if not causes:
+        return Sample(
+            frame, panel, table, None, Counter(), seen, recipe.sources, reader.lagged_code
+        )
+    kept = np.flatnonzero(~any_missing(causes, len(frame)))
+    return Sample(
+        frame,
+        panel,
+        take_rows(table, kept),
+        kept,
+        dropped,
+        None if seen is None else seen[kept],
+        recipe.sources,
+        reader.lagged_code,
+    )
+
+
+def _all_gaps(column_gaps: Gaps, panel: Panel, recipe: Recipe) -> dict[str, Array]:
+    """The missing rows of each column that has any, ids and times included."""
+    gaps = dict(column_gaps)
     if panel.placed is not None:
-        _refuse_merged_cells(panel.ids, recipe, gaps)
-        gaps[" and ".join(recipe.groups)] = panel.ids.codes < 0
-        gaps[recipe.time or ""] = panel.time_missing
-    gaps = {name: gap for name, gap in gaps.items() if gap is not None and gap.any()}
+        ids = " and ".join(recipe.groups)
+        outcome_gaps = {name: gaps[name] for name in columns_of(recipe.formula.outcome)}
+        refuse_merged_cells(ids, panel.ids, ~any_missing(outcome_gaps, len(panel.ids)))
+        gaps[ids] = panel.ids.codes < 0
+        if recipe.time:
+            gaps[recipe.time] = panel.time_missing
+    return {name: gap for name, gap in gaps.items() if gap is not None and gap.any()}
+
+
+def _refuse_gaps(gaps: dict[str, Array], recipe: Recipe, index: pd.Index) -> None:
     for name, gap in gaps.items():
-        if missing == "raise" and gap is not None and name not in recipe.formula.lags:
+        if name not in recipe.formula.lags:
             raise DataError(
                 f"{name} is missing in {gap.sum():,} row(s), first at the index "
-                f"{show(frame.index[gap.argmax()])}. Fill them in, or pass missing='drop'."
+                f"{show(index[gap.argmax()])}. Fill them in, or pass missing='drop'."
             )
-    causes = {f"{name} missing": gap for name, gap in gaps.items()}
-    causes |= _weightless(recipe, table, gaps, size)
-    dropped = Counter({cause: int(gap.sum()) for cause, gap in causes.items() if gap is not None})
-    if seen is not None:
-        of_outcome = set(recipe.variables) - set(recipe.predictors)
-        causes = {name: gap for name, gap in gaps.items() if name not in of_outcome}
-    if not causes or not (left_out := any_missing(causes, size)).any():
-        return Sample(frame, panel, table, None, Counter(), seen)
-    kept = np.flatnonzero(~left_out)
-    table = {name: column[kept] for name, column in table.items()}
-    return Sample(frame, panel, table, kept, +dropped, None if seen is None else seen[kept])
 
 
-def _refuse_merged_cells(ids: Labels, recipe: Recipe, gaps: Gaps) -> None:
-    """Refuse ids written once for each cluster, which would leave out all its other rows."""
-    named = ids.codes >= 0
-    clusters = len(ids.levels)
-    if not 0 < np.count_nonzero(named) <= clusters:
-        return
-    no_outcome = any_missing({n: gaps[n] for n in columns_of(recipe.formula.outcome)}, len(ids))
-    if (orphans := np.count_nonzero(~named & ~no_outcome)) > clusters / 2:
-        raise DataError(
-            f"{' and '.join(recipe.groups)} is missing in {orphans:,} rows that have an outcome, "
-            "and no id occurs twice. If it is written in the first row of each cluster only, as "
-            "in merged cells, fill it down with .ffill(). Otherwise drop those rows."
-        )
-
-
-def _weightless(recipe: Recipe, table: Table, gaps: Gaps, size: int) -> dict[str, Array | None]:
+def _weightless(recipe: Recipe, table: Table, gaps: Gaps, size: int) -> dict[str, Array]:
     """The rows with a zero weight or no trials, which count as missing outcomes."""
-    sums: dict[str, tuple[Expression, ...]] = {}
-    if len(recipe.formula.outcome) == 2:
-        sums["no trials"] = recipe.formula.outcome
+    has_trials = len(recipe.formula.outcome) == 2
+    if not has_trials and not recipe.weights:
+        return {}
+    complete = ~any_missing(gaps, size)
+    count = int(np.count_nonzero(complete))
+    if not count:
+        return {}
+
+    def numbers(expression: Expression) -> Array:
+        if count == size:
+            return expression.numbers(table, size, {})
+        known = {name: table[name][complete] for name in expression.columns}
+        values = np.full(size, np.nan)
+        values[complete] = expression.numbers(known, count, {})
+        return values
+
+    causes = {}
+    if has_trials:
+        successes, failures = map(numbers, recipe.formula.outcome)
+        causes["no trials"] = (successes == 0) & (failures == 0)
     if recipe.weights:
-        sums["zero weight"] = (Expression.column(recipe.weights),)
-    causes: dict[str, Array | None] = {}
-    for cause, parts in sums.items():
-        rows = np.flatnonzero(~any_missing(gaps, size)) if gaps else slice(None)
-        known = {name: table[name][rows] for name in columns_of(parts)}
-        count = size if isinstance(rows, slice) else len(rows)
-        if not count:
-            break
-        values = np.array([part.numbers(known, count, {}) for part in parts])
-        if cause == "zero weight" and values.min() < 0:
+        weights = numbers(Expression.column(recipe.weights))
+        if (weights < 0).any():
             raise DataError(
-                f"The weight column {recipe.weights} has the negative value {show(values.min())}. "
-                "Correct it, or set it to zero or NaN to leave the row out."
+                f"The weight column {recipe.weights} has the negative value "
+                f"{show(np.nanmin(weights))}. Correct it, or set it to zero or NaN to leave the "
+                "row out."
             )
-        causes[cause] = zero = np.zeros(size, bool)
-        zero[rows] = ~values.any(axis=0)
-    return causes
+        causes["zero weight"] = weights == 0
+    return {cause: rows for cause, rows in causes.items() if rows.any()}

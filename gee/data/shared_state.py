@@ -1,81 +1,131 @@
-"""Stateful transforms, such as center(x), learned from all partitions together."""
+"""Transforms such as center(x), learned from all the partitions of a Dask frame together."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from formulaic.transforms import TRANSFORMS
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError
 from gee.base.parts import Largest, Parts
+from gee.columns.guesses.numbers import refuse_numbers_as_text
+from gee.columns.labels import Labels
+from gee.data.quantiles import distinct_quantiles, quantiles
 from gee.data.sample import Sample
-from gee.formula.expressions import Expression, State
+from gee.formula import adapter
+from gee.formula.adapter import Learned, Transform
+from gee.formula.calls import OPERANDS
+from gee.formula.expressions import Expression
 from gee.formula.parsing import Formula
 from gee.formula.rowwise import require_rowwise
+from gee.formula.values import State, Values
 
-Reduce = Callable[[Callable[[Array], Any]], Any]  # Sums a function of a transform's argument.
-SKETCH = 1_000
+Options = dict[str, Any]
 
 
-class _Unlearned(GEEError):
-    """Stops an evaluation at the first transform that has no state."""
+class _Use(NamedTuple):
+    """One call of a transform in a formula."""
+
+    key: str
+    transform: Transform
+    argument: Expression
+    options: Options
 
 
 def learn_across(samples: Parts[Sample], formula: Formula) -> State:
-    """The state that one pass over all rows in memory would give."""
+    """The state that one pass over all rows would give. In memory, that pass itself learns it."""
     state: State = {}
-    filled = samples.flat_map(lambda sample: [sample] * bool(sample.size))
-    coded = [e for e in (*formula.outcome, *formula.factors.values(), *formula.offsets) if e.source]
-    for expression in coded:
-        while _learn_next(filled, expression, state):
-            pass
-    if coded:
-        purpose = "on a Dask frame"
-        filled.collect(lambda s: require_rowwise(coded, s.table, s.size, state, purpose))
+    expressions = [each for each in (*formula.outcome, *formula.right_side) if each.source]
+    has_code = expressions or any(lag.inner.source for lag in formula.lags.values())
+    if not samples.distributed or not has_code:
+        return state
+    for expression in expressions:
+        for use in _uses(expression):
+            if use.key not in state:
+                state[use.key] = _learn(use, samples.map(partial(_argument, use, dict(state))))
+
+    def check(sample: Sample) -> None:
+        for expression in expressions:
+            _evaluate(expression, state, sample)
+        require_rowwise(expressions, sample.table, sample.size, state, "on a Dask frame")
+        _require_rowwise_lags(sample, "on a Dask frame")
+
+    samples.collect(check)
     return state
 
 
-def _learn_next(samples: Parts[Sample], expression: Expression, state: State) -> bool:
-    known = dict(state)
-
-    def pending(sample: Sample) -> tuple[Any, ...]:
-        def stop(*call: Any) -> None:
-            raise _Unlearned(*call)
-
-        summaries = dict(known)
-        try:
-            expression.run(sample.table, sample.size, summaries, True, stop)
-        except _Unlearned as stopped:
-            return stopped.args
-        if summary := next((key for key in summaries if key not in known), None):
-            raise _refusal(summary)
-        return ()
-
-    def describe(sample: Sample) -> Any:
-        if not (call := pending(sample)):
-            return None
-        key, function, args, kwargs = call
-        name = _name_of(function)
-        if name is None or np.ndim(args[0]) != 1:
-            raise _refusal(key)
-        bound = inspect.signature(function).bind(*args, **kwargs)
-        return key, name, dict(list(bound.arguments.items())[1:])
-
-    if (call := samples.collect(describe)[0]) is None:
-        return False
-    key, name, options = call
-
-    def total(function: Callable[[Array], Any]) -> Any:
-        return samples.total(lambda sample: function(np.asarray(pending(sample)[2][0], float)))
-
-    state[key] = _LEARNERS[name](total, name, key, options)
-    return True
+def require_rowwise_lags(samples: Parts[Sample], purpose: str) -> None:
+    """Refuse code inside lag() that depends on other rows. A Dask fit has done so already."""
+    if not samples.distributed:
+        _require_rowwise_lags(samples.items[0], purpose)
 
 
-def _name_of(transform: Any) -> str | None:
-    return next((name for name in _LEARNERS if TRANSFORMS[name] is transform), None)
+def _require_rowwise_lags(sample: Sample, purpose: str) -> None:
+    for expression, table, size in sample.lagged_code:
+        require_rowwise([expression], table, size, {}, purpose)
+
+
+def _learn(use: _Use, values: Parts[Array]) -> Learned:
+    try:
+        return _LEARNERS[use.transform.name](values, use.transform, use.options)
+    except GEEError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Cannot evaluate {use.key}: {error}") from error
+
+
+def _uses(expression: Expression) -> Iterator[_Use]:
+    """Its calls of transforms, each after those inside it."""
+    variables = expression.captured.variables
+    outermost_first = list(ast.walk(ast.parse(expression.source, mode="eval")))
+    for node in reversed(outermost_first):
+        match node:
+            case ast.Call(ast.Name("_call"), [ast.Constant(str(key)), ast.Name(name), *args]):
+                if not adapter.is_stateful(variables[name]):
+                    continue
+                if not isinstance(variables[name], Transform) or not args:
+                    raise _refusal(key)
+                options = _options(key, variables, variables[name], args[1:], node.keywords)
+                argument = replace(expression, text=key, source=ast.unparse(args[0]), examples=[])
+                yield _Use(key, variables[name], argument, options)
+
+
+def _options(
+    key: str,
+    variables: dict[str, Any],
+    transform: Transform,
+    args: list[ast.expr],
+    keywords: list[ast.keyword],
+) -> Options:
+    code = ast.unparse(ast.Call(ast.Name("_options"), args, keywords))
+    try:
+        return eval(code, {**variables, **OPERANDS, "_options": transform.options})
+    except NameError as error:  # They read a column.
+        raise _refusal(key) from error
+    except Exception as error:
+        raise DataError(f"Cannot evaluate {key}: {error}") from error
+
+
+def _evaluate(expression: Expression, state: State, sample: Sample) -> Values:
+    """Its values, if it learns nothing from this partition alone, as x.mean() would."""
+    own = dict(state)
+    values = expression.evaluate(sample.table, sample.size, own, learn=True)
+    if learned := [key for key in own if key not in state]:
+        raise _refusal(learned[0])
+    return values
+
+
+def _argument(use: _Use, state: State, sample: Sample) -> Array:
+    values = _evaluate(use.argument, state, sample)
+    if isinstance(values, Labels):
+        refuse_numbers_as_text(use.argument.columns[0], values.levels, can_be_factor=False)
+        raise DataError(f"{use.key} needs numbers, but is given labels.")
+    if len(values.columns) > 1:
+        raise _refusal(use.key)
+    return values.columns[0].astype(float, copy=False)
 
 
 def _refusal(text: str) -> DataError:
@@ -85,81 +135,73 @@ def _refusal(text: str) -> DataError:
     )
 
 
-def _state_of(name: str, example: Any, **options: Any) -> dict[str, Any]:
-    state: dict[str, Any] = {}
-    TRANSFORMS[name](np.asarray(example, float), _state=state, **options)
-    return state
-
-
-def _moments(total: Reduce, name: str, key: str, options: dict[str, Any]) -> dict[str, Any]:
-    count, summed = total(lambda x: (len(x), x.sum()))
+def _scaling(values: Parts[Array], transform: Transform, options: Options) -> Learned:
+    count, total = values.total(lambda x: (len(x), x.sum()))
     centre = options.get("center", True)
-    centre = summed / count if centre is True else centre
-    spread = name != "center" and options.get("scale", options.get("rescale", True))
+    if centre is True:
+        centre = total / count
+    spread: Any = options.get("scale", options.get("rescale", transform.name != "center"))
     if spread is True:
-        ddof = options.get("ddof", 0 if name == "standardize" else 1)
-        spread = np.sqrt(total(lambda x: np.square(x - centre).sum()) / (count - ddof))
-    return _state_of("scale", [0], center=centre, scale=spread)
+        ddof = options.get("ddof", 0 if transform.name == "standardize" else 1)
+        squares = values.total(lambda x: np.square(x - centre).sum())
+        spread = np.sqrt(squares / (count - ddof))
+    return adapter.scaling_state(centre, spread)
 
 
-def _polynomial(total: Reduce, name: str, key: str, options: dict[str, Any]) -> dict[str, Any]:
+def _polynomial(values: Parts[Array], transform: Transform, options: Options) -> Learned:
     """The three-term recurrence of orthogonal polynomials, one pass a degree."""
-    centres: dict[int, float] = {}
-    norms: dict[int, float] = {}
+    centres: list[float] = []
+    norms: list[float] = []
 
-    def sums(x: Array) -> tuple[Any, Any]:
-        before, current = 0 * x, np.ones_like(x)
-        for k in centres:
-            ratio = norms[k] / norms[k - 1] if k else 0
-            before, current = current, (x - centres[k]) * current - ratio * before
-        return current @ current, (x * current) @ current
+    def sums(x: Array) -> tuple[float, float]:
+        previous = np.zeros_like(x)
+        current = np.ones_like(x)
+        for degree, centre in enumerate(centres):
+            ratio = norms[degree] / norms[degree - 1] if degree else 0
+            following = (x - centre) * current - ratio * previous
+            previous = current
+            current = following
+        return float(current @ current), float((x * current) @ current)
 
-    for degree in range(options.get("degree", 1) + 1):
-        norm, moment = total(sums)
-        norms[degree], centres[degree] = norm, moment / norm
-    return {"alpha": centres, "norms2": norms}
-
-
-def _spline(total: Reduce, name: str, key: str, options: dict[str, Any]) -> dict[str, Any]:
-    negated, high = total(lambda x: Largest(np.array([-x.min(), x.max()]))).value
-    bounded = "lower_bound" in options or "upper_bound" in options
-    if options.get("constraints") is not None or (options.get("df") and (name != "bs" or bounded)):
-        raise _refusal(key)
-    if df := options.pop("df", None):
-        inner = df - options.get("degree", 3) - bool(options.get("include_intercept"))
-        options["knots"] = _quantiles(total, np.linspace(0, 1, inner + 2)[1:-1]).tolist()
-    return _state_of(name, [-negated, high], **options)
+    for _ in range(options.get("degree", 1) + 1):
+        norm, moment = values.total(sums)
+        norms.append(norm)
+        centres.append(moment / norm if norm else np.nan)
+    return adapter.polynomial_state(centres, norms)
 
 
-def _quantiles(total: Reduce, shares: Array) -> Array:
-    """Exact quantiles: sketches bracket each one, and only the values inside are fetched."""
-
-    def sketch(x: Array) -> list[tuple[Array, int]]:
-        return [(np.quantile(x, np.linspace(0, 1, SKETCH), method="lower"), len(x))]
-
-    marks, sizes = zip(*total(sketch), strict=True)
-    rough = {"weights": np.repeat(sizes, SKETCH), "method": "inverted_cdf"}
-    margin = 4 / SKETCH + 2 * len(sizes) / sum(sizes)
-    quantiles = []
-    for share in shares:
-        around = np.clip([share - margin, share + margin], 0, 1)
-        low, high = np.quantile(np.concatenate(marks), around, **rough)  # type: ignore[call-overload]
-
-        def inside(x: Array, low: float = low, high: float = high) -> tuple[int, list[Any]]:
-            between = x[(x >= low) & (x <= high)]
-            return int(np.count_nonzero(x < low)), [np.unique(between, return_counts=True)]
-
-        below, found = total(inside)
-        values, counts = (np.concatenate(each) for each in zip(*found, strict=True))
-        order, rank = np.argsort(values), share * (sum(sizes) - 1)
-        ends = below + np.cumsum(counts[order])
-        pair = values[order][np.searchsorted(ends, [np.floor(rank), np.ceil(rank)], side="right")]
-        quantiles.append(pair[0] + rank % 1 * (pair[1] - pair[0]))
-    return np.array(quantiles)
+def _spline(values: Parts[Array], spline: Transform, options: Options) -> Learned:
+    largest = values.total(lambda x: Largest(np.array([-x.min(), x.max()]))).value
+    low = -largest[0] if options.get("lower_bound") is None else options["lower_bound"]
+    high = largest[1] if options.get("upper_bound") is None else options["upper_bound"]
+    if options.get("df") and options.get("knots") is None:
+        options = options | {"df": None, "knots": _knots(values, spline, options, low, high)}
+    if isinstance(options.get("constraints"), str) and options["constraints"] == "center":
+        free = adapter.spline_state(spline, low, high, **options | {"constraints": None})
+        basis = partial(adapter.basis_to_centre, spline, free, options)
+        count, totals = values.total(lambda x: (len(x), basis(x).sum(axis=1)))
+        options = options | {"constraints": (totals / count)[None]}
+    return adapter.spline_state(spline, low, high, **options)
 
 
-_LEARNERS = {
-    **dict.fromkeys(["center", "scale", "standardize"], _moments),
+def _knots(
+    values: Parts[Array], spline: Transform, options: Options, low: float, high: float
+) -> list[float]:
+    def within_bounds(x: Array) -> list[Array]:
+        inside = x[(x >= low) & (x <= high)]
+        return [inside] if len(inside) else []
+
+    n_knots = adapter.inner_knots(spline, options)
+    if n_knots < 0:
+        raise ValueError(f"df={options['df']} is too small")
+    if not adapter.knots_ignore_bounds(spline, options):
+        values = values.flat_map(within_bounds)
+    find = distinct_quantiles if adapter.knots_ignore_ties(spline) else quantiles
+    return find(values, np.linspace(0, 1, n_knots + 2)[1:-1])
+
+
+_LEARNERS: dict[str, Callable[[Parts[Array], Transform, Options], Learned]] = {
+    **dict.fromkeys(["center", "scale", "standardize"], _scaling),
     "poly": _polynomial,
     **dict.fromkeys(["bs", "cr", "cc"], _spline),
 }

@@ -1,47 +1,31 @@
-"""From a frame and a recipe to blocks. Each step maps over partitions; memory is one partition."""
+"""From the selected rows to blocks. Each step maps over partitions; memory is one partition."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.base.parts import Parts
-from gee.columns.column import Labels
-from gee.columns.frames import is_dask
-from gee.columns.guesses import near_duplicates
+from gee.columns.labels import as_labels
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block, Rows, build_blocks
 from gee.data.conditioning import condition
-from gee.data.dask_parts import partitions
-from gee.data.outcome import Outcome, evaluate_outcome, learn_outcome
+from gee.data.outcome import Observed, Outcome, outcome_reader
 from gee.data.recipe import Recipe
-from gee.data.sample import Sample, panel_of, read_sample
-from gee.data.schedule import arrange, check_schedule, find_visits
+from gee.data.sample import Sample
+from gee.data.selection import Selection, select_rows
 from gee.data.shared_state import learn_across
-from gee.families.multinomial import Multinomial, Ordinal
+from gee.data.user_code import try_user_code
+from gee.families.multinomial import Multinomial
 from gee.families.names import AnyFamily
-from gee.formula.design import Design, learn_design, outline
-from gee.formula.expressions import State, Table, Values
+from gee.formula.coding import outline
+from gee.formula.design import Design, learn_design
 from gee.formula.parsing import Formula, columns_of
-from gee.formula.rowwise import require_unaligned
+from gee.formula.values import State, Table, Values, take_rows
 
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """The user's rows, and which of them are used."""
-
-    recipe: Recipe
-    given: Any  # The user's frame, whose rows come first in a completed one.
-    samples: Parts[Sample]
-    visits: pd.Index
-    lags_by_visit: bool
-    n_rows: int
-    dropped: Counter[str]
-    warnings: tuple[str, ...]
+__all__ = ["Selection", "select_rows"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,62 +50,12 @@ class _Evaluated:
     offset: Array | None
 
 
-def select_rows(
-    frame: Any,
-    recipe: Recipe,
-    corr: Correlation,
-    missing: str = "drop",
-    seen: Array | None = None,
-) -> Selection:
-    """Find the clusters and visits, and drop the rows that cannot be used."""
-    if (
-        is_dask(frame)
-        and not recipe.time
-        and (corr.axis in ("visit", "time") or recipe.formula.lags)
-    ):
-        raise DataError("A Dask frame has no order of rows to stand for the visits. Pass `time`.")
-    frames = partitions(frame, recipe)
-    if not any(frames.collect(len)):
-        raise DataError("No rows are left to fit: the data are empty.")
-    placed = frames.map(lambda part: (part, panel_of(part, recipe)))
-    visits, shared, warnings = _NO_VISITS, True, []
-    if corr.axis in ("visit", "time") and corr.ordered:
-        placed.collect(lambda each: each[1].require_order(f"corr={corr.name!r}"))
-    if corr.axis == "visit" or recipe.formula.lags:
-        placed, visits, shared = find_visits(placed)
-    if corr.axis == "visit" and corr.distinct:
-        warnings = check_schedule(corr, recipe.time, visits, shared)
-    samples = placed.map(lambda each: read_sample(each[0], recipe, each[1], shared, missing, seen))
-    n_rows, n_kept, dropped, odd_ids = samples.total(
-        lambda each: (len(each.frame), each.size, each.dropped, _odd_ids(each, recipe))
-    )
-    if not n_kept:
-        causes = "; ".join(f"{cause} in {count:,}" for cause, count in dropped.most_common())
-        raise DataError(
-            f"No rows are left of the {n_rows:,} given: {causes}. "
-            "Fill in those columns, or leave them out."
-        )
-    return Selection(
-        recipe, frame, samples, visits, shared, n_rows, dropped, (*warnings, *odd_ids[:1])
-    )
+class _Outlines(NamedTuple):
+    """The little that has to be known of a partition to code all of them alike."""
 
-
-_NO_VISITS = pd.Index([])
-
-
-def _odd_ids(sample: Sample, recipe: Recipe) -> list[str]:
-    labels = sample.panel.ids.levels
-    columns = dict(zip(recipe.groups, getattr(labels, "levels", [labels]), strict=False))
-    if isinstance(subgroups := sample.table.get(recipe.subgroup or ""), Labels):
-        columns[str(recipe.subgroup)] = subgroups.levels
-    return [warning for name, ids in columns.items() for warning in near_duplicates(name, ids)]
-
-
-def total_offset(
-    formula: Formula, table: Table, size: int, state: State, learn: bool = False
-) -> Array | None:
-    offsets = [offset.numbers(table, size, state, learn) for offset in formula.offsets]
-    return sum(offsets[1:], offsets[0]) if offsets else None
+    factors: dict[str, Values]
+    outcome: Values
+    templates: Table
 
 
 def build_study(
@@ -131,36 +65,31 @@ def build_study(
     unseen_in_blocks: bool = False,
 ) -> Study:
     """Learn the design, and gather the blocks."""
-    recipe, formula = selection.recipe, selection.recipe.formula
-    if not formula.outcome:
-        raise DataError(f"The formula {formula.text!r} needs an outcome on the left of the ~.")
-    learned: State = (
-        learn_across(selection.samples, formula) if selection.samples.distributed else {}
-    )
+    recipe = selection.recipe
+    formula = recipe.formula
+    reader = outcome_reader(formula, family)
+    samples = selection.samples.flat_map(lambda sample: [sample] if sample.size else [])
+    learned = learn_across(samples, formula)
 
-    def evaluate(sample: Sample) -> list[_Evaluated]:
-        table, size = sample.table, sample.size
-        if not size:
-            return []
-        factors = {t: e.evaluate(table, size, learned, True) for t, e in formula.factors.items()}
-        offset = total_offset(formula, table, size, learned, True)
-        outcome = sample_outcome(sample, formula, family, learned)
-        if not sample.frame.index.equals(pd.RangeIndex(size)):
-            coded = [*formula.factors.values(), *formula.offsets]
-            coded += formula.outcome if sample.seen is None else ()
-            require_unaligned(coded, table, size, learned)
-        return [_Evaluated(sample, factors, *outcome, offset)]
+    def evaluate(sample: Sample) -> _Evaluated:
+        factors = {
+            text: factor.evaluate(sample.table, sample.size, learned, learn=True)
+            for text, factor in formula.factors.items()
+        }
+        offset = total_offset(formula, sample.table, sample.size, learned, learn=True)
+        values, trials = sample_outcome(sample, formula, family, learned)
+        return _Evaluated(sample, factors, values, trials, offset)
 
-    def describe(each: _Evaluated) -> tuple[Any, Any, Table]:
-        templates = {name: column[[]] for name, column in each.sample.table.items()}
-        return {t: outline(v) for t, v in each.factors.items()}, outline(each.outcome), templates
+    def describe(each: _Evaluated) -> _Outlines:
+        factors = {text: outline(values) for text, values in each.factors.items()}
+        return _Outlines(factors, reader.outline(each.outcome), _templates(each.sample))
 
-    evaluated = selection.samples.flat_map(evaluate)
-    factors, outcomes, templates = zip(*evaluated.collect(describe), strict=True)
-    outcome = learn_outcome(formula.outcome, family, outcomes)
-    design, warnings = learn_design(formula, learned, factors, templates[0])
-    if isinstance(family, Ordinal) and not design.has_intercept:
-        raise DataError("An ordinal model has thresholds for its intercept. Remove the -1 or 0.")
+    evaluated = samples.map(evaluate)
+    outlines = evaluated.collect(describe)
+    try_user_code(samples, formula, learned)
+    outcome = reader.learn([each.outcome for each in outlines])
+    factors = [each.factors for each in outlines]
+    design, warnings = learn_design(formula, learned, factors, outlines[0].templates)
     depth = (len(outcome.family.levels) - 1) ** 2 if isinstance(outcome.family, Multinomial) else 1
 
     def gather(each: _Evaluated) -> list[Block]:
@@ -187,6 +116,13 @@ def build_study(
     return Study(selection, design, outcome, *condition(blocks, design), tuple(warnings))
 
 
+def total_offset(
+    formula: Formula, table: Table, size: int, state: State, learn: bool = False
+) -> Array | None:
+    offsets = [offset.numbers(table, size, state, learn) for offset in formula.offsets]
+    return sum(offsets[1:], offsets[0]) if offsets else None
+
+
 def row_weights(sample: Sample, recipe: Recipe, trials: Array | None) -> Array | None:
     if not recipe.weights:
         return trials
@@ -194,30 +130,59 @@ def row_weights(sample: Sample, recipe: Recipe, trials: Array | None) -> Array |
     return weights if trials is None else weights * trials
 
 
-def sample_outcome(
-    sample: Sample, formula: Formula, family: AnyFamily, state: State
-) -> tuple[Values, Array | None]:
+def sample_outcome(sample: Sample, formula: Formula, family: AnyFamily, state: State) -> Observed:
     """The outcome and any trials. Unseen rows borrow an outcome, which never gets any weight."""
-    table = sample.table
-    if sample.seen is not None:
-        rows = np.where(sample.seen, np.arange(sample.size), sample.seen.argmax())
-        table = {name: table[name][rows] for name in columns_of(formula.outcome)}
-    return evaluate_outcome(formula.outcome, family, table, sample.size, state)
+    table, size = sample.with_outcome(columns_of(formula.outcome))
+    values, trials = outcome_reader(formula, family).evaluate(table, size, state)
+    if sample.seen is None:
+        return values, trials
+    rows = np.where(sample.seen, np.cumsum(sample.seen) - 1, 0)
+    return values[rows], None if trials is None else trials[rows]
+
+
+def arrange(sample: Sample, corr: Correlation, only: Array | None) -> tuple[Array, Array | None]:
+    """The order of the sample's rows (or of `only` those) in blocks, and their positions."""
+    panel = sample.panel
+    in_time = corr.axis in ("visit", "time")
+    positions = None
+    if in_time:
+        positions = sample.take(panel.visit if corr.axis == "visit" else panel.elapsed())
+        order = panel.chronological
+    elif corr.axis == "subgroup":
+        positions = as_labels(sample.table[corr.subgroup]).codes
+        order = panel.order_by(positions[sample.position])
+    else:
+        order = panel.order_by(None)
+    if sample.kept is not None:
+        order = order[sample.position[order] >= 0]
+    if in_time and corr.distinct:
+        panel.require_distinct(order, f"corr={corr.name!r}", "corr='exchangeable' allows them.")
+    if sample.kept is not None:
+        order = sample.position[order]
+    return order if only is None else order[only[order]], positions
+
+
+def _templates(sample: Sample) -> Table:
+    """Every column that code reads, with no rows."""
+    columns = dict(sample.table)
+    for inputs in sample.lagged_code:
+        columns.update(inputs.table)
+    return take_rows(columns, [])
 
 
 def _check_counts(blocks: Parts[Block], design: Design, recipe: Recipe) -> None:
-    clusters, rows, first = 0, 0, None
-    for count, size, label in blocks.collect(
-        lambda b: (len(b.clusters), b.layout.sizes.sum(), b.labels[b.clusters[0]])
-    ):
-        clusters, rows, first = clusters + count, rows + size, label
-    if clusters < 2 and recipe.groups:
+    def count(block: Block) -> tuple[int, int]:
+        return len(block.clusters), block.layout.sizes.sum()
+
+    n_clusters, n_rows = blocks.tally(count)
+    if n_clusters < 2 and recipe.groups:
+        (label,) = blocks.collect(lambda block: block.labels[block.clusters[0]])
         raise DataError(
             f"A GEE needs at least two clusters, but {' and '.join(recipe.groups)} is "
-            f"{show(first)} in every row used. Check that `groups` names the subject or site."
+            f"{show(label)} in every row used. Check that `groups` names the subject or site."
         )
-    if rows <= len(design.names):
+    if n_rows <= len(design.names):
         raise DataError(
-            f"The model has {len(design.names):,} coefficients for {rows:,} rows, so nothing is "
+            f"The model has {len(design.names):,} coefficients for {n_rows:,} rows, so nothing is "
             "left to estimate their variance. Use fewer terms."
         )

@@ -4,59 +4,25 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product
 from typing import Any
 
-import formulaic
 import numpy as np
-import pandas as pd
-from formulaic.parser.types import Factor
-from formulaic.parser.types import Term as FormulaicTerm
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, show
-from gee.columns.column import Kind, Labels, known_codes, observed_levels
-from gee.columns.guesses import near_duplicates, near_miss, refuse_numbers_as_text
-from gee.formula.expressions import Numbers, State, Table, Values
-from gee.formula.parsing import Formula, Term
+from gee.base.errors import DataError
+from gee.columns.guesses.labels import near_duplicates, near_miss
+from gee.columns.labels import Labels, known_codes
+from gee.formula.adapter import Product, Term, choose_columns
+from gee.formula.coding import Coding, learn_coding
+from gee.formula.parsing import Formula
+from gee.formula.values import Numbers, State, Table, Values
 
 MAX_COLUMNS = 5_000
 MAX_CELLS = 2_000_000_000  # 16 GB
-Product = tuple[tuple[str, bool], ...]  # Factors, each with whether its first column is left out.
+CELL_BYTES = 8
 Encoded = Mapping[str, Any]  # Each factor's level codes, or its tuple of numeric columns.
-
-
-@dataclass(frozen=True, eq=False)
-class Coding:
-    """How one factor becomes columns. A numeric one has no `levels`."""
-
-    text: str
-    levels: pd.Index | None = None
-    contrasts: Any = None
-    fields: tuple[Any, ...] = ()
-    spans_intercept: bool = True
-
-    @property
-    def size(self) -> int:
-        return max(len(self.fields), 1) if self.levels is None else len(self.levels)
-
-    def names(self, reduced: bool) -> list[str]:
-        if self.levels is None:
-            return [f"{self.text}[{field}]" for field in self.fields[reduced:]] or [self.text]
-        levels = self.levels.tolist()
-        if self.contrasts is None:
-            return [f"{self.text}[{'T.' * reduced}{level}]" for level in levels[reduced:]]
-        form = self.contrasts.get_factor_format(levels, reduced_rank=reduced)
-        fields = self.contrasts.get_coding_column_names(levels, reduced_rank=reduced)
-        return [form.format(name=self.text, field=field) for field in fields]
-
-    def matrix(self, reduced: bool) -> Array:
-        """The columns' values, as (column, level)."""
-        if self.levels is None or self.contrasts is None:
-            return np.eye(self.size)[reduced:]
-        coded = self.contrasts.get_coding_matrix(self.levels.tolist(), reduced_rank=reduced)
-        return np.ascontiguousarray(coded.to_numpy(float).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +39,7 @@ class Design:
 
     def structure_of(self, terms: tuple[Term, ...]) -> dict[Term, tuple[Product, ...]]:
         spanning = tuple(text for text, coding in self.codings.items() if coding.spans_intercept)
-        return dict(zip(terms, _products(terms, spanning), strict=True))
+        return dict(zip(terms, choose_columns(terms, spanning), strict=True))
 
     @cached_property
     def products(self) -> list[tuple[Term, Product, list[str]]]:
@@ -96,6 +62,16 @@ class Design:
             columns.setdefault(":".join(term) or "Intercept", []).append(position)
         return columns
 
+    @cached_property
+    def contrast_matrices(self) -> dict[tuple[str, bool], Array]:
+        """Those of the factors that have other contrasts than the usual."""
+        used = {pair for _, factors, _ in self.products for pair in factors}
+        return {
+            (text, reduced): self.codings[text].matrix(reduced)
+            for text, reduced in used
+            if self.codings[text].contrasts is not None
+        }
+
     @property
     def has_intercept(self) -> bool:
         return self.formula.terms[0] == ()
@@ -113,72 +89,83 @@ class Design:
                 raise DataError(f"{text} has another type here than in the fit. Convert it.")
         return encoded
 
-    def fill(self, encoded: Encoded, rows: Any, out: Array) -> Array:
+    def evaluate(self, texts: Iterable[str], table: Table, size: int) -> dict[str, Any]:
+        """These factors on any rows, with what the fit learned."""
+        factors = self.formula.factors
+        values = {text: factors[text].evaluate(table, size, self.state) for text in texts}
+        return self.encode(values)
+
+    def fill(self, encoded: Encoded, rows: slice | Array, out: Array) -> Array:
         """Write those rows into `out`, which is (column, row)."""
         start = 0
         for _, factors, names in self.products:
-            values = encoded[factors[0][0]] if len(factors) == 1 else ()
-            if isinstance(values, tuple) and len(values) == 1 and _takes(values[0], rows):
-                values[0].take(rows, out=out[start], mode="clip")  # Unbuffered, unlike "raise".
+            column = _plain_column(factors, encoded)
+            if column is not None and isinstance(rows, np.ndarray):
+                column.take(rows, out=out[start], mode="clip")  # Unbuffered, unlike "raise".
             else:
                 out[start : start + len(names)] = self.multiply(factors, encoded, rows)
             start += len(names)
         return out
 
-    def multiply(self, factors: Product, encoded: Encoded, rows: Any) -> Array:
+    def multiply(self, factors: Product, encoded: Encoded, rows: slice | Array) -> Array:
         """One product's columns, with the first factor varying fastest."""
-        columns = np.ones((1, 1))
-        for position, (text, reduced) in enumerate(factors):
-            values = encoded[text]
-            if (text, reduced) in self._matrices:
-                part = self._matrices[text, reduced].take(values[rows], axis=1)
-            elif not isinstance(values, tuple):
-                part = values[rows] == np.arange(reduced, self.codings[text].size)[:, None]
-            elif len(values) == 1:
-                part = values[0][rows][None]
-            else:
-                part = np.array([column[rows] for column in values[reduced:]])
-            if position:
-                part = np.multiply(part[:, None], columns, dtype=float)
-            columns = part.reshape(-1, part.shape[-1])
+        if not factors:
+            return np.ones((1, 1))
+        parts = [self._columns(text, reduced, encoded[text], rows) for text, reduced in factors]
+        columns = parts[0]
+        for part in parts[1:]:
+            crossed = np.multiply(part[:, None], columns, dtype=float)
+            columns = crossed.reshape(-1, crossed.shape[-1])
         return columns
 
-    def evaluate(self, texts: Iterable[str], table: Table, size: int) -> dict[str, Any]:
-        """These factors on any rows, with what the fit learned."""
-        factors = self.formula.factors
-        return self.encode({t: factors[t].evaluate(table, size, self.state) for t in texts})
-
-    @cached_property
-    def _matrices(self) -> dict[tuple[str, bool], Array]:
-        used = {pair for _, factors, _ in self.products for pair in factors}
-        coded = [pair for pair in used if self.codings[pair[0]].contrasts is not None]
-        return {(text, reduced): self.codings[text].matrix(reduced) for text, reduced in coded}
+    def _columns(
+        self, text: str, reduced: bool, values: Array | tuple[Array, ...], rows: slice | Array
+    ) -> Array:
+        first = int(reduced)
+        if isinstance(values, tuple):
+            if len(values) == 1:
+                return values[0][rows][None]
+            return np.array([column[rows] for column in values[first:]])
+        if (text, reduced) in self.contrast_matrices:
+            return self.contrast_matrices[text, reduced].take(values[rows], axis=1)
+        levels = np.arange(first, self.codings[text].size)
+        return values[rows] == levels[:, None]
 
     def _names(self, factors: Product) -> list[str]:
-        names = [self.codings[text].names(reduced) for text, reduced in reversed(factors)]
-        return [":".join(reversed(parts)) or "Intercept" for parts in product(*names)]
+        slowest_first = [self.codings[text].names(reduced) for text, reduced in reversed(factors)]
+        return [":".join(reversed(parts)) or "Intercept" for parts in product(*slowest_first)]
 
 
-def _takes(column: Array, rows: Any) -> bool:
-    """Whether `take` can write these rows without first copying the whole column."""
-    return column.dtype == float and column.flags.c_contiguous and isinstance(rows, np.ndarray)
-
-
-def outline(values: Values) -> Values:
-    """The little that `learn_design` needs from one partition's values."""
-    return values.census() if isinstance(values, Labels) else values[[]]
+def _plain_column(factors: Product, encoded: Encoded) -> Array | None:
+    """The product's one column, if `take` can read it without first making a copy."""
+    if len(factors) != 1:
+        return None
+    text, _ = factors[0]
+    values = encoded[text]
+    if not isinstance(values, tuple) or len(values) != 1:
+        return None
+    column = values[0]
+    return column if column.dtype == float and column.flags.c_contiguous else None
 
 
 def learn_design(
     formula: Formula, state: State, outlines: Sequence[Mapping[str, Values]], templates: Table
 ) -> tuple[Design, list[str]]:
     """The design for all partitions' levels, and any warnings."""
-    codings = {text: _coding(text, [each[text] for each in outlines]) for text in formula.factors}
-    design = Design(formula, state, codings, templates)
-    widths = {
-        term: sum(math.prod(codings[t].size - reduced for t, reduced in each) for each in products)
-        for term, products in design.structure.items()
+    codings = {
+        text: learn_coding(text, [each[text] for each in outlines]) for text in formula.factors
     }
+    design = Design(formula, state, codings, templates)
+    _check_width(design)
+    _check_columns(design)
+    return design, list(dict.fromkeys(_label_warnings(design)))
+
+
+def _check_width(design: Design) -> None:
+    def width(factors: Product) -> int:
+        return math.prod(design.codings[text].size - reduced for text, reduced in factors)
+
+    widths = {term: sum(map(width, products)) for term, products in design.structure.items()}
     if sum(widths.values()) > MAX_COLUMNS:
         widest = max(widths, key=lambda term: widths[term])
         raise DataError(
@@ -186,26 +173,36 @@ def learn_design(
             f"model is {MAX_COLUMNS:,}. If it is an id, pass it as `groups` and leave it out of "
             "the formula."
         )
+
+
+def _check_columns(design: Design) -> None:
     try:
-        names, _ = design.names, design._matrices
+        names = design.names
+        _ = design.contrast_matrices
     except (ValueError, TypeError) as error:
         raise DataError(f"Cannot apply the contrasts in the formula: {error}") from error
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise DataError(f"Two terms would be named {twice!r}. Rename that column.")
-    levelled = [(text, c.levels) for text, c in codings.items() if c.levels is not None]
-    warnings = [warning for each in levelled for warning in near_duplicates(*each)]
-    for expression in (*formula.outcome, *formula.factors.values()):
+
+
+def _label_warnings(design: Design) -> list[str]:
+    warnings = []
+    for text, coding in design.codings.items():
+        if coding.levels is not None:
+            warnings += near_duplicates(text, coding.levels)
+    for expression in (*design.formula.outcome, *design.formula.factors.values()):
         for name, constant in expression.compared:
-            if isinstance(column := templates.get(name), Labels):
+            column = design.templates.get(name)
+            if isinstance(column, Labels):
                 warnings += near_duplicates(name, column.levels)
                 warnings += near_miss(name, column.levels, constant)
-    return design, list(dict.fromkeys(warnings))
+    return warnings
 
 
 def check_size(design: Design, rows: int) -> None:
     """Refuse a matrix that would not fit in memory, before it is allocated."""
-    limit = min(MAX_CELLS, _memory() // 8)
+    limit = min(MAX_CELLS, _memory() // CELL_BYTES)
     if rows * len(design.names) > limit:
         widest = max(design.term_columns, key=lambda term: len(design.term_columns[term]))
         raise DataError(
@@ -218,44 +215,5 @@ def check_size(design: Design, rows: int) -> None:
 def _memory() -> int:
     """The machine's memory in bytes. Windows does not say, but refuses what it cannot supply."""
     if not hasattr(os, "sysconf"):
-        return 8 * MAX_CELLS
+        return CELL_BYTES * MAX_CELLS
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-def _coding(text: str, outlines: Sequence[Any]) -> Coding:
-    first = outlines[0]
-    if isinstance(first, Numbers):
-        return Coding(text, fields=first.fields, spans_intercept=first.spans_intercept)
-    levels = observed_levels(outlines)
-    if first.kind is Kind.TEXT:
-        refuse_numbers_as_text(text, levels)
-    if len(levels) < 2:
-        raise DataError(
-            f"{text} has only the level {show(levels[0])} in the rows used, so it has no effect "
-            "to estimate. Remove it from the formula."
-        )
-    return Coding(text, levels, first.contrasts)
-
-
-@lru_cache(maxsize=256)
-def _products(terms: tuple[Term, ...], spanning: tuple[str, ...]) -> list[tuple[Product, ...]]:
-    """Ask formulaic which factors lose a column, by showing it a frame of two rows."""
-    if not spanning:
-        return [(tuple((text, False) for text in term),) for term in terms]
-    texts = dict.fromkeys(text for term in terms for text in term)
-    alias = {text: f"f{position}" for position, text in enumerate(texts)}
-    original = {short: text for text, short in alias.items()}
-    probe = pd.DataFrame({alias[t]: ["a", "b"] if t in spanning else [0.0, 1.0] for t in alias})
-    intercept = [Factor("1", eval_method="literal")]
-    stand_ins = [
-        FormulaicTerm([Factor(alias[text], eval_method="lookup") for text in term] or intercept)
-        for term in terms
-    ]
-    matrix = formulaic.Formula(stand_ins, _ordering="none").get_model_matrix(probe, output="numpy")
-    return [
-        tuple(
-            tuple((original[f.factor.expr], f.reduced) for f in scoped.factors)
-            for scoped in row.scoped_terms
-        )
-        for row in matrix.model_spec.structure
-    ]

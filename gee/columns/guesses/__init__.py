@@ -1,0 +1,1 @@
+"""Guesses at what went wrong with messy input. They refuse or warn, and never change a value."""
