@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.interpolate import CubicSpline
 from small_trial import assert_refused, assert_same, fit, terms, trial, with_value
 
 DATA = trial().assign(flag=lambda d: d["dose"] > 4)
@@ -206,3 +207,53 @@ def test_one_level_does_not_vanish():
 def test_levels_that_never_meet_are_named():
     data = DATA[(DATA["sex"] == "f") | (DATA["site"] != "west")]
     assert_refused(r"'sex\[T.m\]:site\[T.west\]' is zero", data, "y ~ sex * site")
+
+
+@pytest.mark.parametrize("right", [".", "`0` + `1` + `2.5`", ". - `1` + `1`"])
+def test_columns_named_as_numbers_are_not_the_intercept(right):
+    data = DATA[["id", "y", "x", "dose", "treat"]].set_axis(["id", "y", 0, 1, 2.5], axis=1)
+    result = fit(data, f"y ~ {right}", corr="independence")
+    assert sorted(terms(result)) == ["0", "1", "2.5", "Intercept"]
+    expected = fit(DATA, "y ~ x + dose + treat", corr="independence")
+    assert_allclose(result.predict(data), expected.predict(DATA))
+    assert terms(fit(data, "y ~ . - `1`")) == ["Intercept", "0", "2.5"]
+    assert terms(fit(data, "`1` ~ `0` - 1")) == ["0"]
+
+
+def test_the_dot_does_not_choose_between_two_columns_of_one_name():
+    data = DATA[["id", "y", "x", "dose"]].set_axis(["id", "y", 1, "1"], axis=1)
+    assert_refused("2 columns named '1'", data, "y ~ .")
+
+
+@pytest.mark.parametrize(
+    "term", ["cr(x, df=4, constraints=None)", "I(cr(x, df=4))", "cs(x, 4)", "cr(constraints, 4)"]
+)
+def test_a_spline_is_known_by_its_function(term):
+    result = fit(DATA.assign(constraints=DATA["x"]), f"y ~ {term}")
+    assert_same(result, fit(DATA, "y ~ cr(x, df=4)"))
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("poly(x, 2, raw=TRUE)", "For R's TRUE, write True"),
+        ("bs(x, 4, include_intercept=F)", "write False"),
+        ("cr(x, 4, constraints=NULL)", "write None"),
+        ("np.where(x > 0, x, NA)", "write np.nan.*missing in the data"),
+        ("ns(x, 3)", r"ns\(x, df=3\), write cr\(x, df=4\)"),
+        ("ns(x, df=5)", r"write cr\(x, df=6\)"),
+        ("splines::ns(x, 3)", r"write cr\(x, df=4\)"),
+        ("I((grade == '1') | flag)", "compares grade with '1', but it holds numbers"),
+    ],
+)
+def test_hints(term, message):
+    assert_refused(message, DATA.assign(grade=pd.Categorical(DATA["visit"])), f"y ~ {term}")
+
+
+def test_the_hint_for_ns_gives_a_natural_spline_with_its_three_columns():
+    x = np.random.default_rng(0).normal(size=300)
+    knots = np.quantile(x, [0, 1 / 3, 2 / 3, 1])
+    natural = CubicSpline(knots, np.eye(4), bc_type="natural")(x)
+    result = fit(DATA.assign(x=x), "y ~ cr(x, df=4)", corr="independence")
+    assert len(result.params) == 1 + 3
+    assert_allclose(result.fitted, natural @ np.linalg.lstsq(natural, DATA["y"])[0], atol=1e-9)

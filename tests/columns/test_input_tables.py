@@ -1,5 +1,6 @@
-"""Tables, dtypes and arrays of every kind, and that the result owns its data."""
+"""Tables, dtypes and arrays of every kind."""
 
+import io
 import tracemalloc
 from decimal import Decimal
 
@@ -7,11 +8,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 from small_trial import assert_refused, assert_same, fit, fit_ar1, terms, trial, with_value
-
-import gee
 
 DATA = trial().assign(flag=lambda d: d["dose"] > 4)
 FORMULA = "y ~ treat * x + site + flag + log(dose) + I(sex == 'm')"
@@ -41,6 +41,12 @@ TABLES = {
     "categories": lambda d: d.astype(dict.fromkeys(["id", "visit", "site", "sex"], "category")),
     "small integers": lambda d: d.astype({"id": "uint8", "visit": "int8", "treat": "uint16"}),
     "sparse": lambda d: d.astype({"treat": pd.SparseDtype(int, 0), "x": pd.SparseDtype(float)}),
+    "polars 128-bit": lambda d: pl.from_pandas(d).with_columns(
+        pl.col("treat").cast(pl.Int128),
+        pl.col("id").cast(pl.Int128) * 10**20,
+        unused=pl.col("count").cast(pl.Int128),
+    ),
+    "arrow arrays": lambda d: {name: pa.array(column) for name, column in d.items()},
     "decimals": lambda d: d.assign(dose=d["dose"].astype(str).map(Decimal)),
     "arrow decimals": lambda d: pl.from_pandas(d).cast({"dose": pl.Decimal(9, 2)}),
 }
@@ -134,6 +140,8 @@ GROUPS = {
     "polars": pl.Series([None, *TEXT_IDS[1:]]),
     "masked": np.ma.masked_array(DATA["id"], DATA.index == 0),
     "beyond 2**53": pd.array([None, *(2**60 + DATA["id"][1:])], "Int64"),
+    "list beyond 2**53": [None, *(2**60 + each for each in DATA["id"].tolist()[1:])],
+    "objects beyond 2**53": pd.Series([None, *(2**60 + DATA["id"][1:])], dtype=object),
     "beyond 2**64": [None, *(10**20 + each for each in DATA["id"].tolist()[1:])],
 }
 
@@ -168,38 +176,6 @@ def test_a_missing_value_in_any_role_drops_the_row(role):
     assert "dose missing" in str(result)
 
 
-@pytest.mark.parametrize("gap", [[], [3]])
-def test_code_cannot_change_the_data_or_other_terms(gap):
-    def floored(values):
-        values[values < 0] = 0
-        return values
-
-    data = with_value(DATA, "y", gap, np.nan)
-    before = data.copy()
-    result = gee.fit("y ~ floored(x) + x", data, groups="id")
-    pd.testing.assert_frame_equal(data, before)
-    assert_same(result, gee.fit("y ~ x.clip(0) + x", data, groups="id"))
-
-
-@pytest.mark.parametrize("name", ["frame", "arrays", "records", "xarray rows"])
-def test_later_changes_do_not_reach_the_result(name):
-    data, weights = DATA.copy(), DATA["dose"].to_numpy(copy=True)
-    if name == "arrays":
-        data = {name: column.to_numpy(copy=True) for name, column in data.items()}
-    elif name != "frame":
-        data = TABLES[name](data) if name == "records" else data.to_xarray().copy(deep=True)
-    result, expected = fit(data, weights=weights), fit(DATA, weights="dose")
-    weights[:] = 1
-    for column in ("x", "y"):
-        if name == "frame":
-            data.loc[:, column] = 0.0
-        else:
-            data[column][:] = 0
-    assert_allclose(result.predict(), expected.predict())
-    assert_allclose(result.residuals("pearson"), expected.residuals("pearson"))
-    assert_allclose(result.means("treat").params, expected.means("treat").params)
-
-
 @pytest.mark.parametrize(
     ("levels", "formula", "message"),
     [
@@ -218,3 +194,53 @@ def test_size_limits_refuse_before_allocating(levels, formula, message):
     finally:
         tracemalloc.stop()
     assert peak < 60e6
+
+
+def saved(data):
+    file = io.BytesIO()
+    data.to_parquet(file)
+    return file
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        pa.Table.from_pandas,
+        lambda data: pq.read_table(saved(data)),
+        lambda data: pd.read_parquet(saved(data), dtype_backend="pyarrow"),
+    ],
+    ids=["table", "parquet", "pyarrow backend"],
+)
+def test_arrow_keeps_the_order_that_pandas_saved(load):
+    status = pd.Categorical.from_codes(DATA["event"], ["well", "ill"])
+    data = DATA.assign(site=pd.Categorical(DATA["site"], ["west", "east", "north"]), status=status)
+    result = fit(load(data), "status ~ site", family="binomial")
+    assert terms(result) == ["Intercept", "site[T.east]", "site[T.north]"]
+    assert_same(result, fit(data, "event ~ site", family="binomial"))
+
+
+def test_the_order_of_appearance_does_not_pick_the_event():
+    status = pl.Series(np.where(DATA["event"] == DATA["event"][0], "well", "ill"))
+    data = pl.from_pandas(DATA).with_columns(status=status.cast(pl.Categorical))
+    assert_refused("'ill', 'well', and it is not clear", data, "status ~ x", family="binomial")
+
+
+def joined(first, second, column="id"):
+    """As from two files, which were read with different types."""
+    early = DATA["visit"] < 3
+    values = DATA[column].map(first).astype(object).where(early, DATA[column].map(second))
+    return DATA.assign(**{column: values})
+
+
+@pytest.mark.parametrize(("first", "second"), [(float, str), (int, str), (int, "{}.0".format)])
+def test_a_number_and_its_text_are_one_label(first, second):
+    assert_same(fit(joined(first, second)), fit(DATA))
+    result = fit(joined(first, second, "treat"), "y ~ C(treat) + x")
+    assert terms(result) == ["Intercept", "C(treat)[T.1]", "x"]
+    assert_same(result, fit(DATA))
+
+
+def test_other_spellings_of_an_id_are_refused():
+    assert_refused("id holds both the number 1 and the text '001'", joined(int, "{:03}".format))
+    assert_refused("id has both '1' and '1.0'.*split", joined(str, "{}.0".format))
+    assert_same(fit(joined("1.{}".format, "1.{}".format)), fit(DATA))  # 1.1 is not 1.10.

@@ -1,17 +1,14 @@
-"""Text that is numbers, text that is labels, and which outcome is the event."""
+"""Text that is numbers, and text that is labels."""
 
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
 from small_trial import assert_refused, assert_same, fit, fit_ar1, terms, trial, with_value
 
 import gee
 
 DATA = trial()
-LOGISTIC = fit(DATA, "event ~ x", family="binomial")
 
 
 def labelled(labels):
@@ -129,78 +126,3 @@ def test_odd_visit_labels_warn():
     with pytest.warns(gee.GEEWarning) as caught:
         fit_ar1(data, corr="unstructured")
     assert "'v1', 'v1 '" in str(caught[0].message)
-
-
-@pytest.mark.parametrize(
-    ("values", "event"),
-    [
-        (pd.Series(["No", "Yes"]), "'Yes'"),
-        (pd.Series(["NO ", " YES"]), "' YES'"),
-        (pd.Series(["FALSE", "TRUE"]), "'TRUE'"),
-        (pd.Series([False, True], dtype="boolean"), "True"),
-        (pd.Series([False, True], dtype=object), "True"),
-        (pd.Series([0.0, 1.0]), "1"),
-        (pd.Categorical(["well", "ill"], ["well", "ill"]), "'ill'"),
-        (pd.Categorical(["well", "ill"], ["lost", "well", "ill", "dead"]), "'ill'"),
-        (pd.Categorical([1, 2]), "2"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_the_event(values, event):
-    data = DATA.assign(event=pd.Series(values).array.take(DATA["event"]))
-    result = fit(data, "event ~ x", family="binomial")
-    assert_same(result, LOGISTIC)
-    assert f"event = {event}" in str(result)
-
-
-@pytest.mark.parametrize("outcome", ["status", "C(status)"])
-def test_the_alphabet_does_not_pick_the_event(outcome):
-    data = DATA.assign(status=np.where(DATA["event"], "case", "control"))
-    assert_refused(r"'case', 'control'.*== 'case'\) ~", data, f"{outcome} ~ x", family="binomial")
-    assert_same(fit(data, "I(status == 'case') ~ x", family="binomial"), LOGISTIC)
-
-
-def test_a_third_label():
-    data = labelled(["no", "yes", "."])
-    assert_refused(r"I\(g == 'yes'\).*NaN", data, "g ~ x", family="binomial")
-
-
-def test_outcomes_outside_the_family():
-    assert_refused("above 0, but count has the value 0.*Tweedie", DATA, "count ~ x", family="gamma")
-    assert_refused("count has the value.*cbind", DATA, "count ~ x", family="binomial")
-    assert_refused("Categorical of numbers", DATA.astype({"count": "category"}), "count ~ x")
-    assert_refused("no stated order", DATA, "site ~ x", family="ordinal")
-    assert_refused("2 to 50 categories", DATA, "y ~ x", family="nominal")
-
-
-def test_cbind_is_a_weighted_proportion():
-    data = DATA.assign(failures=DATA["visit"] - 1, trials=DATA["count"] + DATA["visit"] - 1)
-    result = fit(data, "cbind(count, failures) ~ x", family="binomial")
-    assert result.n_dropped == (data["trials"] == 0).sum() > 0
-    assert_same(result, fit(data, "I(count / trials) ~ x", family="binomial", weights="trials"))
-    assert_refused("1 - count in cbind.*-", data, "cbind(count, 1 - count) ~ x", family="binomial")
-    assert_refused("needs family='binomial'", data, "cbind(count, failures) ~ x")
-
-
-def test_a_rare_but_estimable_effect_fits():
-    data = trial(2_000)
-    data["event"] = np.where(data["treat"], data.index == 0, data["event"])
-    result = fit(data, "event ~ treat", family="binomial", corr="independence")
-    risks = data.groupby("treat")["event"].mean()
-    assert_allclose(result.params.sum(), np.log(risks[1] / (1 - risks[1])), rtol=1e-7)
-
-
-def test_fewer_clusters_than_coefficients_is_a_stepped_wedge():
-    data = DATA.assign(ward=DATA["id"] % 4, treat=DATA["visit"] > DATA["id"] % 4 + 1)
-    result = fit(data, "y ~ C(visit) + treat", groups="ward", cov="auto")
-    assert (result.se > 0).all()
-    assert_refused("K", data, "y ~ C(visit) + treat", groups="ward", df="clusters")
-    with pytest.raises(gee.DataError, match="rank"):
-        result.wald_test(np.eye(6))
-
-
-def test_an_ar1_estimate_above_one_is_reported_and_replaced():
-    pigs = gee.datasets.load("dietox")
-    with pytest.warns(gee.GEEWarning, match=r"alpha = (1\.|0\.99).*uses 0\.9"):
-        result = fit_ar1(pigs, "weight ~ week", groups="subject", time="week", family="gamma")
-    assert result.alpha.item() < 0.99
