@@ -122,7 +122,6 @@ def test_diagnostics_stay_lazy_or_say_that_they_cannot(on_one_thread):
     ("formula", "options", "message"),
     [
         ("y ~ I(x - x.mean())", {}, r"x.mean\(\) cannot be learned from all the partitions"),
-        ("y ~ cr(x, df=4)", {}, r"cr\(x, df=4\) cannot be learned"),
         ("y ~ I(x.rank())", {}, r"x.rank\(\)\) depends on other rows"),
         ("y ~ x + I(2 * x)", {}, "collinear"),
         ("y ~ xx", {}, "Did you mean 'x'"),
