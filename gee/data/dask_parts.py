@@ -113,7 +113,8 @@ def _with_key(frame: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
             return pd.Series(plain(pd.Series(ids.cat.categories))).reindex(ids.cat.codes).array
         if ids.dtype.kind in "biuf":
             return ids.to_numpy(float, na_value=0.0)
-        return ids.astype("str").str.strip().str.lower().array
+        text = ids.astype("str").str.strip().str.lower()
+        return text.str.removesuffix(".0").str.lstrip("0").array
 
     keys = pd.DataFrame({name: plain(get_column(frame, name)) for name in groups})
     return frame.assign(**{_KEY: pd.util.hash_pandas_object(keys, index=False).to_numpy()})

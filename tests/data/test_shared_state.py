@@ -99,3 +99,10 @@ def test_quantiles_are_exact(monkeypatch, most, digits):
     shares = np.array([0.001, 0.25, 1 / 3, 0.9])
     assert_allclose(quantiles.quantiles(parts, shares), np.quantile(x, shares))
     assert_allclose(quantiles.distinct_quantiles(parts, shares), np.quantile(np.unique(x), shares))
+
+
+def test_two_spellings_of_an_id_meet_in_one_partition():
+    ids = DATA["id"].astype(str).astype(object)
+    for odd in range(0, 30, 5):
+        data = DATA.assign(id=ids.mask(ids.index == odd, float(ids[odd])))
+        assert_refused("which would split a cluster", split(data))
