@@ -12,6 +12,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, SeparationError
 from gee.base.options import choose, positive
+from gee.columns.copies import with_own_columns
 from gee.columns.frames import as_series, column_names, is_dask
 from gee.correlation.independence import Independence
 from gee.data.attendance import Completion, attendance, monotone, without_unknown
@@ -72,6 +73,7 @@ def fit_weighted(
     options = dropout if isinstance(dropout, Dropout) else Dropout(dropout)
     _refuse_undefined(model, recipe, given, options)
     recipe, stay_recipe = _recipes(recipe, given, options, scope)
+    given = with_own_columns(given, set(stay_recipe.sources) - set(recipe.sources))
     frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing)
     recipe, stay_recipe = replace(recipe, arrays={}), replace(stay_recipe, arrays={})
     stay = _fit_stay(frame, stay_recipe, completion)

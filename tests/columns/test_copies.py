@@ -106,3 +106,14 @@ def test_a_large_frame_that_shares_nothing_is_not_copied():
     second = copies.with_own_columns(frame, ["x"])
     assert np.shares_memory(first["x"].to_numpy(), frame["x"].to_numpy())
     assert np.shares_memory(second["x"].to_numpy(), frame["x"].to_numpy())
+
+
+def test_a_column_of_the_dropout_model_alone(any_size):
+    x = DATA["x"].to_numpy(copy=True)
+    y = DATA["y"].where(DATA["visit"] <= 2 + DATA["id"] % 4)
+    data = pd.DataFrame({**DATA.assign(y=y).to_dict("list"), "x": x}, copy=False)
+    options = {"formula": "y ~ treat", "time": "visit", "dropout": "~ x"}
+    expected = fit(data.copy(), **options)
+    result = fit(data, **options)
+    x += 10
+    assert_allclose(result.dropout_model.fitted, expected.dropout_model.fitted)
