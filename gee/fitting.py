@@ -8,7 +8,8 @@ from gee.base.options import choose, positive, whole_number
 from gee.correlation.names import as_correlation
 from gee.correlation.structure import Correlation
 from gee.data.recipe import read_recipe
-from gee.data.study import build_study, select_rows
+from gee.data.selection import select_rows
+from gee.data.study import build_study
 from gee.data.weights import read_weight_kind, settle_weight_kind
 from gee.families.links import Link
 from gee.families.names import AnyFamily, family_and_link

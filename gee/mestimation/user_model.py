@@ -14,7 +14,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.options import suggestion
 from gee.columns.frames import as_frame, as_series, as_table, get_column, is_dask
-from gee.data.panel import read_ids
+from gee.data.ids import read_ids
 
 MAX_PARAMETERS = 300
 PILOT_ROWS = 10_000

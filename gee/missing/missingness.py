@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.column import Labels, as_labels, read_column
+from gee.columns.column import read_column
 from gee.columns.frames import as_frame
+from gee.columns.labels import Labels, as_labels
 from gee.data.attendance import attendance
 from gee.data.recipe import read_recipe
 from gee.data.sample import panel_of

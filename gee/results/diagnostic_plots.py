@@ -8,7 +8,8 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import whole_number
-from gee.columns.column import as_labels, read_column
+from gee.columns.column import read_column
+from gee.columns.labels import as_labels
 from gee.families.multinomial import Nominal
 from gee.inference.deletion import deletion_diagnostics
 from gee.inference.means.question import Question

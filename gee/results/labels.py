@@ -11,7 +11,8 @@ import numpy as np
 
 from gee.base.errors import DataError
 from gee.families.multinomial import Ordinal
-from gee.formula.design import Coding, Design
+from gee.formula.coding import Coding
+from gee.formula.design import Design
 from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.contrasts import level_text
 from gee.inference.response import Response

@@ -1,6 +1,7 @@
 """A row for every subject at every scheduled visit."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,30 +9,30 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.column import Labels, read_column
+from gee.columns.column import read_column
+from gee.columns.labels import Labels
 from gee.data.attendance import Attendance
 
 
 def monotone(visits: Attendance, cut: bool) -> tuple[Attendance, list[str]]:
     """The subjects seen at the first visit, each until the first one missed, and any warning."""
     gaps = visits.has_gap
-    warnings = []
-    if gaps.any():
-        examples = listing(visits.panel.ids.levels[visits.subjects[gaps][:4]], 3)
-        found = f"{gaps.sum():,} of {len(gaps):,} subjects come back after a missed visit"
-        if not cut:
-            raise DataError(
-                f"{found} (such as {examples}), but weights for dropout need them to stay away. "
-                "Cut each at the first gap with gee.Dropout(formula, gaps='cut'), or impute the "
-                "gaps and use gee.pool."
-            )
-        seen = np.logical_and.accumulate(visits.seen, axis=1)
-        warnings.append(
-            f"{found}. They are cut at their first gap, which leaves out "
-            f"{(visits.seen & ~seen).sum():,} observed rows."
+    if not gaps.any():
+        return visits.of(visits.seen[:, 0]), []
+    found = f"{gaps.sum():,} of {len(gaps):,} subjects come back after a missed visit"
+    if not cut:
+        examples = listing(visits.panel.ids.levels[visits.subjects[gaps]], 3)
+        raise DataError(
+            f"{found} (such as {examples}), but weights for dropout need them to stay away. "
+            "Cut each at the first gap with gee.Dropout(formula, gaps='cut'), or impute the "
+            "gaps and use gee.pool."
         )
-        visits = Attendance(visits.panel, visits.subjects, visits.row, seen)
-    return visits.of(visits.seen[:, 0]), warnings
+    seen = np.logical_and.accumulate(visits.seen, axis=1)
+    warning = (
+        f"{found}. They are cut at their first gap, which leaves out "
+        f"{(visits.seen & ~seen).sum():,} observed rows."
+    )
+    return replace(visits, seen=seen).of(seen[:, 0]), [warning]
 
 
 class Completion:

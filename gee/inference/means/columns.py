@@ -10,10 +10,11 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError, show
-from gee.columns.column import Column, Labels, as_labels, as_pandas, read_column
+from gee.columns.column import Column, as_pandas, read_column
 from gee.columns.frames import as_series, column_names, get_column
+from gee.columns.labels import Labels, as_labels
 from gee.data.sample import Sample
-from gee.data.study import Selection
+from gee.data.selection import Selection
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,9 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.formula.design import Design
-from gee.formula.expressions import Expression, Table
+from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
+from gee.formula.values import Table
 from gee.inference.means.slopes import Derivative
 
 Rows = slice | Array

@@ -8,7 +8,7 @@ import pandas as pd
 from gee.base.errors import DataError, listing
 from gee.base.options import suggestion
 from gee.base.parts import Largest
-from gee.columns.column import Labels, as_labels, observed_levels
+from gee.columns.labels import Labels, as_labels, observed_levels
 from gee.data.sample import Sample
 from gee.inference.regression import Regression
 

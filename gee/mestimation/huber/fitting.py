@@ -12,7 +12,8 @@ from gee.base.parts import Parts
 from gee.columns.frames import as_frame
 from gee.correlation.independence import Independence
 from gee.data.recipe import read_recipe
-from gee.data.study import Study, build_study, select_rows
+from gee.data.selection import select_rows
+from gee.data.study import Study, build_study
 from gee.families.names import family_and_link
 from gee.families.scalar import Family
 from gee.formula.parsing import caller_scope
