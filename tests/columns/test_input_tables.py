@@ -171,8 +171,9 @@ def test_exposure_and_weights_must_be_usable():
 
 @pytest.mark.parametrize("role", ["weights", "offset", "exposure"])
 def test_a_missing_value_in_any_role_drops_the_row(role):
-    result = fit(with_value(DATA, "dose", 3, np.nan), **{role: "dose"})
-    assert_same(result, fit(DATA.drop(3), **{role: "dose"}))
+    options = {role: "dose", "weight_kind": "precision" if role == "weights" else None}
+    result = fit(with_value(DATA, "dose", 3, np.nan), **options)
+    assert_same(result, fit(DATA.drop(3), **options))
     assert "dose missing" in str(result)
 
 
