@@ -29,11 +29,11 @@ def read_weight_kind(kind: str | None, weights: object) -> str | None:
 def settle_weight_kind(study: Study, structure: Association, stated: str | None) -> str | None:
     """The stated kind, or `TRIALS`, or None where all kinds give the same estimates."""
     name = study.selection.recipe.weights
-    if name is None or stated == "precision":
+    if name is None:
         return stated
-    if stated is None and _are_trials(study):
+    if stated in (None, "precision") and _are_trials(study):
         return TRIALS
-    if isinstance(structure, Independence):
+    if stated == "precision" or isinstance(structure, Independence):
         return stated
     varying = study.selection.samples.total(lambda s: varies_in(s, s.table[name], EQUAL))
     if not varying:

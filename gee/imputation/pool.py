@@ -1,15 +1,18 @@
 """`gee.pool`."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from gee.base.errors import DataError, listing, show
 from gee.base.options import positive
+from gee.data.sample import Sample
 from gee.imputation.common_terms import to_first
 from gee.imputation.pooled import PooledRecord, PooledResult, pool_coefficients
 from gee.imputation.rubin import Rubin
 from gee.results.fitted import FittedModel
+from gee.results.formula_fit import FormulaFit
 from gee.results.record import Fit
 
 SHOWN_WARNINGS = 5
@@ -73,6 +76,19 @@ def _require_same_model(first: Fit, other: Fit, number: int) -> None:
             f"Fit {number} has the cluster {show(theirs[~known][0])}, and the first does not. "
             f"{_REMEDY}"
         )
+    if _rows_by_time(other) != _rows_by_time(first):
+        raise DataError(f"Fit {number} has rows at other times than the first. {_REMEDY}")
+
+
+def _rows_by_time(fit: Fit) -> Counter[object]:
+    def count(sample: Sample) -> Counter[object]:
+        times = sample.panel.times
+        counts = np.bincount(sample.take(times.codes)).tolist()
+        return +Counter(dict(zip(times.levels.tolist(), counts, strict=False)))
+
+    if not isinstance(fit, FormulaFit) or not fit.specification.time:
+        return Counter()
+    return fit.study.selection.samples.total(count)
 
 
 def _with_one_covariance(fits: tuple[FittedModel, ...]) -> tuple[FittedModel, ...]:

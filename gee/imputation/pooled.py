@@ -30,7 +30,10 @@ class PooledRecord(Record):
     pooling: Rubin
 
     def regressions(self) -> Sequence[Regression]:
-        return [fit.record.regressions()[0] for fit in self.fits]
+        return [
+            replace(fit.record.regressions()[0], from_pooled=np.linalg.pinv(change))
+            for fit, change in zip(self.fits, self.to_first, strict=True)
+        ]
 
     @property
     def fmi(self) -> Array:

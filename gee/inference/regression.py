@@ -21,6 +21,7 @@ class Regression:
     n_groups: int
     weight_kind: str | None
     rows_text: str
+    from_pooled: Array | None = None  # Takes a pooled result's coefficients to this fit's.
 
     def on(self, scale: str) -> "Regression":
         return replace(self, response=replace(self.response, scale=scale))

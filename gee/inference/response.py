@@ -44,6 +44,10 @@ class Response:
     def is_probability(self) -> bool:
         return self.scale == "response" and self.mean.bounds == (0, 1)
 
+    @property
+    def is_linear(self) -> bool:
+        return self.scale == "link" or self.link is IDENTITY
+
     def over_rows(
         self, table: Table, size: int, function: Callable[[slice, Array, Array | None], T]
     ) -> list[T]:

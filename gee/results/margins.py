@@ -7,10 +7,11 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.cores import borrow_cores
-from gee.base.errors import DataError, show
+from gee.base.errors import show
 from gee.base.options import choose
 from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.answer import Answer, answer, answer_at_draws
+from gee.inference.means.population import not_in_every_imputation
 from gee.inference.means.question import Plan, Question
 from gee.inference.regression import Regression
 from gee.inference.response import SCALES
@@ -72,7 +73,7 @@ def margins(
             groups=record.groups,
             kind=kind,
             factors=tuple(column[name] for name in plan.compared),
-            unadjusted=plan.split_by if time in plan.compared and not question.slope else (),
+            unadjusted=plan.unadjusted,
             slope=question.slope,
             time=time,
             notes=(_LONE,) if answers[0].lone else (),
@@ -83,10 +84,7 @@ def margins(
 def _filled(answers: list[Answer], plan: Plan) -> Any:
     filled = answers[0].filled
     if any((each.filled != filled).any() for each in answers):
-        raise DataError(
-            f"A subgroup of {' and '.join(plan.splits)} has rows in only some of the imputed data "
-            "sets, so it has no pooled mean. Merge it with another."
-        )
+        raise not_in_every_imputation(plan.splits)
     return filled
 
 

@@ -144,10 +144,15 @@ class Means(Estimates):
                 "`over`."
             )
         for name in set(names) & set(record.unadjusted):
+            remedy = f"means({name!r}, by={record.time or 'visit'!r})"
+            if record.slope:
+                remedy = f"slopes({record.slope!r}, at={{{name!r}: [...]}})"
+            elif not record.time:
+                remedy += " of a fit with `time`"
             raise DataError(
                 f"by={name!r} split the rows into subgroups, so comparing them would lose the "
-                f"adjustment for the other variables. Use means({name!r}, by={record.time!r}), "
-                f"which sets {name} on everyone, or ask for the subgroups with over={name!r}."
+                f"adjustment for the other variables. Use {remedy}, which sets {name} on everyone, "
+                f"or ask for the subgroups with over={name!r}."
             )
         return list(names)
 

@@ -128,7 +128,7 @@ def fit_weighted(
         "title": f"{plain.title}, weighted for dropout",
         "model": f"{plain.model}, weighted for dropout ({schedule.stay.formula})",
         "warnings": (*schedule.warnings, *plain.warnings, *_extreme(used[seen])),
-        "specification": replace(plain.specification, options={"dropout": options}),
+        "specification": replace(plain.specification, options={"dropout": _as_read(schedule)}),
         "n_dropped": n_given - int(seen.sum()),
         "rows_text": "all scheduled rows",
     }
@@ -140,6 +140,11 @@ def fit_weighted(
         n_absent=len(completion.visits.panel.ids.census()) - len(seen),
     )
     return DropoutResult(record)
+
+
+def _as_read(schedule: Schedule) -> Dropout:
+    """The options, with one spelling for the formula."""
+    return replace(schedule.options, formula="~ " + " + ".join(schedule.stay.record.terms))
 
 
 def _weights(schedule: Schedule) -> DropoutWeights:

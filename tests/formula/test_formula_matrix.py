@@ -106,7 +106,9 @@ def test_cubic_splines_are_not_collinear_with_the_intercept(spline):
 @pytest.mark.parametrize("groups", ["id", ["id"], DATA["id"], DATA[["id"]]], ids=type)
 def test_the_dot_leaves_out_columns_with_another_use(groups):
     data = DATA[["id", "y", "x", "a b", "dose", "visit"]]
-    result = fit(data, "y ~ . + offset(log(visit))", groups=groups, weights="dose", weight_kind="precision")
+    result = fit(
+        data, "y ~ . + offset(log(visit))", groups=groups, weights="dose", weight_kind="precision"
+    )
     assert terms(result) == ["Intercept", "x", "a b"]
 
 

@@ -151,3 +151,18 @@ def test_splines_with_other_knots_and_ranges_pool():
     drawn = pooled.predict(rows, draws=estimate)["params"].values.ravel()
     expected = pooled.predict(rows)
     assert (np.abs(drawn - expected["estimate"]) < 0.1 * expected["std_error"]).all()
+
+
+def test_draws_reach_each_imputations_own_columns():
+    pooled = gee.pool(imputed_fits("y ~ arm + poly(x, 2)"))
+    estimate = pooled.params.to_dataset(name="params").expand_dims(["chain", "draw"])
+    drawn = pooled.means("arm", scale="link", draws=estimate)["params"].values.ravel()
+    plain = gee.pool(imputed_fits("y ~ arm + x + I(x**2)"))
+    same = plain.params.to_dataset(name="params").expand_dims(["chain", "draw"])
+    assert_allclose(drawn, plain.means("arm", scale="link", draws=same)["params"].values.ravel())
+
+
+def test_fits_to_other_visits_are_refused():
+    data = panel(skipped=0)
+    with pytest.raises(gee.DataError, match="other times"):
+        gee.pool(gee.fit("y ~ x", data[data["t"] != t], groups="id", time="t") for t in (1, 2))

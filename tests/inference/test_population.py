@@ -19,7 +19,8 @@ FORMULA = "y ~ arm * x + C(t) + age"
 def cohort(family="binomial", clusters=60):
     data = panel(0, clusters, 4, family=family)
     age = np.random.default_rng(3).uniform(25, 75, clusters)[data["id"]]
-    return data.assign(age=age, older=age >= 50, smokes=data["x"] > 0.3)
+    data = data.assign(age=age, older=age >= 50, smokes=data["x"] > 0.3)
+    return data.assign(band=(age // 20).astype(int), years=(age / 3).round())
 
 
 def fit(data, formula=FORMULA, **options):
@@ -235,6 +236,15 @@ def test_small_runs_and_no_kept_totals_change_nothing(result, monkeypatch):
         (FORMULA, lambda r: r.means(weights="x"), "negative"),
         (FORMULA, lambda r: r.means(over="older", average="grid"), "takes no `over`"),
         (FORMULA, lambda r: r.means(population=DATA.assign(x=np.nan)), "lack a value"),
+        (FORMULA, lambda r: r.means(population=DATA[:0]), "no rows"),
+        (FORMULA, lambda r: r.means(population="index < 9"), "no column 'index'"),
+        (FORMULA, lambda r: r.means(population=len), "a condition such as"),
+        (FORMULA, lambda r: r.means(by=DATA["age"] > 50), "names of columns"),
+        (FORMULA, lambda r: pickle.loads(pickle.dumps(r)).means(population="older"), "pickled"),
+        (FORMULA, lambda r: r.means(by=["arm", "t"]).contrast(over="t").contrast(), "lose the adj"),
+        ("y ~ arm * t + age", lambda r: r.slopes("t", by="arm").contrast(), r"slopes\('t', at="),
+        ("y ~ band + age", lambda r: r.means("band"), "do not overlap"),
+        ("y ~ older + years", lambda r: r.means("older"), "do not overlap"),
         (FORMULA, lambda r: r.means(covariates="known"), "'random', 'fixed'"),
     ],
 )
@@ -274,3 +284,62 @@ def test_the_ordinal_link_scale_runs_the_way_of_the_coefficients():
     assert_allclose(result.slopes("x", scale="link").params, slope)
     row = pd.DataFrame({"arm": ["control"], "x": 0.0})
     assert_allclose(result.predict(row, "link")["estimate"], -np.array(thresholds))
+
+
+def test_a_label_of_the_time_is_time_too():
+    data = DATA.assign(week=np.array(["", "w0", "w2", "w6", "w9"])[DATA["t"]])
+    expected = fit(data, "y ~ arm * C(t) + age").means("arm", by="t")
+    for result, by in [
+        (fit(data, "y ~ arm * week + age"), "week"),
+        (fit(data, "y ~ arm * C(t) + age", time=data["t"].to_numpy()), "t"),
+    ]:
+        assert_allclose(result.means("arm", by=by).cov, expected.cov)
+    with pytest.raises(gee.DataError, match="of a fit with `time`"):
+        fit(data, time=None).means("t", by="arm").contrast().contrast()
+
+
+def test_slopes_over_time_compare_where_no_other_covariate_matters():
+    result = fit(cohort("gaussian"), "y ~ arm * t + age", family="gaussian")
+    for slopes in (result.slopes("t", by="arm"), result.slopes("t", at={"arm": ARMS})):
+        assert_allclose(slopes.contrast().params, result.params[-1])
+
+
+def test_a_baseline_column_counts_for_all_of_a_subjects_rows():
+    first = DATA["t"] == DATA.groupby("id")["t"].transform("min")
+    data = DATA.assign(once=DATA["site"].where(first), y=DATA["y"].mask(first & (DATA["id"] < 9)))
+    result = fit(data)
+    assert_allclose(result.means("arm", by="once").cov, result.means("arm", by="site").cov)
+
+
+def test_trials_count_once_and_names_do_not_collide():
+    data = DATA.assign(n=1 + 9 * (DATA["id"] % 3), population=DATA["w"])
+    data["k"] = np.random.default_rng(0).binomial(data["n"], expit(data["x"]))
+    counts = fit(data, "cbind(k, n - k) ~ x")
+    shares = fit(data, "I(k / n) ~ x", weights="n", weight_kind="precision")
+    for means in (counts.means(weights="n"), shares.means(), shares.means(weights="n")):
+        assert_allclose(means.params, counts.means().params)
+    chosen = counts.means(weights="population", population=data["older"])
+    assert_allclose(chosen.params, counts.means(weights="w", population="older").params)
+
+
+def test_few_clusters_that_lie_apart_by_chance_are_adjusted():
+    data = cohort("gaussian", 6)
+    data["size"] = data["id"] + 10 * (data["id"] % 2)
+    result = fit(data, "y ~ arm + size", family="gaussian")
+    assert_allclose(result.means("arm").contrast().params, result.params[1])
+
+
+def test_only_the_combinations_that_occur_are_cells():
+    data = cohort("gaussian", 200).assign(clinic=lambda d: d["id"] // 2, doctor=lambda d: d["id"])
+    result = fit(data, "y ~ x", family="gaussian")
+    means = result.means(over=["clinic", "doctor"], covariates="fixed")
+    assert_allclose(means.params, result.fitted.groupby(data["id"]).mean())
+
+
+def test_an_exposure_is_person_time_also_where_it_is_a_covariate():
+    data = cohort("poisson")
+    rates = [
+        fit(data, formula, family="poisson", exposure=exposure).means(at={"w": 1}).params
+        for formula, exposure in [("y ~ w + x", "w"), ("y ~ w + x + offset(log(w))", None)]
+    ]
+    assert_allclose(*rates)

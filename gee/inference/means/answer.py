@@ -9,7 +9,7 @@ from gee.base.arrays import Array
 from gee.families.links import IDENTITY, Link
 from gee.formula.parsing import columns_of
 from gee.inference.means.grid import grid_design
-from gee.inference.means.population import Population, require_members
+from gee.inference.means.population import Population, no_members
 from gee.inference.means.question import Plan, Question
 from gee.inference.means.settings import Settings
 from gee.inference.means.slopes import SECOND_SHARE, Derivative
@@ -43,12 +43,13 @@ def answer(question: Question, plan: Plan, model: Regression, random: bool) -> A
     if question.grid:
         return _on_grid(plan, model)
     task = _standardization(question, plan, model)
-    averages, slopes = task.averages()
-    require_members(task.population, averages.weights)
+    random = random and task.population.sampled
+    averages, slopes = task.averages(by_cluster=random)
+    if not averages.weights.any():
+        raise no_members(task.population, plan.splits)
     _require_smooth(task, averages.values, averages.divisor)
     quantities = model.coefficients.derive(averages.values, slopes)
     filled = averages.weights > 0
-    random = random and task.population.sampled
     lone = False
     if random:
         populations = plan.cells.subgroup.repeat(len(filled) // len(plan.cells.keys))
@@ -69,11 +70,13 @@ def answer_at_draws(
     question: Question, plan: Plan, model: Regression, found: Answer, betas: Array
 ) -> Array:
     """The filled outputs at each β, as (draw, output)."""
+    if model.from_pooled is not None:
+        betas = betas @ model.from_pooled.T
     if question.grid:
         drawn = model.response.drawn(*grid_design(model, plan.cells), betas)
         return drawn.mT.reshape(len(betas), -1)
     task = _standardization(question, plan, model)
-    averages, _ = task.averages()
+    averages, _ = task.averages(by_cluster=False)
     values = (task.at_draws(betas) / averages.divisor)[:, found.filled]
     if not found.random:
         return values
@@ -94,7 +97,7 @@ def _standardization(question: Question, plan: Plan, model: Regression) -> Stand
     settings = Settings(model.response.design, cells.table(model), cells.n_settings, derivative)
     model.require_rowwise("to set its variables", settings.changed)
     population = question.rows(model, cells.settings, list(plan.splits))
-    return Standardization(model, replace(population, splits=plan.splits), cells, settings)
+    return Standardization(model, replace(population, subgroups=plan.subgroups), cells, settings)
 
 
 def _require_smooth(task: Standardization, slopes: Array, divisor: Array) -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,12 +18,20 @@ MAX_CELLS = 5_000
 Levels = Mapping[str, pd.Index]
 
 
+class Subgroups(NamedTuple):
+    """`observed` are the places, in the cross of the `levels`, of the combinations that occur."""
+
+    levels: Levels
+    observed: Array
+
+
+EVERYONE = Subgroups({}, np.zeros(1, int))
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """`keys` label the cells. Each has one of the `settings`, and one subgroup.
-
-    Settings and subgroups are numbered as `cross` orders them.
-    """
+    """`keys` label the cells. Each has one of the `settings`, as `cross` orders them, and one of
+    the observed subgroups."""
 
     keys: pd.DataFrame
     settings: Levels
@@ -32,27 +41,22 @@ class Cells:
 
     @classmethod
     def of(
-        cls, shown: Sequence[str], order: Sequence[str], sets: Levels, splits: Levels
+        cls, shown: Sequence[str], order: Sequence[str], sets: Levels, subgroups: Subgroups
     ) -> "Cells":
         """The `shown` variables vary in this `order`, the last fastest; the rest have one value."""
-        levels = {name: {**sets, **splits}[name] for name in order}
-        count = math.prod(map(len, levels.values()))
+        splits, observed = subgroups
+        count = math.prod(map(len, sets.values())) * len(observed)
         if count > MAX_CELLS:
             raise DataError(
-                f"{listing(levels)} make {count:,} cells, and the limit is {MAX_CELLS:,}. "
-                "Choose some of their values with `at`."
+                f"{listing(order)} make {count:,} cells, and the limit is {MAX_CELLS:,}. "
+                "Choose some of their values with `at`, or some subgroups with `population`."
             )
-        codes = dict(zip(levels, _codes(levels), strict=True))
-
-        def position(among: Levels) -> Array:
-            number = np.zeros(count, int)
-            for name, values in among.items():
-                number = number * len(values) + codes.get(name, 0)
-            return number
-
-        keys = pd.DataFrame({name: levels[name][codes[name]] for name in shown}, range(count))
-        n_subgroups = math.prod(map(len, splits.values()))
-        return cls(keys, sets, position(sets), position(splits), n_subgroups)
+        setting, subgroup = np.divmod(np.arange(count), len(observed))
+        codes = _unravel(setting, sets) | _unravel(observed[subgroup], splits)
+        rank = np.lexsort([setting, *(codes[name] for name in reversed(order))])
+        levels = {**sets, **splits}
+        keys = pd.DataFrame({name: levels[name][codes[name][rank]] for name in shown}, range(count))
+        return cls(keys, sets, setting[rank], subgroup[rank], len(observed))
 
     @property
     def n_settings(self) -> int:
@@ -62,14 +66,11 @@ class Cells:
         """The set variables, with a row for each setting."""
         return as_table(model, cross(self.settings))
 
-    def only(self, kept: Array) -> "Cells":
-        keys = self.keys[kept].reset_index(drop=True)
-        return replace(self, keys=keys, setting=self.setting[kept], subgroup=self.subgroup[kept])
-
 
 def cross(levels: Levels) -> dict[str, pd.Index]:
     """Every combination, with the last varying fastest."""
-    return {name: levels[name][each] for name, each in zip(levels, _codes(levels), strict=True)}
+    codes = _unravel(np.arange(math.prod(map(len, levels.values()))), levels)
+    return {name: values[codes[name]] for name, values in levels.items()}
 
 
 def as_table(model: Regression, values: Levels) -> Table:
@@ -80,5 +81,9 @@ def as_table(model: Regression, values: Levels) -> Table:
     }
 
 
-def _codes(levels: Levels) -> list[Array]:
-    return [each.ravel() for each in np.indices([len(values) for values in levels.values()])]
+def _unravel(places: Array, levels: Levels) -> dict[str, Array]:
+    """Each variable's code at these places in their cross."""
+    if not levels:
+        return {}
+    codes = np.unravel_index(places, [len(values) for values in levels.values()])
+    return dict(zip(levels, codes, strict=True))

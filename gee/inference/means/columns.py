@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ class Columns:
             return as_pandas(sample.table[name])  # A lag.
         series = self.extra[name] if name in self.extra else get_column(sample.frame, name)
         series = series.reset_index(drop=True).reindex(range(len(sample.frame)))
+        if series.hasnans:  # A baseline value is often written in a subject's first row alone.
+            filled = _filled_within(series, sample.panel.ids.codes)
+            series = series if filled is None else filled
         if sample.kept is not None:
             series = series.iloc[sample.kept].reset_index(drop=True)
         return series if sample.seen is None else _completed(series, sample, name)
@@ -68,19 +72,14 @@ class Condition:
     scope: Mapping[str, Any]
 
     @classmethod
-    def read(cls, text: str, known: list[str], scope: Mapping[str, Any]) -> "Condition":
+    def read(cls, text: str, scope: Mapping[str, Any]) -> "Condition":
         code = re.sub(r"""("[^"]*"|'[^']*')""", " ", text)
-        words = {quoted or plain for quoted, plain in re.findall(r"`([^`]*)`|(@?\w+)", code)}
-        outside = {word[1:] for word in words if word.startswith("@")}
-        values = {name: scope[name] for name in outside if name in scope}
-        return cls(text, tuple(name for name in known if name in words), values)
-
-
-def known_columns(selection: Selection) -> list[str]:
-    recipe = selection.recipe
-    return list(
-        dict.fromkeys([*column_names(selection.given), *recipe.arrays, *recipe.formula.lags])
-    )
+        # A word before a bracket is a function, and one after a dot is an attribute.
+        found = re.findall(r"`([^`]*)`|(?<![\w.])(@?[^\W\d]\w*)\b(?!\s*(?:\(|=[^=]))", code)
+        words = dict.fromkeys(quoted or plain for quoted, plain in found)
+        outside = [word[1:] for word in words if word.startswith("@")]
+        names = [word for word in words if not word.startswith("@") and not iskeyword(word)]
+        return cls(text, tuple(names), {name: scope[name] for name in outside if name in scope})
 
 
 def columns_for(selection: Selection, names: list[str], arrays: Mapping[str, Any]) -> Columns:
@@ -102,10 +101,15 @@ def _completed(series: pd.Series, sample: Sample, name: str) -> pd.Series:
     if not (series.isna() & ~sample.seen).any():
         return series
     for codes in (sample.panel.ids.codes, sample.panel.visit):
-        groups = series.groupby(sample.take(codes))
-        if np.all(groups.nunique() <= 1):
-            return groups.transform("first")
+        if (filled := _filled_within(series, sample.take(codes))) is not None:
+            return filled
     raise DataError(
         f"Means are over all scheduled visits, but {name!r} is unknown at some missed ones. Use a "
         "column that is constant in the subject or fixed by the visit."
     )
+
+
+def _filled_within(series: pd.Series, codes: Array) -> pd.Series | None:
+    """Each row with its group's value, if no group has two."""
+    groups = series.groupby(np.where(codes < 0, np.nan, codes))
+    return groups.transform("first") if np.all(groups.nunique() <= 1) else None

@@ -1,11 +1,14 @@
 """Variables that cannot be set on everyone, as no one has some of the combinations."""
 
+from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 from gee.base.errors import DataError
 from gee.columns.column import Column, in_days, is_date
@@ -16,7 +19,18 @@ from gee.inference.means.variables import MAX_NUMERIC_LEVELS, is_factor
 from gee.inference.regression import Regression
 
 FIRST_LOOK = 500  # So many rows nearly always show that two variables overlap.
-Extent = dict[object, set[object]]  # By level: another variable's labels, or its two extremes.
+BY_CHANCE = 1e-3  # A few clusters are often apart by chance, even in a randomised trial.
+MANY_VALUES = 10  # Among more, one that two levels share is a rounded boundary.
+
+
+@dataclass(frozen=True)
+class _Extents:
+    """By level of one variable: another's labels or its extremes, and the number of clusters."""
+
+    values: dict[object, set[Any]]
+    clusters: Counter[object]
+    labelled: bool
+    many_values: bool
 
 
 def require_overlap(model: Regression, changed: Collection[str], split: Collection[str]) -> None:
@@ -51,21 +65,27 @@ def _has_levels(model: Regression, name: str) -> bool:
 
 def _extents(
     pairs: list[tuple[str, str]], limit: int | None, sample: Sample
-) -> tuple[list[tuple[Extent, bool] | None], ...]:
-    """For each pair, the second's extent within the levels of the first, and if it is labels."""
+) -> tuple[list[_Extents | None], ...]:
+    """For each pair, the second within the levels of the first; None if the first has none."""
     rows = np.arange(sample.size)
     if limit and sample.size > limit:
         rows = np.random.default_rng(0).integers(sample.size, size=limit)
+    ids = sample.take(sample.panel.ids.codes)[rows]
     columns = {name: sample.table[name][rows] for pair in pairs for name in pair}
     levels = {name: _levels(columns[name]) for name in dict(pairs)}
 
-    def extent(first: Labels | None, second: Column) -> tuple[Extent, bool] | None:
+    def extents(first: Labels | None, second: Column) -> _Extents | None:
         if first is None:
             return None
-        labelled = isinstance(second, Labels)
-        return (_labels_within if labelled else _extremes_within)(first, second), labelled
+        names = first.levels.tolist()
+        in_clusters = pd.unique(ids * len(names) + first.codes) % len(names)
+        clusters = Counter(dict(zip(names, np.bincount(in_clusters).tolist(), strict=False)))
+        if isinstance(second, Labels):
+            return _Extents(_labels_within(first, second), clusters, True, False)
+        many_values = len(pd.unique(second)) > MANY_VALUES
+        return _Extents(_extremes_within(first, second), clusters, False, many_values)
 
-    return tuple([extent(levels[name], columns[other])] for name, other in pairs)
+    return tuple([extents(levels[name], columns[other])] for name, other in pairs)
 
 
 def _levels(column: Column) -> Labels | None:
@@ -73,17 +93,17 @@ def _levels(column: Column) -> Labels | None:
     return as_labels(column) if few else None
 
 
-def _labels_within(levels: Labels, other: Column) -> Extent:
+def _labels_within(levels: Labels, other: Labels) -> dict[object, set[Any]]:
     names = levels.levels.tolist()
     labels = other.levels.tolist()
-    extent: Extent = {}
+    found: dict[object, set[Any]] = {}
     for pair in pd.unique(levels.codes * len(labels) + other.codes).tolist():
         level, label = divmod(pair, len(labels))
-        extent.setdefault(names[level], set()).add(labels[label])
-    return extent
+        found.setdefault(names[level], set()).add(labels[label])
+    return found
 
 
-def _extremes_within(levels: Labels, other: Column) -> Extent:
+def _extremes_within(levels: Labels, other: Column) -> dict[object, set[Any]]:
     names = levels.levels.tolist()
     values = in_days(other) if is_date(other) else other.astype(float, copy=False)
     low = np.full(len(names), np.inf)
@@ -93,27 +113,34 @@ def _extremes_within(levels: Labels, other: Column) -> Extent:
     return {names[at]: {low[at], high[at]} for at in np.flatnonzero(low <= high)}
 
 
-def _apart(partitions: list[tuple[Extent, bool] | None], has_levels: bool, whole: bool) -> bool:
+def _apart(partitions: list[_Extents | None], has_levels: bool, whole: bool) -> bool:
     """Whether no two levels overlap, or each level fixes the other variable.
 
     For less than the `whole` data, whether that may be so.
     """
+    found = [each for each in partitions if each is not None]
+    if len(found) < len(partitions):
+        return False
     merged: dict[object, set[Any]] = {}
-    for found in partitions:
-        if found is None:
-            return False
-        extent, labelled = found
-        for level, values in extent.items():
+    for each in found:
+        for level, values in each.values.items():
             merged.setdefault(level, set()).update(values)
     if len(merged) < 2:
         return not whole
-    # In a small study, a measurement has a value for each cluster, and so overlaps nowhere.
-    if len(merged) > 2 and not has_levels:
+    if whole and _chance(sum((each.clusters for each in found), Counter())) > BY_CHANCE:
         return False
     sets = list(merged.values())
     if all(len(values) == 1 for values in sets):
-        return True
-    if labelled:
+        # A measurement of whole sites fixes whatever else belongs to a site, and does no harm.
+        return has_levels or len(sets) == 2 or not whole
+    if found[0].labelled:
         return sum(map(len, sets)) == len(set().union(*sets))
-    ranges = np.array(sorted((min(values), max(values)) for values in sets))
-    return bool((ranges[1:, 0] > ranges[:-1, 1]).all())
+    low, high = np.transpose(sorted((min(values), max(values)) for values in sets))
+    rounded = (any(each.many_values for each in found) or not whole) and (low < high).all()
+    return bool((low[1:] >= high[:-1] if rounded else low[1:] > high[:-1]).all())
+
+
+def _chance(clusters: Counter[object]) -> float:
+    """That of levels of these sizes lying apart, if they were dealt out at random."""
+    sizes = np.array(list(clusters.values()))
+    return np.exp(gammaln(len(sizes) + 1) + gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1))

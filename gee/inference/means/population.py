@@ -1,7 +1,7 @@
 """The rows that a mean is over: how much each counts, and the subgroup that it is in."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from gee.columns.labels import Labels, observed_levels
 from gee.data.sample import Sample
 from gee.data.study import sample_outcome
 from gee.formula.expressions import Expression
+from gee.inference.means.cells import EVERYONE, Levels, Subgroups
 from gee.inference.means.columns import Columns, Condition
 from gee.inference.means.variables import MAX_NUMERIC_LEVELS, census
 from gee.inference.response import Response
@@ -44,7 +45,7 @@ class Weighting:
     def describe(self) -> str:
         factors = {
             str(self.column).strip("()"): self.column,
-            "trials": self.trials or self.trial_column,
+            "trials": self.trials or self.trial_column not in (None, self.column),
             "exposure": self.person_time,
             "1/(the cluster's visits)": self.per_visit,
         }
@@ -60,12 +61,18 @@ class Population:
     columns: Columns
     weighting: Weighting
     condition: Condition | None = None
-    splits: Mapping[str, pd.Index] = field(default_factory=dict)
+    subgroups: Subgroups = EVERYONE
     sampled: bool = True
 
-    def split_by(self, names: list[str], factors: list[str]) -> "Population":
-        """The same rows in subgroups. Columns other than `factors` may not have many values."""
-        return replace(self, splits={name: self._levels(name, name in factors) for name in names})
+    def find_subgroups(self, names: list[str], factors: list[str]) -> Subgroups:
+        """Those that have rows. `factors` are known to be labels, whatever their type."""
+        levels = {name: self._levels(name, name in factors) for name in names}
+
+        def found(sample: Sample) -> Array:
+            numbers = self._combinations(sample, levels)
+            return pd.unique(numbers[numbers >= 0])
+
+        return Subgroups(levels, np.unique(np.concatenate(self.samples.collect(found))))
 
     def members(self, sample: Sample) -> Members:
         subgroup = self._subgroups(sample)
@@ -77,40 +84,56 @@ class Population:
 
     def _levels(self, name: str, factor: bool) -> pd.Index:
         def found(sample: Sample) -> tuple[Labels, bool]:
-            labelled = factor or isinstance(self.columns.read(sample, name)[0], Labels)
             labels = self.columns.labels(sample, name)
+            whole = labels.levels.dtype.kind != "f" or isinstance(
+                self.columns.read(sample, name)[0], Labels
+            )
             if self.condition:
                 labels = labels[self.columns.meeting(sample, self.condition)]
-            return census(labels, labelled), labelled
+            return census(labels, factor or whole), factor or whole
 
         censuses, labelled = zip(*self.samples.collect(found), strict=True)
         levels = observed_levels(censuses)
-        if not labelled[0] and len(levels) > MAX_NUMERIC_LEVELS:
+        if not all(labelled) and len(levels) > MAX_NUMERIC_LEVELS:
             raise DataError(
-                f"{name} is numeric with more than {MAX_NUMERIC_LEVELS} values. Set it to some, as "
-                f"in at={{{name!r}: [...]}}, or split by a column of bands from pd.cut."
+                f"{name} is numeric with more than {MAX_NUMERIC_LEVELS} values. Split by a column "
+                f"of bands from pd.cut, or set it to some values with at={{{name!r}: [...]}}."
             )
         return levels
 
-    def _subgroups(self, sample: Sample) -> Array | None:
-        if not self.splits and not self.condition:
-            return None
+    def _combinations(self, sample: Sample, levels: Levels) -> Array:
+        """Each kept row's place in the cross of these levels, or −1 if it is in no subgroup."""
         inside = np.ones(sample.size, bool)
         if self.condition:
             inside &= self.columns.meeting(sample, self.condition)
-        subgroup = np.zeros(sample.size, int)
-        for name, levels in self.splits.items():
-            codes = self.columns.labels(sample, name).recode(levels)
-            inside &= codes >= 0
-            subgroup = subgroup * len(levels) + codes
-        return np.where(inside, subgroup, -1)
+        numbers = np.zeros(sample.size, int)
+        for name, known in levels.items():
+            labels = self.columns.labels(sample, name)
+            inside &= labels.codes >= 0
+            codes = labels.recode(known)
+            if (inside & (codes < 0)).any():
+                raise not_in_every_imputation(levels)
+            numbers = numbers * len(known) + codes
+        return np.where(inside, numbers, -1)
+
+    def _subgroups(self, sample: Sample) -> Array | None:
+        levels, observed = self.subgroups
+        if not levels and not self.condition:
+            return None
+        numbers = self._combinations(sample, levels)
+        subgroup = pd.Index(observed).get_indexer(numbers)
+        if ((subgroup < 0) & (numbers >= 0)).any():
+            raise not_in_every_imputation(levels)
+        return subgroup
 
     def _weights(self, sample: Sample) -> Array | None:
         weighting = self.weighting
-        names = [name for name in (weighting.column, weighting.trial_column) if name]
-        factors = [self._weight_column(sample, name) for name in names]
-        if weighting.trials:
-            factors.append(self._trials(sample))
+        factors = [self._weight_column(sample, weighting.column)] if weighting.column else []
+        if weighting.trials or weighting.trial_column:
+            trials = self._trials(sample)
+            # Weights that are the trials themselves say nothing more.
+            if not (factors and np.array_equal(factors[0], trials)):
+                factors.append(trials)
         state = self.response.design.state
         for offset in weighting.person_time:
             factors.append(np.exp(offset.numbers(sample.table, sample.size, state)))
@@ -129,6 +152,8 @@ class Population:
         return weights
 
     def _trials(self, sample: Sample) -> Array:
+        if self.weighting.trial_column:
+            return self._weight_column(sample, self.weighting.trial_column)
         design = self.response.design
         names = [name for each in design.formula.outcome for name in each.columns]
         absent = {
@@ -147,14 +172,19 @@ class Population:
         return known.fillna(usual).to_numpy()
 
 
-def require_members(population: Population, weights: Array) -> None:
-    if weights.any():
-        return
+def no_members(population: Population, names: Collection[str]) -> DataError:
     condition = f" meets population={population.condition.text!r}" if population.condition else ""
-    known = f" has a value of {listing(population.splits)}" if population.splits else ""
-    raise DataError(
+    known = f" has a value of {listing(names)}" if names else ""
+    return DataError(
         f"There is nothing to average over: no row{condition or known or ' has any weight'}. "
         "Check how the values are spelt, and their type."
+    )
+
+
+def not_in_every_imputation(names: Collection[str]) -> DataError:
+    return DataError(
+        f"A subgroup of {' and '.join(names)} has rows in only some of the imputed data sets, so "
+        "it has no pooled mean. Merge it with another."
     )
 
 

@@ -1,5 +1,6 @@
 """What the user asked for, as variables to set, subgroups to split and rows to average over."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,16 +16,18 @@ from gee.data.sample import Sample, panel_of
 from gee.data.weights import TRIALS, varies_in
 from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
-from gee.inference.means.cells import Cells, Levels
-from gee.inference.means.columns import Columns, Condition, columns_for, known_columns
+from gee.inference.means.cells import EVERYONE, Cells, Levels, Subgroups
+from gee.inference.means.columns import Columns, Condition, columns_for
 from gee.inference.means.overlap import require_overlap
-from gee.inference.means.population import Population, Weighting
+from gee.inference.means.population import Population, Weighting, no_members
+from gee.inference.means.times import is_time, may_be_time
 from gee.inference.means.variables import distinct, find_variable, is_factor, variable
 from gee.inference.regression import Regression
 
 Names = str | Sequence[str] | None
 WEIGHTS = "(weights of the means)"
-CHOSEN = "population"
+CHOSEN = "(rows of the population)"
+_LOG = re.compile(r"(np\.)?log\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +36,19 @@ class Plan:
 
     Attributes:
         compared: What `contrast` compares by default.
-        split_by: The subgroups that came from `by`, where the user did not ask for a split.
+        unadjusted: The `by` that split the rows, where a user who compares their change over time
+            would take that for an adjusted effect.
     """
 
     cells: Cells
     compared: tuple[str, ...]
-    splits: Levels
-    split_by: tuple[str, ...]
+    subgroups: Subgroups
+    unadjusted: tuple[str, ...]
     fixed: Mapping[str, Any]
+
+    @property
+    def splits(self) -> Levels:
+        return self.subgroups.levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +68,16 @@ class Question:
     def __post_init__(self) -> None:
         if self.at is not None and not isinstance(self.at, Mapping):
             raise DataError(f"`at` must be a dict, as in at={{'age': 40}}, not {self.at!r}.")
+        for argument in ("factor", "by", "over"):
+            if not all(isinstance(name, str) for name in _listed(getattr(self, argument))):
+                raise DataError(
+                    f"`{argument}` takes names of columns. Add the values to the data as a column, "
+                    "and fit again."
+                )
+        if callable(self.population) or isinstance(self.population, tuple | set):
+            raise DataError(
+                "`population` takes a condition such as 'age > 50', a boolean array, or a table."
+            )
         of_rows = {"over": self.over, "population": self.population, "weights": self.weights}
         if self.grid and (given := [name for name, each in of_rows.items() if each is not None]):
             raise DataError(f"average='grid' averages over no rows, so it takes no `{given[0]}`.")
@@ -78,17 +96,36 @@ class Question:
         set_names = [name for name in named if name not in split and name not in given]
         sets = {name: distinct(model, variable(model, name)) for name in set_names} | given
         several = [name for name, each in given.items() if len(each) > 1 and name not in named]
-        splits: Levels = {}
         if not self.grid:
             require_overlap(model, sets, split)
-        if split:
-            rows = self.rows(model, sets, split)
-            splits = rows.split_by(split, [name for name in split if is_factor(model, name)]).splits
-        compared = (by or over) if self.slope else factors
+        compared = (by or over or several) if self.slope else factors
         order = [*(name for name in (*by, *over, *several) if name not in compared), *compared]
-        cells = Cells.of([*named, *several], order, sets, splits)
+        subgroups = self._subgroups(model, sets, split)
+        cells = Cells.of([*named, *several], order, sets, subgroups)
         fixed = {name: values[0] for name, values in given.items() if name not in order}
-        return Plan(cells, tuple(compared), splits, tuple(split_by), fixed)
+        changing = [name for name in order if name in sets]
+        unadjusted = split_by if split_by and self._follows_change(model, changing, split) else []
+        return Plan(cells, tuple(compared), subgroups, tuple(unadjusted), fixed)
+
+    def _subgroups(self, model: Regression, sets: Levels, split: list[str]) -> Subgroups:
+        if not split:
+            return EVERYONE
+        rows = self.rows(model, sets, split)
+        subgroups = rows.find_subgroups(split, [name for name in split if is_factor(model, name)])
+        if not len(subgroups.observed):
+            raise no_members(rows, split)
+        return subgroups
+
+    def _follows_change(self, model: Regression, changing: list[str], split: list[str]) -> bool:
+        """Whether all that is compared within a subgroup is its change over time."""
+        if not self.slope:
+            return bool(changing) and all(may_be_time(model, name) for name in changing)
+        # A slope loses its adjustment only if it depends on some other covariate.
+        formula = model.response.design.formula
+        terms = [columns_of([formula.factors[text] for text in term]) for term in formula.terms]
+        linear = model.response.is_linear
+        others = {name for term in terms if self.slope in term or not linear for name in term}
+        return bool(others - {self.slope, *split, *changing}) and may_be_time(model, self.slope)
 
     def rows(self, model: Regression, sets: Levels, split: Sequence[str]) -> Population:
         """The population, before it is split."""
@@ -100,11 +137,11 @@ class Question:
         names = [*split, *filter(None, [weighting.column, weighting.trial_column])]
         condition = None
         if isinstance(self.population, str):
-            condition = Condition.read(self.population, known_columns(selection), self.scope)
+            condition = Condition.read(self.population, self.scope)
             names += condition.names
         elif self.population is not None:
             arrays[CHOSEN] = self.population
-            condition = Condition(CHOSEN, (CHOSEN,), {})
+            condition = Condition(f"`{CHOSEN}`", (CHOSEN,), {})
         columns = columns_for(selection, [name for name in names if name not in arrays], arrays)
         return Population(selection.samples, model.response, columns, weighting, condition)
 
@@ -121,22 +158,21 @@ class Question:
         selection = model.selection
         if self.grid or name == selection.recipe.time:
             return False
-        if name not in known_columns(selection):
-            variable(model, name)
         columns = columns_for(selection, [name], {})
 
         def varying(sample: Sample) -> list[object]:
             codes = columns.labels(sample, name).codes
             return varies_in(sample, np.where(codes < 0, np.nan, codes))
 
-        if clusters := selection.samples.total(varying):
+        clusters = selection.samples.total(varying)
+        if clusters and not is_time(model, name):
             raise DataError(
                 f"{name} changes within clusters, such as {show(clusters[0])}, so by={name!r} "
                 f"could mean two things. To split the rows by it, use over={name!r}. To set it on "
                 f"everyone, give its values in at={{{name!r}: [...]}}, or fit with time={name!r} "
                 "if it is the visit."
             )
-        return True
+        return not clusters
 
     def _weighting(self, model: Regression, sets: Levels) -> Weighting:
         recipe = model.selection.recipe
@@ -148,7 +184,7 @@ class Question:
             trials=len(recipe.formula.outcome) == 2,
             trial_column=recipe.weights if model.weight_kind == TRIALS else None,
             person_time=_exposures(model, sets),
-            per_visit=bool(recipe.groups) and recipe.time in sets,
+            per_visit=bool(recipe.groups) and any(is_time(model, name) for name in sets),
         )
 
     def _other_table(
@@ -157,6 +193,8 @@ class Question:
         """Its rows count as the fit's own would, as far as it has the columns for that."""
         recipe = model.selection.recipe
         frame = as_frame(as_table(self.population), recipe.formula.covariates)
+        if not len(frame):
+            raise DataError("`population` has no rows to average over.")
         present = set(column_names(frame))
         of_trials = set(columns_of(recipe.formula.outcome)) if weighting.trials else set()
         if of_trials & present and of_trials - present:
@@ -199,12 +237,13 @@ def _exposures(model: Regression, sets: Levels) -> tuple[Expression, ...]:
     if model.response.link.name != "log":
         return ()
     formula = model.response.design.formula
-    in_terms = set(columns_of(formula.factors.values())) - {model.selection.recipe.exposure}
-    return tuple(
-        offset
-        for offset in formula.offsets
-        if set(offset.columns) <= sets.keys() and in_terms.isdisjoint(offset.columns)
-    )
+    in_terms = set(columns_of(formula.factors.values()))
+
+    def is_exposure(offset: Expression) -> bool:
+        logged = offset.columns == (model.selection.recipe.exposure,) or _LOG.match(offset.text)
+        return bool(logged) or in_terms.isdisjoint(offset.columns)
+
+    return tuple(e for e in formula.offsets if set(e.columns) <= sets.keys() and is_exposure(e))
 
 
 def _listed(values: Any) -> Sequence[Any]:

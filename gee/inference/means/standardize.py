@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -56,10 +57,10 @@ class Standardization:
     cells: Cells
     settings: Settings
 
-    def averages(self) -> tuple[Averages, Array]:
-        """The averages with β held, and their gradient in β."""
-        passes = self._runs().lazy_map(self._totals)
-        if self.model.n_groups * self._size <= KEPT_VALUES:
+    def averages(self, by_cluster: bool) -> tuple[Averages, Array]:
+        """The averages with β held, and their gradient in β. `by_cluster` gives an influence."""
+        passes = self._runs(by_cluster).lazy_map(self._totals)
+        if by_cluster and self.model.n_groups * self._size <= KEPT_VALUES:
             passes = passes.keep()
         summed, gradient = passes.total(lambda each: (each[0].summed(), each[1]))
         averages = Averages(passes.lazy_map(lambda each: each[0]), *summed)
@@ -77,7 +78,7 @@ class Standardization:
                     total[part, cell] += response.drawn(each.x, each.offset, betas[part]) @ weight
             return total.reshape(len(betas), -1)
 
-        return self._runs().total(sums)
+        return self._runs(by_cluster=False).total(sums)
 
     @property
     def _categories(self) -> int:
@@ -91,15 +92,17 @@ class Standardization:
     def _length(self) -> int:
         return block_cells(len(self.model.response.design.names))
 
-    def _runs(self) -> Parts[_Run]:
-        return self.population.samples.flat_map(self._split)
+    def _runs(self, by_cluster: bool) -> Parts[_Run]:
+        return self.population.samples.flat_map(partial(self._split, by_cluster))
 
-    def _split(self, sample: Sample) -> list[_Run]:
+    def _split(self, by_cluster: bool, sample: Sample) -> list[_Run]:
         if not sample.size:
             return []
         unchanged = self.settings.unchanged(sample.table, sample.size)
         members = self.population.members(sample)
         ids = sample.take(sample.panel.ids.codes)
+        if not by_cluster:  # Each run of rows then stands in for one cluster.
+            ids = np.arange(sample.size) // self._length
         order = sort_rows(ids)
         sizes = np.bincount(ids)
         codes = np.flatnonzero(sizes)
