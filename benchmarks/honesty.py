@@ -1,6 +1,6 @@
 """Coverage of 95% intervals under dropout and separation, and for α, means and combined fits.
 
-python benchmarks/honesty.py dropout|firth|alpha|means|combine [runs]
+python benchmarks/honesty.py dropout|firth|alpha|means|combine|plan [runs]
 """
 
 import sys
@@ -194,7 +194,45 @@ def combine(runs):
         row(clusters, *(f"{each:.1f}" for each in 100 * np.mean(hits, axis=0)))
 
 
+def plan(runs):
+    """Three visits of a trial whose treatment is worse by 0.3 in everyone: every null holds."""
+    header(
+        "Subjects",
+        "One-sided, 2.5",
+        "One-sided max-t, 2.5",
+        "Equivalence, 5",
+        "Interaction, 5",
+        "Subgroup's interval, 5",
+    )
+    for subjects in [40, 200]:
+        rng = np.random.default_rng(subjects)
+        errors = []
+        for _ in range(runs):
+            ids, noise = clustered(rng, [3] * subjects, 0.5)
+            data = pd.DataFrame({"id": ids, "visit": np.tile([1, 2, 3], subjects), "arm": ids % 2})
+            data["sex"] = ids // 2 % 2
+            data["region"] = ids // 4 % 3
+            data["baseline"] = rng.normal(size=subjects)[ids]
+            data["y"] = data["baseline"] + data["sex"] - 0.3 * data["arm"] + noise
+            formula = "y ~ arm * (C(visit) + sex + C(region)) + baseline"
+            result = gee.fit(formula, data, groups="id", time="visit", corr="exchangeable")
+            overall = result.means("arm").contrast()
+            by_visit = result.means("arm", by="visit").contrast(adjust="max-t")
+            last = result.subgroups("arm", by=["sex", "region"]).tidy().iloc[-1]
+            errors.append(
+                [
+                    overall.test(-0.3, "greater").tidy()["p_value"].item() < 0.025,
+                    by_visit.test(-0.3, "greater").tidy()["p_value"].min() < 0.025,
+                    overall.test((-0.3, 1)).tidy()["p_value"].item() < 0.05,
+                    last["p_interaction"] < 0.05,
+                    not last["conf_low"] < -0.3 < last["conf_high"],
+                ]
+            )
+        row(subjects, *(f"{each:.1f}" for each in 100 * np.mean(errors, axis=0)))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)
-    study = {each.__name__: each for each in (dropout, firth, alpha, means, combine)}[sys.argv[1]]
+    studies = (dropout, firth, alpha, means, combine, plan)
+    study = {each.__name__: each for each in studies}[sys.argv[1]]
     study(int(sys.argv[2]) if sys.argv[2:] else 1000)

@@ -35,12 +35,14 @@ from gee.mestimation.results import LikelihoodResult, Projection
 from gee.missing.missingness import missingness
 from gee.missing.result import Missingness
 from gee.report.table import Table
+from gee.results.anova import Anova
 from gee.results.combined import combine
 from gee.results.compare import compare
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import GEEResult
 from gee.results.means import Means
+from gee.results.subgroups import Subgroups
 from gee.results.table import table
 from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
@@ -53,6 +55,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AR1",
     "CAR1",
+    "Anova",
     "ConvergenceError",
     "Correlation",
     "DataError",
@@ -82,6 +85,7 @@ __all__ = [
     "PooledResult",
     "Projection",
     "SeparationError",
+    "Subgroups",
     "Table",
     "Toeplitz",
     "Tweedie",

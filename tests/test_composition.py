@@ -185,4 +185,9 @@ def check_margins(result, data, over_scheduled):
     assert_allclose(result.means("arm").contrast("reference", "ratio").params, drug / control)
     slope = (average(x=rows["x"] + 1e-5) - average(x=rows["x"] - 1e-5)) / 2e-5
     assert_allclose(result.slopes("x").params, slope, rtol=1e-5, atol=1e-8)
+    means = result.means("arm")
+    tested = means.contrast().test(0.01, "less")
+    assert_allclose(tested.tidy()["statistic"], (tested.params - 0.01) / tested.se)
+    seen = gee.table(means, tested).tidy()["n"].dropna()
+    assert set(seen) == set(data.dropna(subset=["x", "y"]).groupby("arm")["id"].nunique())
     assert result.means("arm", by="t", average="grid").se.notnull().all()

@@ -74,6 +74,6 @@ def test_an_infinite_limit_and_a_tiny_p():
         "conf_high": np.inf,
     }
     shown = Presented(pd.DataFrame([numbers]), [Row(("x",), 0)], Measure("Estimate"), 0.95)
-    sheet = estimates_sheet(shown, "", "", None)
+    sheet = estimates_sheet(shown, "", [], None)
     assert "-inf to inf  1.00  <0.001" in display("", {}, [sheet])
     assert typeset(sheet).lines[0].cells[2].split() == ["−∞", "to", "∞"]

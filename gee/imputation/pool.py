@@ -45,6 +45,7 @@ def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
         quantities=pool_coefficients(rules, fits, changes),
         title=f"{first.title}, pooled over imputations",
         model=f"{first.model or first.title}, on {len(fits)} imputations",
+        nulls=first.nulls,
         terms=first.terms,
         warnings=warnings[:SHOWN_WARNINGS],
         response=first.response,

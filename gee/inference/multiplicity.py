@@ -1,6 +1,7 @@
 """Holm, Bonferroni and max-t adjustment of p-values and intervals."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,33 @@ from gee.base.arrays import Array
 ADJUSTMENTS = ("holm", "bonferroni", "max-t")
 
 
+class Sides(NamedTuple):
+    """For each test, the errors that can make it reject, and how many of them at one true value.
+
+    A test of equivalence can err either way, but only in one at each of its margins.
+    """
+
+    above: Array
+    below: Array
+    tails: Array
+
+    @classmethod
+    def both(cls, count: int) -> "Sides":
+        return cls(np.ones(count, bool), np.ones(count, bool), np.full(count, 2))
+
+
 def adjusted_p_values(
-    adjust: str, raw: Array, statistic: Array, df: Array, cov: Callable[[], Array]
+    adjust: str,
+    raw: Array,
+    statistic: Array,
+    df: Array,
+    cov: Callable[[], Array],
+    sides: Sides | None = None,
 ) -> Array:
-    """P-values that hold the familywise error rate. NaN ones are not in the family."""
+    """P-values that hold the familywise error rate. NaN ones are not in the family.
+
+    A larger `statistic` is stronger evidence. Tests are two-sided unless `sides` says otherwise.
+    """
     tested = np.flatnonzero(~np.isnan(raw))
     adjusted = np.minimum(raw * len(tested), 1)
     if adjust == "holm":
@@ -22,7 +46,9 @@ def adjusted_p_values(
         stepped = raw[order] * np.arange(len(order), 0, -1)
         adjusted[order] = np.minimum(np.maximum.accumulate(stepped), 1)
     elif adjust == "max-t" and len(tested):
-        adjusted = _max_t_tail(cov())(statistic, df).clip(raw, adjusted)
+        sides = sides or Sides.both(len(raw))
+        union = np.minimum(sides.tails[tested].sum() * raw / sides.tails, 1)
+        adjusted = _max_t_tail(cov(), sides)(statistic, df).clip(raw, union)
     return adjusted
 
 
@@ -35,7 +61,7 @@ def critical_values(adjust: str | None, tail: float, df: Array, cov: Callable[[]
         return low[position]
     high = -special.stdtrit(distinct, tail / (2 * tested))
     if adjust == "max-t":
-        exceeds = _max_t_tail(cov())
+        exceeds = _max_t_tail(cov(), Sides.both(len(df)))
         for _ in range(30):
             middle = (low + high) / 2
             short = exceeds(middle, distinct) > tail
@@ -52,8 +78,8 @@ def correlation_root(cov: Array) -> Array:
     return vectors[:, kept] * np.sqrt(values[kept])
 
 
-def _max_t_tail(cov: Array) -> Callable[[Array, Array], Array]:
-    """P(max |T| > t) for a multivariate t.
+def _max_t_tail(cov: Array, sides: Sides) -> Callable[[Array, Array], Array]:
+    """The chance that some element of a multivariate t passes t, on one of its `sides`.
 
     Along one direction the radius has an F distribution, so only directions are simulated and
     small p-values stay accurate.
@@ -63,11 +89,20 @@ def _max_t_tail(cov: Array) -> Callable[[Array, Array], Array]:
     root = correlation_root(cov)
     rank = root.shape[1]
     points = qmc.MultivariateNormalQMC(np.zeros(rank), rng=0).random(2**15)
-    reach = np.square(points @ root.T).max(axis=1) / np.square(points).sum(axis=1)
+    errors = points @ root.T
+    counted = root.any(axis=1)
+    highest = errors.max(axis=1, where=sides.above & counted, initial=-np.inf)
+    lowest = errors.min(axis=1, where=sides.below & counted, initial=np.inf)
+    furthest = np.maximum(highest, -lowest)
+    reach = furthest * np.abs(furthest) / np.square(points).sum(axis=1)  # A square with its sign.
     reach = np.sort(reach).reshape(512, -1).mean(axis=1)
 
     def tail(t: Array, df: Array) -> Array:
-        return f_tail(t[:, None] ** 2 / (rank * reach), rank, df[:, None]).mean(axis=1)
+        t = t[:, None]
+        beyond = f_tail(t**2 / (rank * np.abs(reach)), rank, df[:, None])
+        if_positive = np.where(reach > 0, beyond, 0)
+        if_negative = np.where(reach > 0, 1, 1 - beyond)
+        return np.where(t < 0, if_negative, if_positive).mean(axis=1)
 
     return tail
 

@@ -90,6 +90,11 @@ class Quantities:
         centre, slope = self._on_scale
         return centre * np.abs(slope) / np.where(self.se > 0, self.se, np.nan)
 
+    def distance_from(self, values: Array) -> Array:
+        """How many standard errors each estimate lies above these values, along `scale`."""
+        centre, slope = self._on_scale
+        return (centre - self.scale.link(values)) * slope / np.where(self.se > 0, self.se, np.nan)
+
     @property
     def p_values(self) -> Array:
         statistic = np.abs(self.statistic)

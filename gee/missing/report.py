@@ -20,7 +20,7 @@ from gee.report.axes import (
     series_style,
     text,
 )
-from gee.report.sheet import Line, Sheet
+from gee.report.sheet import Line, Sheet, Span
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,9 +41,8 @@ class Names:
 
 
 def visit_sheet(patterns: Patterns, names: Names) -> Sheet:
-    headings = [[names.time]]
-    for arm in names.arms:
-        headings += [[arm, state] if names.by else [state] for state in ("Seen", "Missing")]
+    headings = [[names.time], *[["Seen"], ["Missing"]] * len(names.arms)]
+    spans = [Span(2, arm if names.by else "") for arm in names.arms]
     sizes = patterns.arm_sizes
     lines = []
     for visit, counts in zip(names.visits, patterns.subjects(patterns.seen).T, strict=True):
@@ -52,7 +51,7 @@ def visit_sheet(patterns: Patterns, names: Names) -> Sheet:
             cells += [f"{seen:,}", _share(size - seen, size)]
         lines.append(Line(cells))
     align = "l" + "rr" * len(names.arms)
-    return Sheet("Subjects seen at each visit", headings, lines, align, group_size=2)
+    return Sheet("Subjects seen at each visit", headings, lines, align, spans=spans)
 
 
 def pattern_sheet(patterns: Patterns, names: Names, limit: int) -> Sheet:

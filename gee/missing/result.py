@@ -16,7 +16,7 @@ from gee.missing.patterns import Patterns
 from gee.missing.report import Names, pattern_plot, pattern_sheet, seen_plot, visit_sheet
 from gee.report.export import export_table
 from gee.report.summary import Summary, display
-from gee.results.labels import Labels, Wording
+from gee.results.wording import Labels, Wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,12 +14,15 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import import_extra
+from gee.report.estimates import Presented
 from gee.report.sheet import one_line
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.text import Text
+    from matplotlib.transforms import Bbox
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,6 +32,10 @@ MAX_SERIES = 20
 MAX_TICKS = 12
 LEGEND_CHARACTERS = 22
 TICK_CHARACTERS = 24
+LEAST_SHARE = 0.3  # Of their box, which axes keep when they make room for text.
+# A log axis that spans fewer decades has evenly spaced ticks, and one that spans more has 1, 10, ….
+NARROW_DECADES = 0.9
+WIDE_DECADES = 3
 
 
 def matplotlib(module: str) -> ModuleType:
@@ -77,6 +84,57 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object], title:
 def reference_line(ax: Axes, value: float, vertical: bool = False) -> None:
     draw = ax.axvline if vertical else ax.axhline
     draw(value, color=GREY, linewidth=0.8, linestyle="--")
+
+
+def null_lines(ax: Axes, results: Sequence[Presented], vertical: bool = False) -> None:
+    """A dashed line at no effect, and a dotted one at each other value that is tested."""
+    nulls = {each.measure.null for each in results if each.measure.null is not None}
+    for null in nulls:
+        reference_line(ax, null, vertical)
+    draw = ax.axvline if vertical else ax.axhline
+    for margin in sorted({value for each in results for value in each.margins} - nulls):
+        draw(margin, color="black", linewidth=1.2, linestyle=":")
+
+
+def ratio_axis(axis: Axis) -> None:
+    """A log axis whose ticks read 0.5, 1, 2."""
+    ticker = matplotlib("ticker")
+    ax = axis.axes
+    set_scale, limits = (
+        (ax.set_xscale, ax.get_xlim) if axis is ax.xaxis else (ax.set_yscale, ax.get_ylim)
+    )
+    set_scale("log")
+    decades = np.ptp(np.log10(limits()))
+    if decades < NARROW_DECADES:
+        locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+    elif decades < WIDE_DECADES:
+        locator = ticker.LogLocator(subs=(1, 2, 5))
+    else:
+        locator = ticker.LogLocator(subs=(1,))
+    axis.set_major_locator(locator)
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def points_wide(label: Text) -> float:
+    """The width of its longest line, which needs no canvas."""
+    measure = matplotlib("textpath").text_to_path.get_text_width_height_descent
+    font = label.get_fontproperties()
+    return max(measure(line, font, ismath=False)[0] for line in label.get_text().split("\n"))
+
+
+def make_room(ax: Axes, box: Bbox, left: float = 0, right: float = 0, below: float = 0) -> None:
+    """Keep so many points of `box` free for text, unless the figure lays itself out."""
+    figure = ax.get_figure(root=True)
+    if figure is None or figure.get_layout_engine():
+        return
+    width = 72 * ax.figure.bbox.width / figure.dpi
+    height = 72 * ax.figure.bbox.height / figure.dpi
+    kept_width = max(box.width - (left + right) / width, LEAST_SHARE * box.width)
+    kept_height = max(box.height - below / height, LEAST_SHARE * box.height)
+    start = max(box.x1 - right / width - kept_width, box.x0)
+    ax.set_position((start, box.y1 - kept_height, kept_width, kept_height))
+    ax.set_in_layout(True)  # For a later tight_layout().
 
 
 def label_ticks(axis: Axis, labels: Sequence[object], room: int = 60) -> None:

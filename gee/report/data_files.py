@@ -43,8 +43,7 @@ def as_xlsx(data: pd.DataFrame, sheet: Sheet) -> bytes:
         numbers.autofit()
 
         printed = _add_worksheet(writer.book, "table")
-        headings = [" ".join(heading) for heading in sheet.headings]
-        rows = [headings, *sheet.plain()]
+        rows = [sheet.flat_headings(), *sheet.plain()]
         for number, cells in enumerate(rows):
             printed.write_row(number, 0, cells)
         printed.autofit()

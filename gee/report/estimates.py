@@ -1,7 +1,7 @@
 """Estimates with the words that a reader needs, and the digits that a paper prints."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -44,10 +44,32 @@ class Measure:
     def is_ratio(self) -> bool:
         return self.null == 1
 
+    @property
+    def subject(self) -> str:
+        """One of them in a sentence: "the difference", or "the OR"."""
+        return f"the {self.name if self.name.isupper() else self.name.lower()}"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A further column of text. A cell may also belong to the heading that some rows share."""
+
+    heading: str
+    cells: Mapping[Trail, str]
+
 
 @dataclass(frozen=True, eq=False)
 class Presented:
-    """A tidy table, labelled. With `factors`, each row's trail has a label for each of them."""
+    """A tidy table, labelled.
+
+    Attributes:
+        factors: If any, each row's trail has a label for each. Otherwise the trails are an
+            outline, under the heading `stub`.
+        contrast_position: Which of the `factors` names a contrast.
+        event: Where the outcome is two labels, the one that is modelled.
+        margins: The null values that the user chose.
+        before: Columns that stand before the estimates, and `after` after them.
+    """
 
     tidy: pd.DataFrame
     rows: Sequence[Row]
@@ -55,17 +77,23 @@ class Presented:
     level: float
     factors: Trail = ()
     tested: bool = True
-    event: str = ""  # Where the outcome is two labels, the one that is modelled.
+    contrast_position: int | None = None
+    stub: str = "Term"
+    event: str = ""
+    exponentiated: bool = False
+    same_units: bool = False
+    margins: Sequence[float] = ()
+    before: Sequence[Column] = ()
+    after: Sequence[Column] = ()
 
     @property
     def interval(self) -> str:
         return f"{100 * self.level:g}% CI"
 
     @property
-    def contrast_position(self) -> int | None:
-        """Which of the `factors` names a contrast, if any. They follow `term` in the tidy table."""
-        keys = list(self.tidy.columns[1:])
-        return keys.index("contrast") if "contrast" in keys else None
+    def outlined(self) -> bool:
+        """Whether the outline's headings have cells, so that a plot needs a row for them too."""
+        return bool(self.after)
 
     def without_baseline(self) -> Self:
         """The same without intercepts and thresholds, unless there is nothing else."""
@@ -77,8 +105,9 @@ class Presented:
         if digits is not None:
             decimals = [whole_number("digits", digits, 0)] * len(records)
         else:
-            decimals = [_decimals(record, self.measure) for record in records]
-            if self.factors:  # The rows share their units.
+            nulls = {self.measure.null, *self.margins}
+            decimals = [_decimals(record, self.measure, nulls) for record in records]
+            if self.same_units:
                 decimals = [max(decimals)] * len(records)
         printed = {}
         for row in self.rows:
@@ -90,45 +119,59 @@ class Presented:
         return printed
 
 
-def estimates_sheet(shown: Presented, title: str, note: str, digits: int | None) -> Sheet:
+def estimates_sheet(
+    shown: Presented, title: str, notes: Sequence[str], digits: int | None
+) -> Sheet:
     """One result as a table for a paper."""
-    columns = {"estimate": shown.measure.name, "interval": shown.interval}
-    if not shown.measure.is_ratio:
-        columns["se"] = "SE"
+    headings = {"estimate": shown.measure.name, "interval": shown.interval}
+    if not shown.measure.is_ratio and not shown.outlined:
+        headings["se"] = "SE"
     if shown.tested:
-        columns["p"] = "p"
-    cells = {
-        trail: [texts.get(name, "") for name in columns]
-        for trail, texts in shown.printed(digits).items()
-    }
+        headings["p"] = "p"
+    printed = shown.printed(digits)
+    own = [
+        Column(heading, {trail: texts.get(name, "") for trail, texts in printed.items()})
+        for name, heading in headings.items()
+    ]
+    columns = [*shown.before, *own, *shown.after]
+    trails = printed if shown.factors else branches(printed)
+    cells = {trail: [column.cells.get(trail, "") for column in columns] for trail in trails}
     if shown.factors:
         lines = [Line([*trail, *texts]) for trail, texts in cells.items()]
     else:
-        lines = list(outline(cells, len(columns)))
-    stub = shown.factors or ("Term",)
-    headings = [[heading] for heading in (*stub, *columns.values())]
-    notes = [*abbreviations([shown]), note]
-    return Sheet(title, headings, lines, "l" * len(stub) + "r" * len(columns), notes)
+        lines = outline(cells, len(columns))
+    stub = shown.factors or (shown.stub,)
+    names = [[name] for name in (*stub, *(column.heading for column in columns))]
+    meanings = ["SE, standard error"] * ("se" in headings)
+    align = "l" * len(stub) + "r" * len(columns)
+    return Sheet(title, names, lines, align, [*abbreviations([shown], meanings), *notes])
 
 
-def outline(cells: Mapping[Trail, Sequence[str]], width: int, head: Trail = ()) -> Iterator[Line]:
-    """Rows indented under the labels that their trails share."""
-    branches: dict[Trail, dict[Trail, Sequence[str]]] = {}
-    for trail, texts in cells.items():
+def branches(trails: Iterable[Trail], head: Trail = ()) -> Iterator[Trail]:
+    """The trails, with those that start alike together and after the start that they share."""
+    below: dict[Trail, list[Trail]] = {}
+    for trail in trails:
         if trail != head:
-            branches.setdefault(trail[: len(head) + 1], {})[trail] = texts
-    for trail, branch in branches.items():
-        texts = branch.get(trail, [""] * width)
-        yield Line([trail[-1], *texts], depth=len(head))
-        yield from outline(branch, width, trail)
+            below.setdefault(trail[: len(head) + 1], []).append(trail)
+    for start, own in below.items():
+        yield start
+        yield from branches(own, start)
 
 
-def abbreviations(results: Sequence[Presented]) -> list[str]:
+def outline(cells: Mapping[Trail, Sequence[str]], width: int) -> list[Line]:
+    """Rows indented under the labels that their trails share."""
+    return [
+        Line([trail[-1], *cells.get(trail, [""] * width)], depth=len(trail) - 1)
+        for trail in branches(cells)
+    ]
+
+
+def abbreviations(results: Sequence[Presented], others: Sequence[str] = ()) -> list[str]:
     """The notes that say how to read the headings."""
     # Where models share an abbreviation, the longer meaning covers the other.
     measures = sorted((each.measure for each in results), key=lambda each: len(each.meaning))
     meanings = {each.name: f"{each.name}, {each.meaning}" for each in measures if each.meaning}
-    notes = ["; ".join([*meanings.values(), "CI, confidence interval."])]
+    notes = ["; ".join([*meanings.values(), "CI, confidence interval", *others]) + "."]
     if any(each.measure.is_ratio and row.baseline for each in results for row in each.rows):
         notes.append("An exponentiated intercept or threshold is a baseline, not a ratio.")
     return notes
@@ -150,11 +193,11 @@ def _printed(record: Record, decimals: int, automatic: bool) -> dict[str, str]:
         "estimate": number("estimate"),
         "interval": "NA" if np.isnan(record["conf_low"]) else interval,
         "se": number("std_error"),
-        "p": _p_text(record["p_value"]),
+        "p": p_text(record["p_value"]),
     }
 
 
-def _p_text(p: float) -> str:
+def p_text(p: float) -> str:
     if np.isnan(p):
         return "NA"
     return f"<{SMALLEST_P}" if p < SMALLEST_P else f"{p:.3f}"
@@ -167,8 +210,8 @@ def _significant_digits(record: Record) -> int:
     return 3 + int(math.log10(ratio)) if 1 < ratio < np.inf else 3
 
 
-def _decimals(record: Record, measure: Measure) -> int:
-    """Two as a rule: fewer for a wide interval, and more if limits would blur with the null."""
+def _decimals(record: Record, measure: Measure, nulls: set[float | None]) -> int:
+    """Two as a rule: fewer for a wide interval, and more if limits would blur with a null."""
     low = record["conf_low"]
     high = record["conf_high"]
     # The smallest step that must show: about one standard error.
@@ -180,5 +223,5 @@ def _decimals(record: Record, measure: Measure) -> int:
     needed = -math.floor(math.log10(step))
     useful = needed + 2
     decimals = max(needed, min(USUAL_DECIMALS, useful), 0)
-    rounds_to_null = measure.null in (round(low, decimals), round(high, decimals))
+    rounds_to_null = not nulls.isdisjoint([round(low, decimals), round(high, decimals)])
     return decimals + 1 if rounds_to_null else decimals

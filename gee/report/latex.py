@@ -99,7 +99,20 @@ def _column_letters(panel: TablePanel) -> str:
 
 def _head(panel: TablePanel) -> list[str]:
     rows = [_row(panel, cells) for cells in panel.sheet.heading_rows()]
-    return [r"\toprule", *rows, r"\midrule"]
+    return [r"\toprule", *_spanners(panel), *rows, r"\midrule"]
+
+
+def _spanners(panel: TablePanel) -> list[str]:
+    sheet = panel.sheet
+    if not sheet.spanners:
+        return []
+    cells = [""] * sheet.align.count("l")
+    for heading, columns in sheet.groups:
+        code = _cell(heading, PAGE.span(panel.widths[columns]) + ROUNDING, "c")
+        edge = "@{}" if columns.stop == len(sheet.align) else ""
+        cells.append(rf"\multicolumn{{{len(columns)}}}{{c{edge}}}{{{code}}}")
+    rules = [rf"\cmidrule(lr){{{own.start + 1}-{own.stop}}}" for _, own in sheet.spanners]
+    return [" & ".join(cells) + r" \\", "".join(rules)]
 
 
 def _body(panel: TablePanel) -> list[str]:
@@ -136,7 +149,7 @@ def _cell_widths(panel: TablePanel, depth: int) -> list[float]:
 
 
 def _width(panel: TablePanel) -> float:
-    return panel.widths.sum() + PAGE.column_gap * (len(panel.widths) - 1)
+    return PAGE.span(panel.widths)
 
 
 def _height(panel: TablePanel, cells: Sequence[str], depth: int = 0) -> int:
@@ -145,7 +158,12 @@ def _height(panel: TablePanel, cells: Sequence[str], depth: int = 0) -> int:
 
 def _heading_height(panel: TablePanel) -> float:
     """With the table's three rules, and the space to the next panel."""
-    return sum(_height(panel, cells) for cells in panel.sheet.heading_rows()) + 4 * RULE_LINES
+    spanners = [
+        count_lines(heading, PAGE.span(panel.widths[columns]) + ROUNDING) + RULE_LINES
+        for heading, columns in panel.sheet.spanners
+    ]
+    lines = sum(_height(panel, cells) for cells in panel.sheet.heading_rows())
+    return max(spanners, default=0) + lines + 4 * RULE_LINES
 
 
 def _row_heights(panel: TablePanel) -> list[float]:

@@ -32,6 +32,10 @@ class Page:
         """The width that so many columns share."""
         return self.width - self.column_gap * (columns - 1)
 
+    def span(self, widths: Array) -> float:
+        """The width of these columns side by side."""
+        return widths.sum() + self.column_gap * (len(widths) - 1)
+
 
 @dataclass(frozen=True, eq=False)
 class TablePanel:
@@ -112,15 +116,21 @@ def _measure(sheet: Sheet, page: Page) -> tuple[Array, Array]:
             words.append(indent + page.stretch * min(word_width(cell), unbroken))
         wanted[column] = min(max(texts), WIDEST_COLUMN)
         least[column] = max(words)
+    for heading, columns in sheet.spanners:
+        word = page.heading_stretch * min(word_width(heading), WIDEST_WORD)
+        for widths, needed in ((wanted, min(text_width(heading), WIDEST_COLUMN)), (least, word)):
+            shortfall = needed - page.span(widths[columns])
+            widths[columns] += max(shortfall, 0) / len(columns)
     return wanted, least
 
 
 def _split_columns(sheet: Sheet, widths: Array, page: Page) -> list[list[int]]:
     """Each panel's columns, with the groups shared out evenly."""
     labels = list(range(sheet.align.count("l")))
-    groups = np.arange(len(labels), len(sheet.align)).reshape(-1, sheet.group_size)
+    groups = [columns for _, columns in sheet.groups]
     for count in range(1, len(groups) + 1):
-        panels = [labels + share.ravel().tolist() for share in np.array_split(groups, count)]
+        shares = np.array_split(np.arange(len(groups)), count)
+        panels = [labels + [at for group in share for at in groups[group]] for share in shares]
         if _all_fit(panels, widths, page):
             break
     return panels

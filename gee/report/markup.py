@@ -22,7 +22,7 @@ _BLOCK_MARK = re.compile(r"^(\d*)((?<=\d)[.)]|[-+#>])")
 def as_markdown(sheet: Sheet) -> str:
     table = import_extra("tabulate", "tables").tabulate(
         [[_markdown(cell) for cell in row] for row in sheet.plain("\N{EN SPACE}")],
-        [_markdown(" ".join(heading)) for heading in sheet.headings],
+        [_markdown(heading) for heading in sheet.flat_headings()],
         tablefmt="pipe",
         colalign=[SIDES[side] for side in sheet.align],
         disable_numparse=True,
@@ -61,6 +61,9 @@ def as_html(sheet: Sheet) -> str:
     )
     if sheet.title:
         table = table.tab_header(sheet.title)
+    for heading, columns in sheet.spanners:
+        spanned = [names[at] for at in columns]
+        table = table.tab_spanner(gt.html(_html_heading([heading])), spanned, id=spanned[0] + "s")
     for name, side in zip(names, sheet.align, strict=True):
         table = table.cols_align(SIDES[side], name)
     rows_by_depth: dict[int, list[int]] = {}

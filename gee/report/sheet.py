@@ -19,13 +19,21 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Span:
+    """Columns of numbers that belong together, as an estimate and its p do, and their heading."""
+
+    size: int
+    heading: str = ""
+
+
+@dataclass(frozen=True)
 class Sheet:
     """A table as text.
 
     Attributes:
         headings: The lines of each column's heading.
         align: A letter for each column: l for the labels, which come first, then c or r.
-        group_size: How many columns of numbers belong together, as an estimate and its p do.
+        spans: They cover the columns of numbers in order. Without any, each stands alone.
     """
 
     title: str
@@ -33,7 +41,27 @@ class Sheet:
     lines: Sequence[Line]
     align: str
     notes: Sequence[str] = field(default_factory=list)
-    group_size: int = 1
+    spans: Sequence[Span] = ()
+
+    @property
+    def groups(self) -> list[tuple[str, range]]:
+        """Each span's heading and columns."""
+        start = self.align.count("l")
+        groups = []
+        for span in self.spans or [Span(1)] * (len(self.align) - start):
+            groups.append((one_line(span.heading), range(start, start + span.size)))
+            start += span.size
+        return groups
+
+    @property
+    def spanners(self) -> list[tuple[str, range]]:
+        """The groups that have a heading."""
+        return [(heading, columns) for heading, columns in self.groups if heading]
+
+    def flat_headings(self) -> list[str]:
+        """A line for each column that includes any heading above it."""
+        above = {at: f"{heading}: " for heading, columns in self.spanners for at in columns}
+        return [above.get(at, "") + " ".join(lines) for at, lines in enumerate(self.headings)]
 
     def plain(self, space: str = " ") -> list[list[str]]:
         """The rows, indented with `space`."""
@@ -54,12 +82,13 @@ class Sheet:
         return list(zip(*columns, strict=True))
 
     def select(self, columns: Sequence[int]) -> Self:
-        """The same table with only these columns."""
+        """The same table with only these columns, which hold whole spans."""
         return replace(
             self,
             headings=[self.headings[at] for at in columns],
             lines=[replace(line, cells=[line.cells[at] for at in columns]) for line in self.lines],
             align="".join(self.align[at] for at in columns),
+            spans=[Span(len(own), heading) for heading, own in self.groups if own[0] in columns],
         )
 
 

@@ -16,6 +16,7 @@ SMALLEST_PLAIN = 1e-3
 LARGEST_PLAIN = 1e7
 _FIXED_DECIMALS = {"df": 1, "t": 2, "z": 2}
 _ALIGNMENTS = {"l": "<", "c": "^", "r": ">"}
+_GAP = "  "
 _RULE = "1px solid #888"
 # Numbers are padded to line up on the decimal point, which needs letters of one width.
 _NUMBER_STYLE = "white-space:pre;font-family:ui-monospace,Menlo,Consolas,monospace"
@@ -108,11 +109,22 @@ def _sheet_text(sheet: Sheet) -> str:
     rows = sheet.plain()
     widths = [max(map(len, column)) for column in zip(*headings, *rows, strict=True)]
 
+    def span(columns: range) -> int:
+        return sum(widths[at] + len(_GAP) for at in columns) - len(_GAP)
+
+    for heading, columns in sheet.spanners:
+        widths[columns[0]] += max(len(heading) - span(columns), 0)
+
     def padded(cells: Sequence[str]) -> str:
         columns = zip(cells, sheet.align, widths, strict=True)
-        return "  ".join(f"{cell:{_ALIGNMENTS[side]}{width}}" for cell, side, width in columns)
+        return _GAP.join(f"{cell:{_ALIGNMENTS[side]}{width}}" for cell, side, width in columns)
 
     lines = [sheet.title] if sheet.title else []
+    if sheet.spanners:
+        groups = [("", range(sheet.align.count("l"))), *sheet.groups]
+        lines.append(_GAP.join(text.center(span(own)) for text, own in groups).rstrip())
+        rules = [("-" if text else " ") * span(own) for text, own in groups]
+        lines.append(_GAP.join(rules).rstrip())
     lines += [padded(cells).rstrip() for cells in headings]
     for position, (line, cells) in enumerate(zip(sheet.lines, rows, strict=True)):
         text = padded(cells)
@@ -128,8 +140,18 @@ def _title_html(title: str) -> str:
     return f"<p><strong>{escape(title)}</strong></p>" if title else ""
 
 
-def _cell(tag: str, html: str, side: str, style: str = "") -> str:
-    return f'<{tag} style="text-align:{SIDES[side]};padding:0.15em 0.6em;{style}">{html}</{tag}>'
+def _cell(tag: str, html: str, side: str, style: str = "", columns: int = 1) -> str:
+    span = f' colspan="{columns}"' if columns > 1 else ""
+    style = f"text-align:{SIDES[side]};padding:0.15em 0.6em;{style}"
+    return f'<{tag}{span} style="{style}">{html}</{tag}>'
+
+
+def _spanners_html(sheet: Sheet) -> str:
+    cells = [
+        _cell("th", escape(text), "c", f"border-bottom:{_RULE}" if text else "", len(columns))
+        for text, columns in [("", range(sheet.align.count("l"))), *sheet.groups]
+    ]
+    return f"<tr>{''.join(cells)}</tr>" if sheet.spanners else ""
 
 
 def _table(content: str, style: str = "") -> str:
@@ -158,7 +180,7 @@ def _sheet_html(sheet: Sheet) -> str:
         rule = f' style="border-top:{_RULE}"' if line.ruled or position == 0 else ""
         rows.append(f"<tr{rule}>{cells}</tr>")
     table = _table(
-        f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>",
+        f"<thead>{_spanners_html(sheet)}<tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>",
         f"border-top:{_RULE};border-bottom:{_RULE}",
     )
     notes = [f'<p style="max-width:56em;font-size:0.85em">{escape(n)}</p>' for n in sheet.notes]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gee.report.estimates import Presented, Trail, abbreviations, outline
 from gee.report.export import export_table
-from gee.report.sheet import Line, Sheet
+from gee.report.sheet import Line, Sheet, Span
 from gee.report.summary import display
 
 
@@ -19,7 +19,7 @@ class ModelColumn:
     name: str
     shown: Presented
     counts: Mapping[str, int]
-    method: str
+    notes: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,14 +69,14 @@ def side_by_side(
     cells = _intercepts_first(_across([column.cells for column in columns]), models)
     counts = _across([column.counts for column in columns])
 
-    lines = list(outline(cells, len(columns)))
+    lines = outline(cells, len(columns))
     for position, (trail, texts) in enumerate(counts.items()):
         lines.append(Line([*trail, *texts], ruled=position == 0))
     headings = [["Term"], *(column.heading for column in columns)]
     model_align = "cr" if p_values else "c"
     align = "l" + model_align * len(models)
-    notes = [*abbreviations([model.shown for model in models]), *_methods(models)]
-    sheet = Sheet(title, headings, lines, align, notes, group_size=len(model_align))
+    notes = [*abbreviations([model.shown for model in models]), *_notes(models)]
+    sheet = Sheet(title, headings, lines, align, notes, [Span(len(model_align))] * len(models))
 
     labels = pd.Index([": ".join(trail) for trail in (*cells, *counts)], name="Term")
     names = [column.name for column in columns]
@@ -112,13 +112,16 @@ def _intercepts_first(
     return {trail: cells[trail] for trail in order}
 
 
-def _methods(models: Sequence[ModelColumn]) -> list[str]:
-    names_by_method: dict[str, list[str]] = {}
+def _notes(models: Sequence[ModelColumn]) -> list[str]:
+    """Each note once, after the names of its models unless it holds for all."""
+    owners: dict[str, list[str]] = {}
     for model in models:
-        names_by_method.setdefault(model.method, []).append(model.name)
-    if len(names_by_method) == 1:
-        return list(names_by_method)
-    return [f"{', '.join(names)}: {method}" for method, names in names_by_method.items()]
+        for note in model.notes:
+            owners.setdefault(note, []).append(model.name)
+    return [
+        note if len(names) == len(models) else f"{', '.join(names)}: {note}"
+        for note, names in owners.items()
+    ]
 
 
 def _numbers(model: ModelColumn) -> pd.DataFrame:

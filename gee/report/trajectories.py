@@ -1,4 +1,4 @@
-"""Means and subjects over time."""
+"""Subjects over time."""
 
 from __future__ import annotations
 
@@ -18,69 +18,19 @@ from gee.report.axes import (
     legend,
     matplotlib,
     prepare,
-    reference_line,
     series_style,
     text,
     time_axis,
 )
-from gee.report.estimates import Presented, Trail
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_MARKED_POINTS = 24
 MAX_MEAN_POINTS = 30
 MAX_JITTERED_VALUES = 12  # Lines of an outcome with so few values would hide each other.
 JITTER = 0.06  # Of the gap between two values.
 AXIS_CHARACTERS = 42
 FITTED_WIDTH = 2.2
-
-
-def mean_trajectories(
-    shown: Presented, along: int, times: pd.Index, outcome: str, ax: Axes | None
-) -> Axes:
-    """A line and a band over the factor at `along`, for each cell of the others.
-
-    `times` has that factor's value for each row.
-    """
-    series: dict[Trail, list[int]] = {}
-    for at, row in enumerate(shown.rows):
-        series.setdefault(_without(row.trail, along), []).append(at)
-    check_series(len(series), "Choose levels with `at`, or use kind='forest'.")
-    ax = prepare(ax)
-    codes, distinct = pd.factorize(times)
-    x = time_axis(ax, distinct, shown.factors[along])[codes]
-    table = shown.tidy.iloc[[row.position for row in shown.rows]]
-    lines = []
-    for number, rows in enumerate(series.values()):
-        in_order = sorted(rows, key=lambda at: x[at])
-        part = table.iloc[in_order]
-        style = series_style(number)
-        ax.fill_between(
-            x[in_order],
-            part["conf_low"],
-            part["conf_high"],
-            color=style["color"],
-            alpha=0.16,
-            linewidth=0 if len(part) > 1 else 6,  # One point's band is only its edge.
-        )
-        size = 5 if len(part) <= MAX_MARKED_POINTS else 0
-        lines += ax.plot(x[in_order], part["estimate"], markersize=size, **style)
-
-    measure = shown.measure
-    if measure.null is not None:
-        reference_line(ax, measure.null)
-    is_difference = shown.contrast_position is not None and not measure.is_ratio
-    quantity = f"{measure.name} {'in' if is_difference else 'of'} {outcome}"
-    ax.set_ylabel(text(f"{quantity} ({shown.interval})", AXIS_CHARACTERS))
-    others = _without(shown.factors, along)
-    if others:
-        legend(ax, lines, [", ".join(cell) for cell in series], ", ".join(others))
-    return ax
-
-
-def _without(labels: Trail, position: int) -> Trail:
-    return labels[:position] + labels[position + 1 :]
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,14 +32,14 @@ def typeset(sheet: Sheet) -> Sheet:
 
     def typeset_line(line: Line) -> Line:
         pairs = zip(line.cells, sheet.align, strict=True)
-        cells = [one_line(cell) if side == "l" else _typeset_numbers(cell) for cell, side in pairs]
+        cells = [one_line(cell) if side == "l" else typeset_numbers(cell) for cell, side in pairs]
         return replace(line, cells=cells)
 
     headings = [[_typeset_heading(text) for text in heading] for heading in sheet.headings]
     return replace(sheet, headings=headings, lines=[typeset_line(line) for line in sheet.lines])
 
 
-def _typeset_numbers(cell: str) -> str:
+def typeset_numbers(cell: str) -> str:
     cell = cell.replace("-", "\N{MINUS SIGN}").replace("inf", "∞")
     return cell.replace(" to ", f"{NO_BREAK_SPACE}to{NO_BREAK_SPACE}")
 

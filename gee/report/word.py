@@ -13,6 +13,7 @@ from gee.report.typography import typeset
 
 if TYPE_CHECKING:
     from docx.document import Document
+    from docx.oxml.table import CT_Tc
     from docx.oxml.xmlchemy import BaseOxmlElement
     from docx.shared import Length
     from docx.table import Table, _Row
@@ -113,12 +114,11 @@ def _add_table(document: "Document", panel: TablePanel) -> None:
         column.width = _points(width)
 
     headings = ["\n".join(heading) for heading in sheet.headings]
-    head = _add_row(table, headings, sheet.align, {"top": HEAVY_RULE, "bottom": LIGHT_RULE})
-    _set_row_flag(head, "tblHeader")  # It repeats on each page.
-    for cell in head.cells:
-        cell.vertical_alignment = _docx().enum.table.WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
-        cell.paragraphs[0].runs[0].bold = True
-        cell.paragraphs[0].paragraph_format.keep_with_next = True
+    rules = {"top": HEAVY_RULE, "bottom": LIGHT_RULE}
+    if sheet.spanners:
+        _add_spanners(table, sheet)
+        del rules["top"]
+    _style_heading(_add_row(table, headings, sheet.align, rules))
 
     for line in sheet.lines:
         rules = {"top": LIGHT_RULE} if line.ruled else {}
@@ -130,6 +130,28 @@ def _add_table(document: "Document", panel: TablePanel) -> None:
             label.paragraph_format.left_indent = _points(line.depth * INDENT_EMS * FONT_SIZE)
 
 
+def _add_spanners(table: "Table", sheet: Sheet) -> None:
+    above = {columns[0]: heading for heading, columns in sheet.spanners}
+    texts = [above.get(at, "") for at in range(len(sheet.align))]
+    row = _add_row(table, texts, "c" * len(texts), {})
+    cells = row.cells
+    for _, columns in sheet.spanners:
+        merged = cells[columns[0]].merge(cells[columns[-1]])
+        del merged._tc[2:]  # Merging keeps a paragraph for each of the empty cells.
+    for cell in row._tr.tc_lst:
+        is_spanner = cell.grid_offset in above
+        _draw_rules([cell], {"top": HEAVY_RULE} | ({"bottom": LIGHT_RULE} if is_spanner else {}))
+    _style_heading(row)
+
+
+def _style_heading(row: "_Row") -> None:
+    _set_row_flag(row, "tblHeader")  # It repeats on each page.
+    for cell in row.cells:
+        cell.vertical_alignment = _docx().enum.table.WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
+        cell.paragraphs[0].runs[0].bold = True
+        cell.paragraphs[0].paragraph_format.keep_with_next = True
+
+
 def _add_row(table: "Table", texts: Sequence[str], align: str, rules: Mapping[str, int]) -> "_Row":
     row = table.add_row()
     _set_row_flag(row, "cantSplit")
@@ -138,7 +160,7 @@ def _add_row(table: "Table", texts: Sequence[str], align: str, rules: Mapping[st
         paragraph.add_run(text)
         paragraph.alignment = _docx().enum.text.WD_ALIGN_PARAGRAPH[SIDES[side].upper()]
     if rules:
-        _draw_rules(row, rules)
+        _draw_rules(row._tr.tc_lst, rules)
     return row
 
 
@@ -149,8 +171,8 @@ def _set_row_flag(row: "_Row", flag: str) -> None:
     row._tr.get_or_add_trPr().append(_element(flag))
 
 
-def _draw_rules(row: "_Row", sizes: Mapping[str, int]) -> None:
-    for cell in row._tr.tc_lst:
+def _draw_rules(cells: Sequence["CT_Tc"], sizes: Mapping[str, int]) -> None:
+    for cell in cells:
         borders = _element("tcBorders")
         for edge, size in sizes.items():
             borders.append(_element(edge, val="single", sz=size))

@@ -1,9 +1,9 @@
 """`gee.combine`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from gee.inference.quantities import Quantities
 from gee.inference.scales import links_of, scale_of
 from gee.results.estimates import Estimates
 from gee.results.record import Record
-from gee.sandwich.covariance import Covariance, Method
+from gee.sandwich.covariance import Method
 from gee.sandwich.df import harmonic
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.stack import Stacked, StackedDF, stack
@@ -41,39 +41,35 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
     if len(set(names)) < len(names):
         raise DataError("Two terms would have one name. Name the results without colons.")
     with borrow_cores():
-        frames = {name: _influence(name, record) for name, record in records.items()}
+        frames = {name: _influence(name, each.quantities) for name, each in records.items()}
         _require_same_clusters(records, frames)
-        clusters = reduce(lambda a, b: a.union(b, sort=False), (f.index for f in frames.values()))
-        tables = [each.reindex(clusters, fill_value=0).to_numpy() for each in frames.values()]
         parts = [record.quantities for record in records.values()]
-        covariance = _joint(
-            [part.covariance for part in parts],
-            stack([Influence.of(clusters, each) for each in tables]),
-        )
-    links = [link for part in parts for link in links_of(part.scale, len(part.values))]
-    quantities = Quantities(
-        np.concatenate([part.values for part in parts]),
-        block_diag(*(part.gradient for part in parts)),
-        covariance,
-        scale_of(links),
-    )
+        quantities = _joined(parts, list(frames.values()), "each result's own df")
+    nulls = [each.nulls or [None] * len(each.names) for each in records.values()]
     return Estimates(
         Record(
             names=names,
             quantities=quantities,
             title="Combined estimates",
-            model=f"Joint estimates on {len(clusters):,} clusters",
+            model=f"Joint estimates on {len(_clusters(frames.values())):,} clusters",
             about={name: each.model or each.title for name, each in records.items()},
+            nulls=tuple(chain(*nulls)) if any(chain(*nulls)) else (),
             terms=_terms(records),
-            warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.warnings),
+            warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.all_warnings),
             exponentiable=all(record.exponentiable for record in records.values()),
             groups=next(iter(records.values())).groups,
         )
     )
 
 
-def _influence(name: str, record: Record) -> pd.DataFrame:
-    influence = record.quantities.covariance.influence
+def joint_quantities(name: str, parts: Sequence[Quantities]) -> Quantities:
+    """Estimates from one fit as one set, although each stacks other equations on it."""
+    frames = [_influence(name, part) for part in parts]
+    return _joined(parts, frames, parts[0].covariance.dof.label)
+
+
+def _influence(name: str, quantities: Quantities) -> pd.DataFrame:
+    influence = quantities.covariance.influence
     if influence is None:
         raise DataError(
             f"{name!r} has no clusters of its own, as it is pooled or not from data, so it has no "
@@ -109,11 +105,27 @@ def _as_text(labels: pd.Index) -> pd.Index:
     return labels.astype(str).str.strip().str.removesuffix(".0").str.lstrip("0")
 
 
-def _joint(parts: list[Covariance], influence: Influence) -> Covariance:
-    dof = StackedDF(parts, harmonic, "each result's own df")
-    joint = Stacked.of(parts, dof, influence, influence.squares())
-    name = " and ".join(dict.fromkeys(part.method.name for part in parts))
-    return replace(joint, method=Method(name))
+def _clusters(frames: Iterable[pd.DataFrame]) -> pd.Index:
+    return reduce(lambda a, b: a.union(b, sort=False), (each.index for each in frames))
+
+
+def _joined(
+    parts: Sequence[Quantities], frames: Sequence[pd.DataFrame], df_label: str
+) -> Quantities:
+    clusters = _clusters(frames)
+    tables = [each.reindex(clusters, fill_value=0).to_numpy() for each in frames]
+    influence = stack([Influence.of(clusters, each) for each in tables])
+    covariances = [part.covariance for part in parts]
+    dof = StackedDF(covariances, harmonic, df_label)
+    joint = Stacked.of(covariances, dof, influence, influence.squares())
+    name = " and ".join(dict.fromkeys(each.method.name for each in covariances))
+    links = [link for part in parts for link in links_of(part.scale, len(part.values))]
+    return Quantities(
+        np.concatenate([part.values for part in parts]),
+        block_diag(*(part.gradient for part in parts)),
+        replace(joint, method=Method(name), warnings=()),  # The record has the parts' warnings.
+        scale_of(links),
+    )
 
 
 def _terms(records: Mapping[str, Record]) -> dict[str, list[int]]:

@@ -7,31 +7,33 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
-from gee.inference.means.contrasts import check_count, contrast_weights, level_text
+from gee.inference.means.contrasts import Contrast, cell_text, check_count, contrast_weights
 from gee.results.labels import CONTRAST
 
 
 def comparisons(
-    keys: pd.DataFrame, over: list[str], method: Any, reference: Any, sign: str
+    keys: pd.DataFrame, over: list[str], method: Any, reference: Any, is_ratio: bool
 ) -> tuple[pd.DataFrame, Array]:
     """The contrasts' own keys, and their weights as (contrast, mean)."""
-    joined = [", ".join(map(level_text, row)) for row in keys[over].itertuples(index=False)]
-    level, levels = pd.factorize(pd.Index(joined))
-    names, weights = contrast_weights(method, levels.tolist(), reference, sign)
+    own = list(keys[over].itertuples(index=False, name=None))
+    level, _ = pd.factorize(pd.Index(map(cell_text, own)))
+    cells = [own[row] for row in np.unique(level, return_index=True)[1]]
+    steps, weights = contrast_weights(method, tuple(over), cells, reference, is_ratio)
     within = keys.drop(columns=over)
     group = np.zeros(len(keys), int)
     if within.size:
         group = within.groupby(list(within), sort=False).ngroup().to_numpy()
     count = int(group.max()) + 1
-    check_count(count * len(names))
+    check_count(count * len(steps))
 
     matrix = (np.arange(count)[:, None, None] == group) * weights[:, level]
     first = np.unique(group, return_index=True)[1]
-    labels = within.iloc[first.repeat(len(names))].reset_index(drop=True)
-    texts = names * count
+    labels = within.iloc[first.repeat(len(steps))].reset_index(drop=True)
+    earlier = [()] * len(labels)
     if CONTRAST in labels:
-        texts = [f"({a}) by ({b})" for a, b in zip(labels.pop(CONTRAST), texts, strict=True)]
-    labels.insert(0, CONTRAST, texts)
+        earlier = [each.steps for each in labels.pop(CONTRAST)]
+    pairs = zip(earlier, steps * count, strict=True)
+    labels.insert(0, CONTRAST, [Contrast((*before, step)) for before, step in pairs])
 
     # A subgroup with no rows has no mean, and so no contrast.
     complete = (np.count_nonzero(matrix, axis=2) == np.count_nonzero(weights, axis=1)).ravel()

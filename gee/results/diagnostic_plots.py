@@ -32,7 +32,7 @@ def plot_subjects(fit: MarginalFit, look: Look, by: str | None = None, subjects:
         )
     observed = fit.rows.in_memory("observed")
     fitted = fit.rows.in_memory("fitted")
-    outcome = outcome_label(fit.response, wording)
+    outcome = wording.say(outcome_label(fit.response))
     if fit.response.categories:
         ranks = np.arange(1.0, len(observed) + 1)[None]
         observed = ranks @ observed

@@ -1,9 +1,9 @@
 """The core that every result shares."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 import numpy as np
@@ -11,9 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing
+from gee.base.errors import DataError
 from gee.base.options import choose, whole_number
-from gee.families.links import Identity
 from gee.inference.delta import delta_method
 from gee.inference.sampling import asymptotic_draws
 from gee.inference.wald import JointTest, on_interval_scale, wald_test
@@ -21,14 +20,20 @@ from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
 from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, positions_of, restrictions
-from gee.results.facts import covariance_fact, footnote
-from gee.results.labels import Labels, Wording
+from gee.results.facts import covariance_fact, footnotes, stated_facts
 from gee.results.maketables import MaketablesHooks
+from gee.results.nulls import NullValue, read_nulls
 from gee.results.plots import Look, Plots, draw, plot_forest
-from gee.results.presentation import ADJUSTED, adjusted, is_tested, present, tidy_table
+from gee.results.presentation import (
+    adjusted,
+    present,
+    require_exponentiable,
+    tests_note,
+    tidy_table,
+)
 from gee.results.record import Record
-
-FEW_DF = 4
+from gee.results.summaries import summary_notes, summary_table, tests_fact
+from gee.results.wording import Labels, Wording
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,8 +73,8 @@ class Estimates(MaketablesHooks):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """The warnings that the summary repeats."""
-        return self.record.warnings + self.record.quantities.covariance.warnings
+        """The fit's warnings, which summaries and printed tables repeat."""
+        return self.record.all_warnings
 
     def tidy(
         self, level: float = 0.95, exponentiate: bool = False, adjust: str | None = None
@@ -94,24 +99,30 @@ class Estimates(MaketablesHooks):
         all of those together.
         """
         record = self.record
-        rows = positions_of(terms, record.names, record.terms)
-        quantities = adjusted(record.quantities.take(rows), adjust)
-        about = {"Adjustment": ADJUSTED[quantities.adjust]} if quantities.adjust else {}
-        return Estimates(
-            Record(
-                names=tuple(record.names[row] for row in rows),
-                quantities=quantities,
-                title=record.title,
-                model=record.model,
-                about={**record.about, **about},
-                keys={name: values[rows] for name, values in record.keys.items()},
-                statistics=record.counts,
-                warnings=record.warnings,
-                measure=record.measure,
-                exponentiable=record.exponentiable,
-                groups=record.groups,
-            )
-        )
+        taken = record.take(positions_of(terms, record.names, record.terms))
+        taken = replace(taken, quantities=adjusted(taken.quantities, adjust))
+        return (type(self) if type(taken) is type(record) else Estimates)(taken)
+
+    def test(
+        self,
+        null: NullValue | Mapping[str, NullValue] = None,
+        alternative: str = "two-sided",
+        *,
+        exponentiate: bool = False,
+    ) -> Self:
+        """The same estimates and two-sided intervals, with p-values for another hypothesis.
+
+        Args:
+            null: The value to test against, on the scale of `params`; by default no effect. A
+                pair `(low, high)` tests equivalence, by two one-sided tests. A dict gives either
+                for some terms, and leaves the others' tests as they are.
+            alternative: `"two-sided"`, or that the true value is `"greater"` or `"less"`.
+            exponentiate: Whether `null` is a ratio, on the scale of `tidy(exponentiate=True)`.
+        """
+        if exponentiate:
+            require_exponentiable(self.record)
+        nulls = read_nulls(self.record, null, alternative, exponentiate)
+        return type(self)(replace(self.record, nulls=nulls))
 
     def to_xarray(self, level: float = 0.95) -> xr.Dataset:
         """The estimates, tests and covariance as a Dataset that `to_netcdf` can write."""
@@ -119,8 +130,9 @@ class Estimates(MaketablesHooks):
         tests = ["statistic", "p_value", "conf_low", "conf_high"]
         arrays = [self.params, self.se, self.df, self.cov]
         arrays += [self._label(table[name].to_numpy(), name) for name in tests]
-        attrs = {name.lower().replace(" ", "_"): fact for name, fact in self._facts().items()}
-        attrs |= {"title": self.record.title, "cov_type": self.cov_type}
+        facts = self._summary_facts(exponentiate=False)
+        attrs = {name.lower().replace(" ", "_"): str(fact) for name, fact in facts.items()}
+        attrs |= {"title": str(self.record.title), "cov_type": self.cov_type}
         return xr.Dataset({a.name: a for a in arrays}, attrs={**attrs, "level": level})
 
     def wald_test(self, hypothesis: Hypothesis, value: Any = None) -> JointTest:
@@ -150,6 +162,7 @@ class Estimates(MaketablesHooks):
                 names=names,
                 quantities=delta_method(record.quantities, on_values),
                 title="Delta-method estimates",
+                warnings=self.warnings,
                 groups=record.groups,
             )
         )
@@ -178,7 +191,7 @@ class Estimates(MaketablesHooks):
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
         """The facts and the table, as text that is HTML in a notebook."""
         table = self._summary_table(level, exponentiate)
-        return summarize(self.record.title, self._facts(), table, self._notes())
+        return summarize(self.record.title, self._summary_facts(exponentiate), table, self._notes())
 
     def export(
         self,
@@ -203,9 +216,11 @@ class Estimates(MaketablesHooks):
             title: The caption, or `""` for none.
         """
         record = self.record
-        shown = present(record, level, exponentiate, Wording.of(labels))
-        caption = record.title if title is None else title
-        export_table(shown.tidy, estimates_sheet(shown, caption, footnote(record), digits), path)
+        wording = Wording.of(labels)
+        shown = present(record, level, exponentiate, wording)
+        caption = wording.say(record.title) if title is None else title
+        notes = footnotes(record, tests_note(record, shown))
+        export_table(shown.tidy, estimates_sheet(shown, caption, notes, digits), path)
 
     def plot(
         self,
@@ -220,16 +235,19 @@ class Estimates(MaketablesHooks):
         """Draw a plot, and return its matplotlib axes.
 
         Args:
-            kind: `"forest"`, the default except for means over time, which draw
-                `"trajectories"`. A GEE fit also has `"trajectories"` (of subjects),
+            kind: `"forest"`, the default except for means over time and a dose's contrasts,
+                which draw `"trajectories"`. A GEE fit also has `"trajectories"` (of subjects),
                 `"residuals"`, `"correlation"` and `"influence"`.
-            ax: The axes to draw on. By default, those of a new figure.
+            ax: The axes to draw on. By default, those of a new figure. Forest plots on the same
+                axes share their rows.
             level: The confidence level.
             exponentiate: Whether to show ratios, which a forest plot puts on a log axis.
             labels: As for `export`.
-            **options: For a forest plot, `terms` (those to show) and `intercept=True`. For
-                trajectories of means, `x` (the variable to draw along). For those of subjects,
-                `by` (a column to colour by) and `subjects` (how many to draw; 100).
+            **options: For a forest plot, `terms` (those to show), `intercept=True`, `name` (among
+                several on one plot), `numbers=False` and `digits`. For trajectories of means, `x`
+                (the variable to draw along), `intervals` (`"bars"` or `"band"`) and
+                `counts=False`. For those of subjects, `by` (a column to colour by) and `subjects`
+                (how many to draw; 100).
         """
         look = Look(ax, level, exponentiate, Wording.of(labels))
         return draw(self._plots(), kind, self.record, look, options)
@@ -262,34 +280,16 @@ class Estimates(MaketablesHooks):
         return {"forest": plot_forest}
 
     def _facts(self) -> dict[str, str]:
-        return {**self.record.about, "Covariance": covariance_fact(self.record)}
+        return {**stated_facts(self.record), "Covariance": covariance_fact(self.record)}
+
+    def _summary_facts(self, exponentiate: bool) -> dict[str, str]:
+        return self._facts() | tests_fact(self.record, exponentiate)
 
     def _notes(self) -> list[str]:
-        quantities = self.record.quantities
-        reason = quantities.covariance.method.reason
-        notes = [reason] if reason else []
-        if not isinstance(scale := quantities.scale, Identity):
-            notes.append(f"Intervals and tests use the {scale.name} scale; SE is not on it.")
-        thin = [self.record.names[row] for row in np.flatnonzero(quantities.df < FEW_DF)]
-        if thin:
-            notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")
-        return notes + [f"Warning: {warning}" for warning in self.warnings]
+        return summary_notes(self.record)
 
     def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
-        table = self.tidy(level, exponentiate)
-        normal = not np.isfinite(table["df"]).any()
-        headings = {
-            "term": "",
-            "estimate": "exp(estimate)" if exponentiate else "estimate",
-            "std_error": "SE (log)" if exponentiate else "SE",
-            "statistic": "z" if normal else "t",
-            "df": "df",
-            "p_value": "p",
-            "conf_low": f"{100 * level:g}% low",
-            "conf_high": f"{100 * level:g}% high",
-        }
-        hidden = ["df"] * normal + ["statistic", "p_value"] * (not is_tested(self.record))
-        return table[list(headings)].drop(columns=hidden).rename(columns=headings)
+        return summary_table(self.record, level, exponentiate)
 
 
 def label_draws(values: Array, labels: Sequence[Any], dim: str = "term") -> xr.Dataset:

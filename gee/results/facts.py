@@ -6,6 +6,11 @@ from gee.results.record import Record
 from gee.results.specification import Specification
 from gee.sandwich.estimators import ESTIMATORS
 
+ADJUSTED = {
+    "holm": "Holm p-values, with Bonferroni intervals",
+    "bonferroni": "Bonferroni p-values and intervals",
+    "max-t": "max-t p-values and intervals",
+}
 _IN_PRINT = {"ar1": "AR(1)", "car1": "continuous-time AR(1)", "toeplitz": "Toeplitz"}
 
 
@@ -17,18 +22,29 @@ def covariance_fact(record: Record) -> str:
     return f"{described}{short}, {covariance.dof.label}"
 
 
-def method_text(record: Record) -> str:
+def method_text(record: Record, covariance: str = "") -> str:
     """The model and its covariance, as sentences for a footnote."""
-    about = [f"{name}: {fact}." for name, fact in record.about.items()]
+    about = [f"{name}: {fact}." for name, fact in stated_facts(record).items()]
     event = record.response.outcome.event if record.response else ""
-    model = f"{record.model or record.title}; {covariance_fact(record)}."
+    model = f"{record.model or record.title}; {covariance or covariance_fact(record)}."
     return " ".join([*about, model, *([f"Event: {event}."] if event else [])])
 
 
-def footnote(record: Record) -> str:
+def stated_facts(record: Record) -> dict[str, str]:
+    adjust = record.quantities.adjust
+    return {**record.about, **({"Adjustment": ADJUSTED[adjust]} if adjust else {})}
+
+
+def warning_notes(record: Record) -> list[str]:
+    return [f"Warning: {warning}" for warning in record.all_warnings]
+
+
+def footnotes(record: Record, tests: str = "", covariance: str = "") -> list[str]:
+    """All that goes under one result's table."""
     counts = record.counts
     sizes = f" {counts['n_obs']:,} rows in {counts['n_groups']:,} clusters." if counts else ""
-    return method_text(record) + sizes
+    notes = [method_text(record, covariance) + sizes, tests, *warning_notes(record)]
+    return list(filter(None, notes))
 
 
 def specification_facts(specification: Specification) -> dict[str, str]:

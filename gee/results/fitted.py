@@ -9,7 +9,7 @@ import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
-from gee.base.errors import listing, warn
+from gee.base.errors import warn
 from gee.families.links import IDENTITY, Link
 from gee.inference.quantities import Quantities
 from gee.inference.sampling import rescaled_draws
@@ -44,28 +44,6 @@ class FittedModel(Estimates):
         result = type(self)(replace(record, quantities=quantities))
         warn(*(warning for warning in result.warnings if warning not in self.warnings))
         return result
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        """The warnings that the summary repeats."""
-        quantities = self.record.quantities
-        names = np.array(self.record.names)
-        undefined = np.isnan(quantities.se)
-        blind = quantities.covariance.blind
-        alone = undefined & (blind.loaded(quantities.gradient) if blind else False)
-        warnings = super().warnings
-        if alone.any():
-            warnings += (
-                f"One cluster alone determines {listing(names[alone])}, as when a single site has "
-                "a treatment, so no sandwich can measure the uncertainty and the standard error is "
-                "NaN. Drop the term, or merge its level with another.",
-            )
-        if (unanimous := undefined & ~alone).any():
-            warnings += (
-                f"Every cluster gives exactly the same estimate of {listing(names[unanimous])}, so "
-                "the sandwich is zero and the standard error is NaN. cov='naive' still has one.",
-            )
-        return warnings
 
     @property
     def scores(self) -> Any:

@@ -1,6 +1,7 @@
 """The result of `gee.fit`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -69,7 +70,8 @@ class GEEResult(FittedModel, RegressionMembers):
 
     def alpha_estimates(self) -> Estimates:
         """α with its standard error and interval: the intracluster correlation of a trial."""
-        return self.record.working.estimates
+        estimates = self.record.working.estimates.record
+        return Estimates(replace(estimates, warnings=self.warnings))
 
     def correlations(self) -> xr.Dataset:
         """The `observed` correlation of Pearson residuals by visit, beside the `working` one."""

@@ -1,24 +1,22 @@
 """Readable labels for coefficients, and the name of what they measure."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from gee.base.errors import DataError
 from gee.families.multinomial import Ordinal
 from gee.formula.coding import Coding
 from gee.formula.design import Design
+from gee.formula.expressions import Expression
 from gee.formula.outcome_scale import outcome_scale
-from gee.inference.means.contrasts import level_text
+from gee.formula.parsing import Formula
 from gee.inference.response import Response
 from gee.report.estimates import Measure, Row
+from gee.results.wording import Wording, joined, level_of, name_of, phrase
 
-Labels = Mapping[Any, str] | None
 CONTRAST = "contrast"
 CATEGORY = "category"
 
@@ -38,34 +36,6 @@ _RATIOS = {
 }
 
 
-@dataclass(frozen=True)
-class Wording:
-    """The user's `labels`, looked up by variable, level, (variable, level) or term."""
-
-    given: Mapping[Any, str]
-    names_numbers: bool = False  # For rows with no heading to say what a bare 2 is.
-
-    @classmethod
-    def of(cls, labels: Labels) -> "Wording":
-        if not isinstance(labels, Mapping | None):
-            raise DataError(f"labels must be a dict such as {{'treat': 'Arm'}}, not {labels!r}.")
-        return cls({_key(key): str(label) for key, label in (labels or {}).items()})
-
-    def name(self, name: str) -> str:
-        return self.given.get(name, name)
-
-    def level(self, name: str, level: Any) -> str:
-        text = self.name(_text(level))
-        if self.names_numbers and not isinstance(level, str):
-            text = f"{self.name(name)} {text}"
-        return self.given.get(_key((name, level)), text)
-
-    def contrast(self, name: str) -> str:
-        """A name such as "(a - b) by (2 - 1)", with each level in it looked up."""
-        parts = re.split(r"( [-/] |^\(|\) by \(|\)$)" if ") by (" in name else r"( [-/] )", name)
-        return self.given.get(name, "".join(map(self.name, parts)))
-
-
 def ratio_measure(response: Response) -> Measure | None:
     """What exponentiated coefficients are, if they are ratios of anything."""
     link = response.link.name
@@ -75,22 +45,27 @@ def ratio_measure(response: Response) -> Measure | None:
     return _RATIOS.get((response.outcome.family.name, link), general.get(link))
 
 
-def outcome_label(response: Response, wording: Wording | None = None) -> str:
+def outcome_label(response: Response) -> str:
     """The outcome; for two labels, with the one that is the event."""
-    wording = wording or Wording({})
-    name = wording.name(response.outcome.text)
+    name = name_of(response.outcome.text)
     if len(response.design.formula.outcome) == 2:
-        return f"proportion of {name}"
-    return event_label(response, wording) or name
+        return phrase("proportion of ", name)
+    return event_label(response) or name
 
 
-def event_label(response: Response, wording: Wording) -> str:
+def event_label(response: Response) -> str:
     """Such as "status = case" for an outcome of two labels, and otherwise nothing."""
     outcome = response.outcome
     if outcome.levels is None or outcome.numbers is None or response.mean.categories:
         return ""
-    events = [wording.level(outcome.text, level) for level in outcome.levels[outcome.numbers == 1]]
-    return f"{wording.name(outcome.text)} = {' or '.join(events)}" if events else ""
+    events = [level_of(outcome.text, level) for level in outcome.levels[outcome.numbers == 1]]
+    return phrase(name_of(outcome.text), " = ", joined(" or ", events)) if events else ""
+
+
+def term_label(formula: Formula, texts: Iterable[str]) -> str:
+    """The product of these factors, with `C(visit, Sum)` as `visit`."""
+    names = [name_of(_variable(formula.factors[text])) for text in texts]
+    return joined(" × ", names or [name_of("Intercept")])
 
 
 def only_rows(rows: Sequence[Row], positions: Collection[int]) -> list[Row]:
@@ -156,8 +131,8 @@ def _model_rows(response: Response, wording: Wording) -> list[Row]:
 def _design_rows(design: Design, wording: Wording) -> Iterator[Row]:
     start = 0
     for _, factors, names in design.products:
-        variables = [_variable(text) for text, _ in factors]
-        heading = " × ".join(map(wording.name, variables)) or wording.name("Intercept")
+        variables = [_variable(design.formula.factors[text]) for text, _ in factors]
+        heading = wording.say(term_label(design.formula, dict(factors)))
         parts = [
             _column_labels(design.codings[text], reduced, variable, wording)
             for (text, reduced), variable in zip(factors, variables, strict=True)
@@ -191,15 +166,7 @@ def _column_labels(
     return [(field, at) for at, field in enumerate(fields)]
 
 
-def _variable(text: str) -> str:
-    """`C(visit, Sum)` as `visit`."""
-    wrapped = re.fullmatch(r"(?:C|factor)\(\s*(`[^`]+`|[\w.]+)\s*(?:,.*)?\)", text)
-    return (wrapped[1] if wrapped else text).replace("`", "")
-
-
-def _text(level: Any) -> str:
-    return level_text(level).removesuffix("" if isinstance(level, str) else " 00:00:00")
-
-
-def _key(key: Any) -> Any:
-    return tuple(map(_text, key)) if isinstance(key, tuple) else _text(key)
+def _variable(factor: Expression) -> str:
+    if len(factor.columns) == 1 and (factor.labelled or not factor.source):
+        return factor.columns[0]
+    return factor.text.replace("`", "")

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from gee.results.labels import Wording, outcome_label
+from gee.results.labels import outcome_label
 from gee.results.presentation import tidy_table
 from gee.results.record import Record
 
@@ -40,7 +40,7 @@ class MaketablesHooks:
     @property
     def __maketables_depvar__(self) -> str:
         response = self.record.response
-        return outcome_label(response, Wording({})) if response else self.record.title
+        return str(outcome_label(response) if response else self.record.title)
 
     def __maketables_stat__(self, key: str) -> Any:
         return self.record.glance().get("n_obs" if key == "N" else key)

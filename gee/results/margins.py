@@ -13,13 +13,17 @@ from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.answer import Answer, answer, answer_at_draws
 from gee.inference.means.population import not_in_every_imputation
 from gee.inference.means.question import Plan, Question
+from gee.inference.means.seen import seen_in_cells
+from gee.inference.means.times import is_time
 from gee.inference.regression import Regression
 from gee.inference.response import SCALES
 from gee.results.arguments import draws_as_rows
 from gee.results.estimates import label_draws
 from gee.results.labels import CATEGORY, CONTRAST, outcome_label
-from gee.results.means import MEASURES, Means, MeansRecord, cell_names, estimate_members
+from gee.results.means import Means
+from gee.results.means_record import MEASURES, MeansRecord, cell_names, estimate_members
 from gee.results.record import Record
+from gee.results.wording import name_of, phrase
 
 _LONE = (
     "A subgroup that lies in one cluster is described as it is: its interval has no part for the "
@@ -53,19 +57,23 @@ def margins(
     parts = [each.quantities.take(np.flatnonzero(filled)) for each in answers]
     kind = _kind(question, model)
     outcome = outcome_label(response)
-    time = model.selection.recipe.time
+    times = (name for name in plan.cells.settings if is_time(model, name))
+    time = next(times, model.selection.recipe.time)
     column = dict(zip(plan.cells.keys, keys, strict=False))
-    title = f"Marginal means of {outcome}"
+    title = phrase("Marginal means of ", outcome)
     if question.slope:
-        title = f"Average slope of {outcome} in {question.slope}"
+        title = phrase("Average slope of ", outcome, " in ", name_of(question.slope))
+    members = estimate_members(keys, parts, record.pooling, None)
+    seen = seen_in_cells(question, plan, time, models, [each.population for each in answers])
+    cell_of_mean = np.flatnonzero(filled) // (len(response.categories) or 1)
     return Means(
         MeansRecord(
-            **estimate_members(keys, parts, record.pooling, None),
+            **members,
             title=title,
             model=record.model,
             about=_about(record, question, plan, model, answers[0]),
             statistics=record.counts,
-            warnings=record.warnings,
+            warnings=record.all_warnings,
             response=response,
             measure=MEASURES[kind],
             exponentiable=scale == "link" or response.link.name == "identity",
@@ -77,6 +85,8 @@ def margins(
             slope=question.slope,
             time=time,
             notes=(_LONE,) if answers[0].lone else (),
+            source=np.array([members["quantities"].values, members["quantities"].se]),
+            seen=seen and seen.take(cell_of_mean),
         )
     )
 

@@ -1,7 +1,7 @@
 """Marginal means, slopes and contrasts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,69 +11,25 @@ from gee.base.errors import DataError, listing
 from gee.base.options import choose
 from gee.families.links import IDENTITY, LOG
 from gee.formula.outcome_scale import outcome_scale
-from gee.inference.means.contrasts import EFFECTS, compare, level_text, weighted_sums
-from gee.inference.quantities import Quantities
-from gee.inference.response import Response
-from gee.report.estimates import Measure
-from gee.report.trajectories import mean_trajectories
+from gee.inference.means.contrasts import EFFECTS, compare, weighted_sums
 from gee.results.comparisons import comparisons
 from gee.results.estimates import Estimates
-from gee.results.labels import CATEGORY, CONTRAST, GEOMETRIC, ODDS_RATIO, outcome_label
-from gee.results.plots import Look, Plots, axis_values
-from gee.results.presentation import ADJUSTED, adjusted, is_tested, present
-from gee.results.record import Pooling, Record
-
-MEASURES = {
-    "probability": Measure("Probability", null=None),
-    "mean": Measure("Mean", null=None),
-    "link": Measure("Linear predictor", null=None),
-    "slope": Measure("Slope"),
-    "difference": Measure("Difference"),
-    "ratio": Measure("Ratio", null=1.0),
-    "odds_ratio": ODDS_RATIO,
-}
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MeansRecord(Record):
-    """Means, or contrasts of them.
-
-    Attributes:
-        parts: The estimates from each imputed data set.
-        kind: A key of `MEASURES`.
-        factors: What `contrast` compares unless it is told otherwise.
-        compared: What the contrasts so far were over.
-        unadjusted: Subgroups that a comparison would wrongly take for adjusted ones.
-        slope: The variable in which these are slopes.
-    """
-
-    response: Response
-    parts: tuple[Quantities, ...]
-    kind: str
-    factors: tuple[str, ...]
-    compared: tuple[str, ...] = ()
-    unadjusted: tuple[str, ...] = ()
-    slope: str | None = None
-    time: str | None = None
-    notes: tuple[str, ...] = ()
-
-
-def estimate_members(
-    keys: pd.DataFrame, parts: Sequence[Quantities], pooling: Pooling | None, adjust: str | None
-) -> dict[str, Any]:
-    """The members of a `MeansRecord` that hold and label its numbers."""
-    return {
-        "names": cell_names(keys),
-        "keys": {name: column.array for name, column in keys.items()},
-        "quantities": adjusted(pooling.pool(parts) if pooling else parts[0], adjust),
-        "parts": tuple(parts),
-    }
+from gee.results.labels import CATEGORY, CONTRAST, GEOMETRIC, outcome_label
+from gee.results.means_plots import is_course, plot_course
+from gee.results.means_record import MEASURES, MeansRecord, estimate_members
+from gee.results.plots import Plots
+from gee.results.wording import phrase
 
 
 class Means(Estimates):
     """Marginal means, slopes, or contrasts of them. `tidy()` has a column for each factor."""
 
     record: MeansRecord
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.record.quantities.covariance.remote:
+            _ = self.record.numbers_seen  # Counted while the data are still there.
 
     def contrast(
         self,
@@ -87,7 +43,8 @@ class Means(Estimates):
         """Compare the factor's levels within each `by` cell.
 
         Called on contrasts, it compares them across the `by` variable, as for a difference
-        between arms in the change from baseline.
+        between arms in the change from baseline. A numeric variable that is compared stays a
+        column of `tidy()`, and contrasts of a dose with one reference plot as a curve.
 
         Args:
             method: `"reference"` (each level less the reference), `"pairwise"` (each less each
@@ -104,9 +61,8 @@ class Means(Estimates):
         effect = self._effect(effect)
         over = self._over(over)
         keys = pd.DataFrame(record.keys, range(len(record.names)))
-        sign = "-" if effect == "difference" else "/"
         method = "reference" if method is None else method
-        labels, weights = comparisons(keys, over, method, reference, sign)
+        labels, weights = comparisons(keys, over, method, reference, effect != "difference")
         log_base = self._log_base() if effect == "ratio" else None
         if log_base:
             parts = [weighted_sums(part, log_base * weights).through(LOG) for part in record.parts]
@@ -114,10 +70,7 @@ class Means(Estimates):
             parts = [compare(part, weights, effect) for part in record.parts]
         members = estimate_members(labels, parts, record.pooling, adjust)
         compared = (*record.compared, ", ".join(over))
-        about = {name: fact for name, fact in record.about.items() if name != "Adjustment"}
-        about["Compares"] = " by ".join(compared)
-        if members["quantities"].adjust:
-            about["Adjustment"] = ADJUSTED[members["quantities"].adjust]
+        about = {**record.about, "Compares": " by ".join(compared)}
         geometric = log_base or (effect == "ratio" and record.measure is GEOMETRIC)
         outcome = outcome_label(record.response)
         of_outcome = [CONTRAST, CATEGORY] if record.response.categories else [CONTRAST]
@@ -125,12 +78,14 @@ class Means(Estimates):
             replace(
                 record,
                 **members,
-                title=f"Contrasts of {f'the slope of {outcome}' if record.slope else outcome}",
+                title=phrase("Contrasts of ", "the slope of " if record.slope else "", outcome),
                 about=about,
                 measure=GEOMETRIC if geometric else MEASURES[effect],
                 kind=effect,
                 factors=tuple(name for name in labels if name not in of_outcome),
                 compared=compared,
+                nulls=(),
+                seen=None,
             )
         )
 
@@ -202,47 +157,7 @@ class Means(Estimates):
         return notes
 
     def _plots(self) -> Plots:
-        trajectories = {"trajectories": _plot_trajectories}
-        if is_tested(self.record) or not _time_factor(self.record):
-            return super()._plots() | trajectories
-        return trajectories | super()._plots()
-
-
-def _plot_trajectories(record: MeansRecord, look: Look, x: str | None = None) -> Any:
-    x = x or _time_factor(record)
-    names = list(record.keys)
-    if x not in names:
-        raise DataError(
-            f"Trajectories need `x`, the variable to draw along: one of {listing(names)}."
-            if names
-            else "Trajectories need means at several times, as from means(by='visit')."
-        )
-    shown = present(record, look.level, look.exponentiate, look.wording)
-    times = axis_values(pd.Index(list(record.keys[x])), x, look.wording)
-    outcome = outcome_label(record.response, look.wording)
-    if record.slope:
-        outcome = f"{outcome} in {look.wording.name(record.slope)}"
-    return mean_trajectories(shown, names.index(x), times, outcome, look.ax)
-
-
-def _time_factor(record: MeansRecord) -> str | None:
-    """The fit's `time` if the estimates vary over it, or else a number with several values."""
-    counts = {name: len(set(values)) for name, values in record.keys.items()}
-    if counts.get(record.time or "", 0) > 1:
-        return record.time
-    numeric = [
-        name
-        for name, values in record.keys.items()
-        if counts[name] > 2 and values.dtype.kind in "iufmM" and name != CATEGORY
-    ]
-    return max(numeric, key=counts.__getitem__, default=None)
-
-
-def cell_names(keys: pd.DataFrame) -> tuple[str, ...]:
-    """Labels such as "treat=active, visit=1" and "active - placebo | visit=1"."""
-    names = []
-    for row in keys.to_dict("records") or [{}]:
-        contrast = row.pop(CONTRAST, None)
-        cell = ", ".join(f"{name}={level_text(value)}" for name, value in row.items())
-        names.append(" | ".join(filter(None, [contrast, cell])) or "overall")
-    return tuple(names)
+        trajectories = {"trajectories": plot_course}
+        if is_course(self.record):
+            return trajectories | super()._plots()
+        return super()._plots() | trajectories

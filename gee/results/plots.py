@@ -10,11 +10,12 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing
 from gee.base.options import choose
-from gee.report.forest import forest
+from gee.report.forest import Entry, forest
 from gee.results.arguments import restrictions
-from gee.results.labels import Wording, only_rows
+from gee.results.labels import only_rows
 from gee.results.presentation import present
 from gee.results.record import Record
+from gee.results.wording import Wording
 
 Plots = dict[str, Callable[..., Any]]  # Each takes a record, a `Look` and its own options.
 
@@ -42,13 +43,23 @@ def draw(
     return plots[kind](record, look, **options)
 
 
-def plot_forest(record: Record, look: Look, terms: Any = None, intercept: bool = False) -> Any:
+def plot_forest(
+    record: Record,
+    look: Look,
+    terms: Any = None,
+    intercept: bool = False,
+    name: str = "",
+    numbers: bool = True,
+    digits: int | None = None,
+) -> Any:
     shown = present(record, look.level, look.exponentiate, look.wording)
-    if terms is None:
-        return forest(shown if intercept else shown.without_baseline(), look.ax)
-    matrix, _ = restrictions(terms, None, record.names, record.terms)
-    chosen = set(np.flatnonzero(matrix.any(axis=0)).tolist())
-    return forest(replace(shown, rows=only_rows(shown.rows, chosen)), look.ax)
+    if terms is not None:
+        matrix, _ = restrictions(terms, None, record.names, record.terms)
+        chosen = set(np.flatnonzero(matrix.any(axis=0)).tolist())
+        shown = replace(shown, rows=only_rows(shown.rows, chosen))
+    elif not intercept:
+        shown = shown.without_baseline()
+    return forest(Entry(shown, str(name), numbers, digits), look.ax)
 
 
 def axis_values(times: pd.Index, name: str, wording: Wording) -> pd.Index:

@@ -4,15 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
+from gee.data.panel import Panel
 from gee.data.selection import Selection
+from gee.inference.nulls import Null
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.inference.response import Response
-from gee.report.estimates import Measure
+from gee.report.estimates import Measure, Presented
 from gee.results.specification import Specification
+from gee.results.wording import Wording
 from gee.sandwich.solution import Solution
 
 
@@ -27,17 +32,42 @@ class Pooling(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """What the clusters' labels are: the values of `columns`, or else positions in `rows`."""
+    """What the clusters' labels are: the values of `columns`, or else positions in `rows`.
+
+    `panel` has the rows' clusters and times, where the clusters may be subjects.
+    """
 
     columns: tuple[str, ...] = ()
     rows: pd.Index | None = None
+    panel: Panel | None = None
 
     @classmethod
     def of(cls, selection: Selection) -> "Groups":
         recipe = selection.recipe
-        if recipe.groups or not isinstance(selection.given, pd.DataFrame):
-            return cls(tuple(name for name in recipe.groups if name not in recipe.arrays))
-        return cls(rows=selection.given.index)
+        samples = selection.samples
+        if not recipe.groups and isinstance(selection.given, pd.DataFrame):
+            return cls(rows=selection.given.index)
+        is_followed = recipe.groups and recipe.time and len(recipe.formula.outcome) == 1
+        return cls(
+            tuple(name for name in recipe.groups if name not in recipe.arrays),
+            panel=samples.items[0].panel if is_followed and not samples.distributed else None,
+        )
+
+    @property
+    def are_subjects(self) -> bool:
+        """Whether a cluster has one row at a time, as a patient has and a school has not."""
+        if self.panel is None:
+            return False
+        steps = self.panel.steps
+        return not (steps.within & (steps.length == 0)).any()
+
+    def count_names(self, wording: Wording) -> dict[str, str]:
+        """What a table calls `n_groups` and `n_obs`."""
+        clusters = "Subjects" if self.are_subjects else "Clusters"
+        names = {"n_groups": wording.given.get("Subjects", wording.name(clusters))}
+        if self.rows is not None:
+            names = {}
+        return names | {"n_obs": wording.given.get("Rows", wording.name("Observations"))}
 
     def mismatch(self, other: "Groups") -> str:
         """Why a label may not mean the same cluster in both; empty if it does."""
@@ -58,6 +88,8 @@ class Record:
         model: The model as a footnote names it, if not by the `title`.
         about: Facts for the summary that the footnote repeats.
         keys: Further columns that label the rows.
+        columns: Further numbers for each row.
+        nulls: What each row is tested against, if `test` chose that.
         terms: The positions that each term of a formula takes.
         statistics: The columns of `glance`.
         response: The design and the outcome, where there was a formula.
@@ -71,6 +103,8 @@ class Record:
     model: str = ""
     about: Mapping[str, str] = field(default_factory=dict)
     keys: Mapping[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    nulls: tuple[Null | None, ...] = ()
     terms: Mapping[str, Sequence[int]] = field(default_factory=dict)
     statistics: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
@@ -87,8 +121,46 @@ class Record:
         known = self.glance()
         return {name: known[name] for name in names if name in known}
 
+    @property
+    def has_no_effect_value(self) -> bool:
+        """False for means: no one asks if one is zero."""
+        return self.measure is None or self.measure.null is not None
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        """Those of the data, the model and the covariance, which all that is derived repeats."""
+        return tuple(dict.fromkeys(self.warnings + self.quantities.covariance.warnings))
+
     def glance(self) -> dict[str, Any]:
         return dict(self.statistics)
+
+    def take(self, rows: Array) -> "Record":
+        """The record of some of the rows."""
+        return Record(
+            **self.members_at(rows),
+            title=self.title,
+            model=self.model,
+            about=self.about,
+            statistics=self.counts,
+            warnings=self.all_warnings,
+            measure=self.measure,
+            exponentiable=self.exponentiable,
+            groups=self.groups,
+        )
+
+    def members_at(self, rows: Array) -> dict[str, Any]:
+        """The members that run over the rows, at some of them."""
+        return {
+            "names": tuple(self.names[row] for row in rows),
+            "quantities": self.quantities.take(rows),
+            "keys": {name: values[rows] for name, values in self.keys.items()},
+            "columns": {name: values[rows] for name, values in self.columns.items()},
+            "nulls": tuple(self.nulls[row] for row in rows if self.nulls),
+        }
+
+    def arranged(self, shown: Presented, wording: Wording) -> Presented:
+        """The usual table, or this kind of result's own."""
+        return shown
 
     def regressions(self) -> Sequence[Regression]:
         """The model behind predictions and means: one for each imputed data set."""
@@ -102,6 +174,27 @@ class Fit(Record):
     solution: Solution
     specification: Specification
     n_dropped: int = 0
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        quantities = self.quantities
+        names = np.array(self.names)
+        undefined = np.isnan(quantities.se)
+        blind = quantities.covariance.blind
+        alone = undefined & (blind.loaded(quantities.gradient) if blind else False)
+        warnings = super().all_warnings
+        if alone.any():
+            warnings += (
+                f"One cluster alone determines {listing(names[alone])}, as when a single site has "
+                "a treatment, so no sandwich can measure the uncertainty and the standard error is "
+                "NaN. Drop the term, or merge its level with another.",
+            )
+        if (unanimous := undefined & ~alone).any():
+            warnings += (
+                f"Every cluster gives exactly the same estimate of {listing(names[unanimous])}, so "
+                "the sandwich is zero and the standard error is NaN. cov='naive' still has one.",
+            )
+        return warnings
 
     def glance(self) -> dict[str, Any]:
         leading = {

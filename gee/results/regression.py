@@ -1,24 +1,22 @@
 """What any fitted regression can be asked: predictions, marginal means and tests of its terms."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
-from gee.base.errors import UntestableError, warn
 from gee.base.options import choose
 from gee.formula.parsing import caller_scope
 from gee.inference.means.question import Names, Question
 from gee.inference.means.variables import variable
-from gee.inference.type3 import type3_hypotheses
 from gee.inference.wald import JointTest, wald_test
+from gee.results.anova import Anova, anova
 from gee.results.margins import margins
 from gee.results.predictions import predictions
 from gee.results.record import Record
+from gee.results.subgroups import Subgroups, subgroups
 
 
 class RegressionMembers:
@@ -114,20 +112,40 @@ class RegressionMembers:
         )
         return margins(self.record, question, scale, covariates, draws)
 
-    def anova(self, test: str = "wald") -> pd.DataFrame:
+    def subgroups(
+        self,
+        factor: str,
+        by: Names,
+        effect: str | None = None,
+        *,
+        reference: Any = None,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "response",
+        population: Any = None,
+        weights: Any = None,
+        covariates: str = "random",
+    ) -> Subgroups:
+        """The effect of `factor` overall and in each subgroup, with the tests of interaction.
+
+        Each effect is that of `means(factor, over=name).contrast()`, whose arguments these are.
+
+        Args:
+            factor: The treatment. Each level is compared with the `reference`, or the first.
+            by: The variables that make subgroups, one at a time. The model must have the
+                interaction of each with `factor`.
+            effect: `"difference"`, `"ratio"` or `"odds_ratio"`. The interaction is tested on
+                this scale.
+            at: Values to set on everyone, such as the last visit.
+        """
+        question = Question(factor, None, at, None, population, weights, scope=caller_scope())
+        comparison = {"effect": effect, "reference": reference}
+        return subgroups(self.record, question, by, scale, covariates, **comparison)
+
+    def anova(self, test: str = "wald") -> Anova:
         """Type III tests, one row a term. `test` is `"wald"` or, for a GEE, `"score"`."""
         tests = self._joint_tests()
-        run = tests[choose("test", test, tests)]
-        response = self.record.regressions()[0].response
-        rows = []
-        for term, hypothesis in type3_hypotheses(response.design, response.mean).items():
-            try:
-                result = run(hypothesis)
-            except UntestableError as error:
-                warn(f"The term {term} has no test. {error}")
-                result = JointTest.of(np.nan, len(hypothesis), df_den=np.nan)
-            rows.append({"term": term, **asdict(result)})
-        return pd.DataFrame(rows, columns=["term", *JointTest.__annotations__])
+        test = choose("test", test, tests)
+        return anova(self.record, test, tests[test])
 
     def _joint_tests(self) -> dict[str, Callable[[Array], JointTest]]:
         quantities = self.record.quantities

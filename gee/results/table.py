@@ -2,35 +2,42 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
 
 from gee.base.errors import DataError
 from gee.base.options import suggestion
 from gee.report.table import ModelColumn, Table, side_by_side
+from gee.results.by_visit import means_table
 from gee.results.estimates import Estimates
-from gee.results.facts import method_text
-from gee.results.labels import Labels, Wording, only_rows, ratio_measure
-from gee.results.presentation import present
+from gee.results.facts import method_text, warning_notes
+from gee.results.labels import only_rows, ratio_measure
+from gee.results.presentation import present, tests_note
 from gee.results.record import Record
+from gee.results.wording import Labels, Wording
 
 _COUNTS = {"n_groups": "Subjects", "n_obs": "Rows", "n_imputations": "Imputations"}
 
 
 def table(
     fits: Estimates | Iterable[Estimates] | Mapping[str, Estimates],
+    *contrasts: Estimates | bool | None,
     exponentiate: bool | None = None,
-    *,
     terms: str | Sequence[str] | None = None,
     labels: Labels = None,
     level: float = 0.95,
     digits: int | None = None,
-    p_values: bool = False,
+    p_values: bool | None = None,
     intercept: bool | None = None,
     title: str = "",
 ) -> Table:
-    """Models side by side, as "OR (95% CI)".
+    """Models side by side, as "OR (95% CI)"; or means and their contrasts, a row a visit.
 
     Args:
-        fits: A fit, a list of fits, or a dict of them by column name.
+        fits: A fit, a list of fits, or a dict of them by column name; or else means.
+        contrasts: One or more results of those means' `contrast`. Each arm then has its n and
+            mean, and each contrast its interval and p. After fits, this is `exponentiate`.
         exponentiate: By default, each model whose link gives ratios shows them, and the others
             show estimates. `True` also exponentiates fits that have no link, as from `gee.mle`.
             `False` shows estimates for all.
@@ -39,10 +46,20 @@ def table(
             counts `"Subjects"` and `"Rows"`.
         level: The confidence level.
         digits: The decimals. By default two, or what a row's interval calls for.
-        p_values: Whether each model has a column of p-values.
+        p_values: Whether to show p-values. By default, beside means and after `test`.
         intercept: Whether to show intercepts and thresholds. By default, not among ratios.
         title: The caption.
     """
+    wording = Wording.of(labels)
+    if len(contrasts) == 1 and isinstance(contrasts[0], Integral | np.bool_ | None):
+        exponentiate = None if contrasts[0] is None else bool(contrasts[0])
+    elif contrasts:
+        if terms is not None:
+            raise DataError(
+                "A table of means has no `terms`. Choose its rows with `at` in means()."
+            )
+        options = (wording, level, digits, p_values is not False, title)
+        return means_table(fits, contrasts, bool(exponentiate), *options)
     if not isinstance(fits, Mapping):
         listed = list(fits) if isinstance(fits, Iterable) else [fits]
         fits = {f"Model {n}" * (len(listed) > 1): fit for n, fit in enumerate(listed, 1)}
@@ -53,7 +70,8 @@ def table(
     known = {name for record in records.values() for name in (*record.names, *record.terms)}
     if unknown := next((name for name in terms or () if name not in known), None):
         raise DataError(f"No fit has the term {unknown!r}.{suggestion(unknown, known)}")
-    wording = Wording.of(labels)
+    if p_values is None:
+        p_values = any(record.nulls for record in records.values())
     models = []
     for name, record in records.items():
         as_ratios = _as_ratios(record, exponentiate)
@@ -64,7 +82,8 @@ def table(
         if not intercept and (as_ratios or intercept is not None):
             shown = shown.without_baseline()
         counts = {wording.name(_COUNTS[key]): count for key, count in record.counts.items()}
-        models.append(ModelColumn(str(name), shown, counts, method_text(record)))
+        notes = [method_text(record), tests_note(record, shown) * p_values, *warning_notes(record)]
+        models.append(ModelColumn(str(name), shown, counts, list(filter(None, notes))))
     return side_by_side(models, title, p_values, digits)
 
 

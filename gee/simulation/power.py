@@ -4,15 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gee.base.errors import DataError, UntestableError, warn
+from gee.base.errors import DataError, UntestableError, listing, warn
 from gee.base.options import whole_number
-from gee.inference.wald import JointTest
-from gee.results.arguments import Hypothesis
+from gee.inference.nulls import tests_against
+from gee.results.arguments import Hypothesis, restrictions
 from gee.results.estimates import Estimates
+from gee.results.nulls import NullValue
 from gee.simulation.runs import (
     Data,
     Seed,
@@ -27,12 +29,19 @@ SEARCH_PRECISION = 0.02  # Of the number of clusters.
 HOPELESS_GROWTH = 4  # A search gives up if every fit fails with so many times its first clusters.
 
 
+class _Test(NamedTuple):
+    statistic: float
+    p_value: float
+
+
 def power(
     generate: Callable[[np.random.Generator, int], Data],
     estimator: Callable[[Data], Estimates],
     hypothesis: Hypothesis,
     clusters: int | Sequence[int] = 20,
     *,
+    null: NullValue = None,
+    alternative: str = "two-sided",
     target: float | None = None,
     significance: float = 0.05,
     runs: int = 1000,
@@ -48,8 +57,12 @@ def power(
         estimator: A function from data to a result.
         hypothesis: The null hypothesis, as for `wald_test`: a term's name, or `"treat = 0.5"`.
         clusters: One number of clusters or several. With a `target`, where the search begins.
+        null: As for a result's `test`, with one term's name as the `hypothesis`: a margin of
+            non-inferiority, or a pair for equivalence. An `estimator` may also call `test` itself.
+        alternative: `"two-sided"`, `"greater"` or `"less"`.
         target: The power to reach. The result is then one row, for the fewest clusters that do.
-        significance: The test's level.
+        significance: The test's level. For a one-sided test it is all in one tail, so 0.025
+            matches a 95% interval.
         runs: The data sets for each number of clusters.
         multiple: The search tries multiples of this, such as the number of arms.
         max_clusters: The search gives up past this.
@@ -73,8 +86,10 @@ def power(
     first = counts[0]
     root = root_seed(seed)
 
-    def test(result: Estimates) -> JointTest:
-        found = result.wald_test(hypothesis)
+    def test(result: Estimates) -> _Test:
+        if null is not None or alternative != "two-sided":
+            result = result.test(null, alternative)
+        found = _test(result, hypothesis)
         if np.isnan(found.p_value):
             raise UntestableError("The term has no standard error.")
         return found
@@ -109,6 +124,25 @@ def power(
         limit = whole_number("max_clusters", max_clusters, least=2)
         counts = [_fewest(lambda count: study(count)["power"], target, first, multiple, limit)]
     return pd.DataFrame([study(count) for count in counts])
+
+
+def _test(result: Estimates, hypothesis: Hypothesis) -> _Test:
+    """The test that `test` chose for the term, or else the Wald test."""
+    record = result.record
+    if record.nulls:
+        matrix, target = restrictions(hypothesis, None, record.names, record.terms)
+        rows = np.flatnonzero(matrix.any(axis=0))
+        if any(record.nulls[row] for row in rows):
+            if target is not None or len(rows) > 1:
+                raise DataError(
+                    "With `null` or `alternative`, the hypothesis must be the name of one term: "
+                    f"one of {listing(record.names)}. For a combination of terms, let `estimator` "
+                    "return a contrast or a transform."
+                )
+            statistics, p_values = tests_against(record.quantities, record.nulls)
+            return _Test(statistics[rows[0]], p_values[rows[0]])
+    joint = result.wald_test(hypothesis)
+    return _Test(joint.statistic, joint.p_value)
 
 
 def _check_probability(name: str, value: object) -> None:

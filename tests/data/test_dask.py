@@ -73,6 +73,8 @@ def test_a_cluster_gives_the_fit_in_memory(on_cluster):
         lambda result: result.predict(data.head()),
     ):
         assert_same(ask(lazy), ask(eager))
+    lazy_by, eager_by = (each.subgroups("arm", "site") for each in both("y ~ arm * site", data))
+    assert_same(lazy_by.tidy(), eager_by.tidy())
     assert isinstance(lazy.fitted, dd.Series) and isinstance(lazy.scores, dd.DataFrame)
     assert_allclose(lazy.fitted.compute().sort_index(), eager.fitted, rtol=1e-9)
     assert_allclose(lazy.scores.compute().sort_index(), eager.scores, atol=1e-9)

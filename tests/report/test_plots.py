@@ -35,6 +35,18 @@ def row_labels(ax):
     return [label.get_text() for label in ax.get_yticklabels()]
 
 
+def texts(ax):
+    return [" ".join(text.get_text().replace("−", "-").split()) for text in ax.texts]
+
+
+def assert_apart(ax):
+    """No text overprints another, or leaves the figure."""
+    ax.figure.canvas.draw()
+    boxes = [each.get_window_extent() for each in (*ax.texts, *ax.get_yticklabels()[1:-1])]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert all(ax.figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
+
+
 def test_forest_of_ratios(result):
     ax, table = result.plot(exponentiate=True, level=0.9), result.tidy(0.9, True)[1:]
     limits = np.array(ax.collections[0].get_segments())[:, :, 0]
@@ -54,14 +66,76 @@ def test_forest_rows_can_be_chosen(result):
     assert row_labels(fit("outcome ~ 1").plot()) == ["Intercept"]
 
 
-def test_means_over_time_have_bands(result):
-    means = result.means("treat", by="visit")
-    ax, arms = means.plot(), means.tidy().groupby("treat", sort=False)
-    for (_, arm), line, band in zip(arms, ax.lines, ax.collections, strict=True):
+def test_means_over_time_have_error_bars_and_the_numbers_seen():
+    data = DATA[DATA["visit"] <= 2 + DATA["subject"] % 4]
+    means = fit(data=data).means("treat", by="visit")
+    ax = means.plot()
+    arms = means.tidy().groupby("treat", sort=False)
+    for (_, arm), line, bars in zip(arms, ax.lines, ax.collections[::2], strict=True):
         assert_allclose(line.get_xydata(), arm[["visit", "estimate"]])
-        edge = np.unique(band.get_paths()[0].vertices[:, 1])
-        assert_allclose(edge, np.unique(arm[["conf_low", "conf_high"]]))
+        assert_allclose(np.array(bars.get_segments())[:, :, 1], arm[["conf_low", "conf_high"]])
     assert [text.get_text() for text in ax.get_legend().texts] == ["placebo", "active"]
+    seen = pd.crosstab(data["treat"], data["visit"]).reset_index().astype(str)
+    assert texts(ax) == ["Subjects seen", *seen.to_numpy().ravel()]
+    assert not texts(means.plot(counts=False))
+
+    band = means.plot(intervals="band").collections[0].get_paths()[0].vertices[:, 1]
+    limits = arms.get_group("placebo")[["conf_low", "conf_high"]]
+    assert_allclose(np.unique(band), np.unique(limits))
+
+
+def test_a_dose_response_curve_passes_through_its_reference():
+    result = fit("outcome ~ treat * poly(age, 2)")
+    means = result.means("age", at={"age": np.linspace(15, 60, 10)}, by="treat")
+    ratios = means.contrast(reference=30, effect="odds_ratio")
+    ax = ratios.plot()
+    placebo = ratios.tidy().query("treat == 'placebo'")[["age", "estimate"]].to_numpy()
+    assert_allclose(ax.lines[0].get_xydata(), np.insert(placebo, 3, [30, 1], axis=0))
+    assert (ax.get_yscale(), ax.get_xlabel()) == ("log", "age, against 30")
+    assert [text.get_text() for text in ax.get_legend().texts] == ["placebo", "active"]
+
+    effects = result.means("treat", at={"age": [20, 30, 40, 50]}).contrast().contrast()
+    assert [text.get_text() for text in effects.plot().get_legend().texts] == ["active - placebo"]
+    assert row_labels(means.contrast("consecutive").plot())[0].startswith("20 - 15")
+    with pytest.raises(gee.DataError, match="needs one reference"):
+        means.contrast("pairwise").plot("trajectories")
+
+
+def test_a_forest_has_its_numbers_and_its_margin(result):
+    tested = result.means("treat").contrast().test(-0.1, "greater")
+    row = tested.tidy().iloc[0]
+    ax = tested.plot(digits=2)
+    numbers = f"{row.estimate:.2f} ({row.conf_low:.2f} to {row.conf_high:.2f})"
+    assert texts(ax) == ["Difference (95% CI)", numbers, "p", "<0.001"]
+    assert [line.get_xdata()[0] for line in ax.lines[:2]] == [0, -0.1]
+    assert not texts(tested.plot(numbers=False))
+
+
+def test_forests_on_the_same_axes_share_their_rows():
+    ax = fit("outcome ~ age + treat").plot(exponentiate=True, name="Small")
+    fit("outcome ~ treat + sex").plot(ax=ax, exponentiate=True)
+    variables = [label.split(":")[0] for label in row_labels(ax)]
+    assert variables == ["age", "treat", "treat", "sex", "sex"]
+    first, second = (np.array(each.get_segments())[:, 0, 1] for each in ax.collections)
+    assert first[1] < ax.get_yticks()[2] < second[0]
+    assert [text.get_text() for text in ax.get_legend().texts] == ["Small", "Model 2"]
+    assert_apart(ax)
+    with pytest.raises(gee.DataError, match="cannot share an axis"):
+        fit("outcome ~ sex").plot(ax=ax)
+    ax.clear()
+    assert len(row_labels(fit("outcome ~ sex").plot(ax=ax))) == 2
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_columns_and_counts_stay_on_the_figure(own):
+    result = fit("outcome ~ treat * (sex + C(visit))")
+    subgroups = result.subgroups("treat", by="sex")
+    for each in (subgroups, result.means("treat", by="visit")):
+        assert_apart(each.plot(ax=plt.subplots(figsize=(9, 4))[1] if own else None))
+    ax = subgroups.plot(labels={"sex": "Sex"})
+    assert [label.strip() for label in row_labels(ax)] == ["Overall", "Sex", "female", "male"]
+    assert texts(ax)[:4] == ["Subjects", "111", "23", "88"]
+    assert texts(ax)[-2:] == ["p for interaction", f"{subgroups.tidy()['p_interaction'][1]:.3f}"]
 
 
 def test_contrasts_and_plain_means_are_forests(result):

@@ -1,9 +1,11 @@
 """Comparisons between means."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import reduce
 from itertools import combinations, pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,12 +23,56 @@ CANCELLED = 1e-12
 CANCELLED_VARIANCE = 1e-13
 
 
+Cell = tuple[Any, ...]  # A value of each variable that is compared.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The cell `first` of the variables `over` against the cell `second`; or weights, by `name`."""
+
+    over: tuple[str, ...]
+    first: Cell = ()
+    second: Cell = ()
+    is_ratio: bool = False
+    name: str = ""
+
+    def __str__(self) -> str:
+        sign = "/" if self.is_ratio else "-"
+        return self.name or f"{cell_text(self.first)} {sign} {cell_text(self.second)}"
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A comparison of means, then any comparisons of those comparisons."""
+
+    steps: tuple[Comparison, ...]
+
+    def __str__(self) -> str:
+        return chained([str(step) for step in self.steps])
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """Each numeric variable that is compared alone, with its value on the first side."""
+        return {
+            step.over[0]: step.first[0]
+            for step in self.steps
+            if len(step.first) == 1 and _is_number(step.first[0])
+        }
+
+
+def chained(steps: Sequence[str]) -> str:
+    """Such as "(a - b) by (2 - 1)"."""
+    return reduce(lambda earlier, later: f"({earlier}) by ({later})", steps)
+
+
 def contrast_weights(
-    method: Any, levels: Sequence[str], reference: Any, sign: str
-) -> tuple[list[str], Array]:
-    """Each contrast's name, and its weights as (contrast, level)."""
+    method: Any, over: tuple[str, ...], cells: Sequence[Cell], reference: Any, is_ratio: bool
+) -> tuple[list[Comparison], Array]:
+    """The comparisons, and their weights as (comparison, cell)."""
+    levels = [cell_text(cell) for cell in cells]
     if pd.api.types.is_list_like(method):
-        return _custom(method, levels)
+        names, weights = _custom(method, levels)
+        return [Comparison(over, name=name) for name in names], weights
     method = choose("method", method, ["pairwise", "reference", "consecutive"])
     count = len(levels)
     if count < 2:
@@ -42,8 +88,8 @@ def contrast_weights(
         check_count(count * (count - 1) // 2)
         pairs = list(combinations(range(count), 2))
     first, second = np.transpose(pairs)
-    names = [f"{levels[a]} {sign} {levels[b]}" for a, b in pairs]
-    return names, np.eye(count)[first] - np.eye(count)[second]
+    comparisons = [Comparison(over, cells[a], cells[b], is_ratio) for a, b in pairs]
+    return comparisons, np.eye(count)[first] - np.eye(count)[second]
 
 
 def check_count(count: int) -> None:
@@ -80,11 +126,18 @@ def weighted_sums(means: Quantities, weights: Array) -> Quantities:
 
 
 def _position(level: Any, levels: Sequence[str]) -> int:
-    parts = level if isinstance(level, tuple) else (level,)
-    text = ", ".join(map(level_text, parts))
+    text = cell_text(level if isinstance(level, tuple) else (level,))
     if text not in levels:
         raise DataError(f"There is no level {level!r}. The levels are {listing(levels, 20)}.")
     return levels.index(text)
+
+
+def _is_number(level: Any) -> bool:
+    return isinstance(level, Real) and not isinstance(level, bool)
+
+
+def cell_text(cell: Cell) -> str:
+    return ", ".join(map(level_text, cell))
 
 
 def level_text(level: Any) -> str:

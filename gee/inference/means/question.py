@@ -69,7 +69,7 @@ class Question:
         if self.at is not None and not isinstance(self.at, Mapping):
             raise DataError(f"`at` must be a dict, as in at={{'age': 40}}, not {self.at!r}.")
         for argument in ("factor", "by", "over"):
-            if not all(isinstance(name, str) for name in _listed(getattr(self, argument))):
+            if not all(isinstance(name, str) for name in listed(getattr(self, argument))):
                 raise DataError(
                     f"`{argument}` takes names of columns. Add the values to the data as a column, "
                     "and fit again."
@@ -83,10 +83,10 @@ class Question:
             raise DataError(f"average='grid' averages over no rows, so it takes no `{given[0]}`.")
 
     def plan(self, model: Regression) -> Plan:
-        factors = [variable(model, name) for name in _listed(self.factor)]
-        by = [find_variable(model, name) or name for name in _listed(self.by)]
-        over = [find_variable(model, name) or name for name in _listed(self.over)]
-        given = self._given(model)
+        factors = [variable(model, name) for name in listed(self.factor)]
+        by = [find_variable(model, name) or name for name in listed(self.by)]
+        over = [find_variable(model, name) or name for name in listed(self.over)]
+        given = self.given(model)
         named = [*factors, *by, *over]
         if len(set(named)) < len(named) or not given.keys().isdisjoint(over):
             twice = listing([*named, *(name for name in given if name in over)])
@@ -145,9 +145,10 @@ class Question:
         columns = columns_for(selection, [name for name in names if name not in arrays], arrays)
         return Population(selection.samples, model.response, columns, weighting, condition)
 
-    def _given(self, model: Regression) -> dict[str, pd.Index]:
+    def given(self, model: Regression) -> dict[str, pd.Index]:
+        """The values in `at`, by variable."""
         at = self.at or {}
-        given = {variable(model, name): pd.Index(_listed(each)) for name, each in at.items()}
+        given = {variable(model, name): pd.Index(listed(each)) for name, each in at.items()}
         for name, values in given.items():
             if not len(values) or values.hasnans or values.has_duplicates:
                 raise DataError(f"at[{name!r}] must hold distinct values, and no missing ones.")
@@ -246,5 +247,5 @@ def _exposures(model: Regression, sets: Levels) -> tuple[Expression, ...]:
     return tuple(e for e in formula.offsets if set(e.columns) <= sets.keys() and is_exposure(e))
 
 
-def _listed(values: Any) -> Sequence[Any]:
+def listed(values: Any) -> Sequence[Any]:
     return [] if values is None else list(values) if np.ndim(values) else [values]

@@ -48,6 +48,16 @@ def is_factor(model: Regression, name: str) -> bool:
     return wrapped or isinstance(design.templates.get(name), Labels)
 
 
+def is_two_valued(model: Regression, name: str) -> bool:
+    """Whether a numeric variable takes no value between its extremes."""
+    low, high, *_ = numeric_range(model, name)
+
+    def between(sample: Sample) -> int:
+        return int(np.count_nonzero((sample.table[name] > low) & (sample.table[name] < high)))
+
+    return not model.selection.samples.total(between)
+
+
 def distinct(model: Regression, name: str) -> pd.Index:
     """The values that a variable takes in the rows used."""
     factor = is_factor(model, name)

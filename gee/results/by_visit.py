@@ -1,0 +1,76 @@
+"""`gee.table(means, contrasts)`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gee.base.errors import DataError
+from gee.families.links import Identity
+from gee.report.by_visit import Part, by_visit
+from gee.report.estimates import Presented, Row, abbreviations
+from gee.report.table import Table
+from gee.results.estimates import Estimates
+from gee.results.facts import method_text, warning_notes
+from gee.results.labels import CONTRAST
+from gee.results.means_record import MeansRecord
+from gee.results.presentation import present, tests_note
+from gee.results.wording import Wording
+
+
+def means_table(
+    means: object,
+    contrasts: Sequence[object],
+    exponentiate: bool,
+    wording: Wording,
+    level: float,
+    digits: int | None,
+    p_values: bool,
+    title: str,
+) -> Table:
+    first, *others = _records(means, contrasts)
+    over = others[0].keys[CONTRAST][0].steps[0].over
+    stub = [name for name in first.keys if name not in over]
+
+    def part(record: MeansRecord, names: Sequence[str]) -> Presented:
+        as_ratios = exponentiate and isinstance(record.quantities.scale, Identity)
+        shown = present(record, level, as_ratios, wording)
+        rows = []
+        for row in shown.rows:
+            labels = dict(zip(record.keys, row.trail, strict=True))
+            group = ", ".join(labels[name] for name in names)
+            rows.append(Row((group, *(labels[name] for name in stub)), row.position))
+        return replace(shown, rows=rows)
+
+    arms = replace(part(first, over), tested=bool(first.nulls))
+    compared = [replace(part(each, [CONTRAST]), tested=p_values) for each in others]
+    counts = first.numbers_seen
+    parts = [Part(arms, counts, has_errors=not exponentiate), *map(Part, compared)]
+
+    methods = [method_text(each) for each in others]
+    tests = [tests_note(*each) for each in zip((first, *others), (arms, *compared), strict=True)]
+    meanings = [f"n, {first.seen_text}"] * (counts is not None)
+    meanings += ["SE, standard error"] * (not exponentiate)
+    notes = [*abbreviations([arms, *compared], meanings), *methods, *tests, *warning_notes(first)]
+    unique = list(filter(None, dict.fromkeys(notes)))
+    return by_visit(tuple(map(wording.name, stub)), parts, title, unique, digits)
+
+
+def _records(means: object, contrasts: Sequence[object]) -> list[MeansRecord]:
+    records = [each.record for each in (means, *contrasts) if isinstance(each, Estimates)]
+    found = [each for each in records if isinstance(each, MeansRecord)]
+    if len(found) <= len(contrasts) or found[0].compared or not all(c.compared for c in found[1:]):
+        raise DataError(
+            "table() takes several fits as one list or dict, as in table([a, b]); or else means "
+            "and then their contrasts, as in table(means, means.contrast())."
+        )
+    first, *others = found
+    for other in others:
+        if not np.array_equal(other.source, first.source, equal_nan=True):
+            raise DataError("These contrasts are of other means. Take them from means.contrast().")
+        if len(other.compared) > 1 or other.compared != others[0].compared:
+            raise DataError(
+                "Each contrast must compare the same variable, once. Give a contrast of "
+                "contrasts its own table."
+            )
+    return found

@@ -1,0 +1,48 @@
+"""The parts of a summary that every result shares."""
+
+import numpy as np
+import pandas as pd
+
+from gee.base.errors import listing
+from gee.families.links import Identity
+from gee.results.facts import warning_notes
+from gee.results.nulls import tests_text
+from gee.results.presentation import is_tested, measure_of, tidy_table
+from gee.results.record import Record
+
+FEW_DF = 4
+
+
+def summary_table(record: Record, level: float, exponentiate: bool) -> pd.DataFrame:
+    table = tidy_table(record, level, exponentiate)
+    normal = not np.isfinite(table["df"]).any()
+    headings = {
+        "term": "",
+        "estimate": "exp(estimate)" if exponentiate else "estimate",
+        "std_error": "SE (log)" if exponentiate else "SE",
+        "statistic": "z" if normal else "t",
+        "df": "df",
+        "p_value": "p",
+        "conf_low": f"{100 * level:g}% low",
+        "conf_high": f"{100 * level:g}% high",
+    }
+    hidden = ["df"] * normal + ["statistic", "p_value"] * (not is_tested(record))
+    return table[list(headings)].drop(columns=hidden).rename(columns=headings)
+
+
+def tests_fact(record: Record, exponentiate: bool) -> dict[str, str]:
+    measure = measure_of(record, exponentiate)
+    text = tests_text(record, exponentiate, measure, dict(enumerate(record.names)))
+    return {"Test": text} if text else {}
+
+
+def summary_notes(record: Record, shows_se: bool = True) -> list[str]:
+    quantities = record.quantities
+    reason = quantities.covariance.method.reason
+    notes = [reason] if reason else []
+    if shows_se and not isinstance(scale := quantities.scale, Identity):
+        notes.append(f"Intervals and tests use the {scale.name} scale; SE is not on it.")
+    thin = [record.names[row] for row in np.flatnonzero(quantities.df < FEW_DF)]
+    if thin:
+        notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")
+    return notes + warning_notes(record)
