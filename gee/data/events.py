@@ -25,11 +25,16 @@ def event_of_numbers(outcome: Sequence[Expression], y: Array, family: Family) ->
         return f"{first.text}, against {outcome[1].text}"
     if first.condition:
         return first.condition
+    if value := event_value(y, family):
+        return f"{first.text} = {value}"
+    return f"the proportion {first.text}" if isinstance(family, Binomial) else ""
+
+
+def event_value(y: Array, family: Family) -> int | None:
+    """True or 1, if the outcome is an indicator."""
     if y.dtype == bool:
-        return f"{first.text} = True"
-    if not isinstance(family, Binomial):
-        return ""
-    return f"{first.text} = 1" if np.isin(y, (0, 1)).all() else f"the proportion {first.text}"
+        return True
+    return 1 if isinstance(family, Binomial) and np.isin(y, (0, 1)).all() else None
 
 
 def event_of_labels(

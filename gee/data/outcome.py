@@ -11,7 +11,7 @@ from gee.base.errors import DataError, listing, show
 from gee.columns.guesses.labels import near_duplicates, refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import quoted, refuse_numbers_as_text
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
-from gee.data.events import event_of_labels, event_of_numbers
+from gee.data.events import event_of_labels, event_of_numbers, event_value
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.families.names import AnyFamily
 from gee.families.scalar import Binomial, Family
@@ -37,6 +37,7 @@ class Outcome:
     levels: pd.Index | None = None
     numbers: Array | None = None
     warnings: tuple[str, ...] = ()
+    event_value: int | None = None
 
     def encode(self, values: Values) -> Array:
         if isinstance(values, Numbers):
@@ -89,7 +90,8 @@ class ScalarReader:
         if isinstance(outlines[0], Numbers):
             y = np.concatenate([each.columns[0] for each in outlines if isinstance(each, Numbers)])
             _check_range(text, y.astype(float), self.family)
-            return Outcome(text, self.family, event_of_numbers(self.expressions, y, self.family))
+            event = event_of_numbers(self.expressions, y, self.family)
+            return Outcome(text, self.family, event, event_value=event_value(y, self.family))
         censuses = [each for each in outlines if isinstance(each, Labels)]
         levels = observed_levels(censuses)
         is_event, event = event_of_labels(text, levels, censuses[0], self.family)

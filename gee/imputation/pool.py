@@ -14,6 +14,7 @@ from gee.imputation.rubin import Rubin
 from gee.results.fitted import FittedModel
 from gee.results.formula_fit import FormulaFit
 from gee.results.record import Fit
+from gee.results.wording import phrase
 
 SHOWN_WARNINGS = 5
 _REMEDY = "Fit one model to the same rows of each imputed data set."
@@ -40,16 +41,19 @@ def pool(fits: Iterable[FittedModel], df: float | None = None) -> PooledResult:
     rules = _rules(fits[0], df)
     changes = [to_first(first, fit.record) for fit in fits]
     warnings = tuple(dict.fromkeys(warning for fit in fits for warning in fit.warnings))
+    pooled = f", pooled over {len(fits)} imputations by Rubin's rules"
     record = PooledRecord(
         names=first.names,
         quantities=pool_coefficients(rules, fits, changes),
         title=f"{first.title}, pooled over imputations",
-        model=f"{first.model or first.title}, on {len(fits)} imputations",
+        model=phrase(first.model or first.title, pooled),
+        about=first.about,
         nulls=first.nulls,
         terms=first.terms,
         warnings=warnings[:SHOWN_WARNINGS],
         response=first.response,
         pooling=rules,
+        groups=first.groups,
         fits=fits,
         to_first=changes,
     )

@@ -93,7 +93,7 @@ class PooledDF:
     parts: Sequence[Quantities]
     within: Array
     between: Array  # With the factor 1 + 1/m.
-    label = "pooled by Rubin's rules with Barnard-Rubin df"
+    label = "Barnard-Rubin df"
 
     def shares(self, contrasts: Array) -> Array:
         between = quadratic_forms(contrasts, self.between)

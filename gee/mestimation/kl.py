@@ -102,6 +102,7 @@ def kl_projection(
         names=density.names,
         quantities=Quantities(local.theta, basis, covariance),
         title=f"Kullback-Leibler projection of {g.dist.name}, with standard errors for n = {n:g}",
+        model=f"the Kullback-Leibler projection of {g.dist.name} onto {density.label}",
         fitted=FittedDensity(density, basis @ inverse @ basis.T),
         divergence=divergence,
     )

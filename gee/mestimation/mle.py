@@ -91,6 +91,7 @@ def mle(
         names=density.names,
         quantities=coefficients(solution, request),
         title="Maximum likelihood",
+        model=f"maximum likelihood under the model {density.label}",
         statistics={"family": density.label, "log_likelihood": float(local.values.sum())},
         groups=groups_of(groups, given, size),
         solution=solution,

@@ -38,11 +38,12 @@ class Names:
     arms: Sequence[str]
     time: str
     by: str
+    outcome: str
 
 
 def visit_sheet(patterns: Patterns, names: Names) -> Sheet:
     headings = [[names.time], *[["Seen"], ["Missing"]] * len(names.arms)]
-    spans = [Span(2, arm if names.by else "") for arm in names.arms]
+    spans = [Span(2, heading) for heading in _arm_headings(patterns, names)]
     sizes = patterns.arm_sizes
     lines = []
     for visit, counts in zip(names.visits, patterns.subjects(patterns.seen).T, strict=True):
@@ -51,7 +52,8 @@ def visit_sheet(patterns: Patterns, names: Names) -> Sheet:
             cells += [f"{seen:,}", _share(size - seen, size)]
         lines.append(Line(cells))
     align = "l" + "rr" * len(names.arms)
-    return Sheet("Subjects seen at each visit", headings, lines, align, spans=spans)
+    title = f"Subjects with and without {names.outcome}, by {names.time}"
+    return Sheet(title, headings, lines, align, spans=spans)
 
 
 def pattern_sheet(patterns: Patterns, names: Names, limit: int) -> Sheet:
@@ -65,9 +67,18 @@ def pattern_sheet(patterns: Patterns, names: Names, limit: int) -> Sheet:
     rest = patterns.counts[limit:]
     if len(rest):
         lines.append(line(f"{len(rest):,} more", "", rest.sum(axis=0)))
-    headings = [[name] for name in ("Pattern", "Monotone", *names.arms)]
-    note = "One mark a visit: X is seen, and a dot is missed."
-    return Sheet("Subjects by pattern", headings, lines, "ll" + "r" * len(names.arms), [note])
+    headings = [[name] for name in ("Pattern", "Monotone", *_arm_headings(patterns, names))]
+    first, last = names.visits[0], names.visits[-1]
+    note = (
+        f"A pattern has a mark for each {names.time}, from {first} to {last}: X if seen, and a dot "
+        "if missed. It is monotone if no visit is seen after one that is missed."
+    )
+    title = f"Subjects by their pattern of missing {names.outcome}"
+    return Sheet(title, headings, lines, "ll" + "r" * len(names.arms), [note])
+
+
+def _arm_headings(patterns: Patterns, names: Names) -> list[str]:
+    return [f"{arm} (n = {n:,})" for arm, n in zip(names.arms, patterns.arm_sizes, strict=True)]
 
 
 def pattern_plot(patterns: Patterns, names: Names, ax: Axes | None) -> Axes:

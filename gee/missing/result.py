@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -96,15 +96,22 @@ class Missingness:
         return _frame({**self._arm_column(arm), self._time: self._visits[visit]}, columns)
 
     def export(
-        self, path: str | PathLike[str], kind: str = "visits", *, labels: Labels = None
+        self,
+        path: str | PathLike[str],
+        kind: str = "visits",
+        *,
+        labels: Labels = None,
+        title: str | None = None,
     ) -> None:
         """Write the table of `"visits"` or `"patterns"` in the format of the suffix."""
         names = self._names(labels)
         if choose("kind", kind, ["visits", "patterns"]) == "visits":
-            export_table(self.by_visit, visit_sheet(self._patterns, names), path)
+            data = self.by_visit
+            sheet = visit_sheet(self._patterns, names)
         else:
+            data = self.patterns
             sheet = pattern_sheet(self._patterns, names, limit=len(self._patterns.counts))
-            export_table(self.patterns, sheet, path)
+        export_table(data, sheet if title is None else replace(sheet, title=title), path)
 
     def plot(
         self, kind: str = "patterns", *, ax: Axes | None = None, labels: Labels = None
@@ -141,9 +148,10 @@ class Missingness:
         wording = Wording.of(labels)
         return Names(
             visits=[wording.level(self._time, visit) for visit in self._visits],
-            arms=[wording.level(self._by or "", arm) for arm in self._arms],
+            arms=[wording.clear_level(self._by or "", arm) for arm in self._arms],
             time=wording.name(self._time),
             by=wording.name(self._by or ""),
+            outcome=wording.name(self._outcome),
         )
 
     def _arm_column(self, arm: Array) -> dict[str, pd.Index]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.report.estimates import Presented, Row, Trail
-from gee.report.sheet import Line, Sheet, Span
+from gee.report.sheet import Line, Sheet, Span, plain
 from gee.report.table import Table
 
 
@@ -39,11 +39,11 @@ def by_visit(
         title,
         [[heading] for heading in (*stub, *headings)],
         [Line([*label, *texts]) for label, texts in zip(labels, cells, strict=True)],
-        "l" * len(stub) + "r" * len(columns),
+        "l" * len(stub) + "".join("r" if heading in ("n", "p") else "c" for heading in headings),
         notes,
         spans,
     )
-    index = pd.Index([", ".join(label) for label in labels], name=", ".join(stub))
+    index = pd.Index([plain(", ".join(label)) for label in labels], name=", ".join(stub))
     frame = pd.DataFrame(cells, index, sheet.flat_headings()[len(stub) :])
     return Table(sheet, frame, pd.concat(map(_numbers, parts), ignore_index=True))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gee.base.options import import_extra
-from gee.report.sheet import Sheet
+from gee.report.sheet import Sheet, plain
 
 if TYPE_CHECKING:
     from xlsxwriter.format import Format
@@ -43,11 +43,11 @@ def as_xlsx(data: pd.DataFrame, sheet: Sheet) -> bytes:
         numbers.autofit()
 
         printed = _add_worksheet(writer.book, "table")
-        rows = [sheet.flat_headings(), *sheet.plain()]
+        rows = [sheet.flat_headings(), *sheet.indented()]
         for number, cells in enumerate(rows):
             printed.write_row(number, 0, cells)
         printed.autofit()
-        printed.write_column(len(rows) + 1, 0, sheet.notes)
+        printed.write_column(len(rows) + 1, 0, [plain(note) for note in sheet.notes])
     return content.getvalue()
 
 

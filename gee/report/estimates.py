@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from gee.base.options import whole_number
-from gee.report.sheet import Line, Sheet
+from gee.report.sheet import Line, Sheet, plain
 
 Trail = tuple[str, ...]  # A row's labels, outermost first.
 Record = Mapping[str, float]  # A row of a tidy table.
 USUAL_DECIMALS = 2
+MOST_SHARED = 4  # A row that needs more decimals has them alone,
+SHARED_SPREAD = 2  # unless every row needs within so many of them.
 MAX_DECIMALS = 6  # Past this, and from LARGEST_PLAIN, a number has an exponent.
 LARGEST_PLAIN = 1e9
 SMALLEST_P = 0.001
@@ -29,7 +31,7 @@ class Row:
 
     @property
     def label(self) -> str:
-        return ": ".join(self.trail)
+        return plain(": ".join(self.trail))
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Measure:
     name: str
     meaning: str = ""
     null: float | None = 0.0
+    title: str = "Estimates for "  # The outcome follows.
 
     @property
     def is_ratio(self) -> bool:
@@ -65,8 +68,8 @@ class Presented:
     Attributes:
         factors: If any, each row's trail has a label for each. Otherwise the trails are an
             outline, under the heading `stub`.
-        contrast_position: Which of the `factors` names a contrast.
         event: Where the outcome is two labels, the one that is modelled.
+        same_units: Whether all rows measure the same thing.
         margins: The null values that the user chose.
         before: Columns that stand before the estimates, and `after` after them.
     """
@@ -77,7 +80,6 @@ class Presented:
     level: float
     factors: Trail = ()
     tested: bool = True
-    contrast_position: int | None = None
     stub: str = "Term"
     event: str = ""
     exponentiated: bool = False
@@ -99,16 +101,27 @@ class Presented:
         """The same without intercepts and thresholds, unless there is nothing else."""
         return replace(self, rows=[row for row in self.rows if not row.baseline] or self.rows)
 
-    def printed(self, digits: int | None) -> dict[Trail, dict[str, str]]:
+    def shared_decimals(self) -> int:
+        """The most that any row needs, but for rows that are far smaller than the others."""
+        needed = self._needed_decimals().values()
+        limit = max(MOST_SHARED, min(needed, default=0) + SHARED_SPREAD)
+        return max((each for each in needed if self.same_units or each <= limit), default=0)
+
+    def _needed_decimals(self) -> dict[int, int]:
+        records = self.tidy.to_dict("records")
+        nulls = {self.measure.null, *self.margins}
+        positions = [row.position for row in self.rows if row.position is not None]
+        return {at: _decimals(records[at], self.measure, nulls) for at in positions}
+
+    def printed(self, digits: int | None, fewest: int = 0) -> dict[Trail, dict[str, str]]:
         """Each row's `estimate`, `interval`, `se` and `p` as text."""
         records = self.tidy.to_dict("records")
+        needed = self._needed_decimals()
         if digits is not None:
-            decimals = [whole_number("digits", digits, 0)] * len(records)
+            decimals = dict.fromkeys(needed, whole_number("digits", digits, 0))
         else:
-            nulls = {self.measure.null, *self.margins}
-            decimals = [_decimals(record, self.measure, nulls) for record in records]
-            if self.same_units:
-                decimals = [max(decimals)] * len(records)
+            shared = max(self.shared_decimals(), fewest)
+            decimals = {at: max(own, shared) for at, own in needed.items()}
         printed = {}
         for row in self.rows:
             if row.position is None:
@@ -200,6 +213,8 @@ def _printed(record: Record, decimals: int, automatic: bool) -> dict[str, str]:
 def p_text(p: float) -> str:
     if np.isnan(p):
         return "NA"
+    if p > 1 - SMALLEST_P:
+        return f">{1 - SMALLEST_P}"
     return f"<{SMALLEST_P}" if p < SMALLEST_P else f"{p:.3f}"
 
 

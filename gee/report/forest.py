@@ -136,13 +136,8 @@ def _labels(results: Sequence[Presented]) -> dict[Trail, str]:
 
 
 def _label(row: Row, shown: Presented) -> str:
-    if not shown.factors:
-        return f"{row.label} (reference)" if row.position is None else row.label
-    parts = []
-    for position, (factor, level) in enumerate(zip(shown.factors, row.trail, strict=True)):
-        names_itself = not factor or position == shown.contrast_position
-        parts.append(level if names_itself else f"{factor} {level}")
-    return ", ".join(parts)
+    label = (", " if shown.factors else ": ").join(row.trail)
+    return f"{label} (reference)" if row.position is None else label
 
 
 def _quantity(shown: Presented) -> str:

@@ -1,11 +1,12 @@
 """LaTeX tables that stay on the page. Widths are in ems, and heights in lines."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gee.base.errors import DataError
 from gee.base.options import import_extra
 from gee.report.latex_text import escape, font_advice
-from gee.report.layout import INDENT_EMS, Page, TablePanel, fit_to_page
+from gee.report.layout import INDENT_EMS, Page, TablePanel, fit_to_page, spread
 from gee.report.sheet import Sheet, one_line
 from gee.report.typography import count_lines, pieces, text_width, typeset
 
@@ -19,7 +20,6 @@ ROUNDING = 0.01  # So that a cell that just fills its column stays on one line.
 NOTES_SHARE = 0.9  # Of the measured width, which is rounded up.
 
 _RAGGED = {"l": r"\raggedright", "c": r"\centering", "r": r"\raggedleft"}
-_TYPE = r"\linespread{1}\footnotesize\setlength{\tabcolsep}{4pt}"
 _UNNUMBERED = r"\addtocounter{table}{-1}"  # longtable counts itself even with no caption.
 
 
@@ -32,7 +32,7 @@ def as_latex(sheet: Sheet) -> str:
     caption_lines = CAPTION_LINE * (1 + count_lines(title, CAPTION_WIDTH))
     caption = [rf"\caption{{{_breakable(title, CAPTION_WIDTH)}}}"] if title else []
 
-    notes_width = NOTES_SHARE * max(map(_width, panels))
+    notes_width = NOTES_SHARE * max(_width(panel, spread(panels, PAGE)) for panel in panels)
     table_lines = sum(_heading_height(panel) + sum(_row_heights(panel)) for panel in panels)
     if caption_lines + table_lines + count_lines(notes, notes_width) <= PAGE_LINES:
         lines = _floating(panels, caption, _breakable(notes, notes_width))
@@ -54,7 +54,7 @@ def _floating(panels: Sequence[TablePanel], caption: list[str], notes: str) -> l
         r"\begin{table}[htbp]",
         r"\centering",
         *caption,
-        rf"{_TYPE}\medskip",
+        rf"{_type(panels)}\medskip",
         r"\sbox0{\vbox{",
         *tabulars,
         "}}",
@@ -70,7 +70,7 @@ def _floating(panels: Sequence[TablePanel], caption: list[str], notes: str) -> l
 
 
 def _long(panels: Sequence[TablePanel], caption: list[str], notes: str) -> list[str]:
-    lines = [r"% Needs \usepackage{booktabs,longtable}", "{" + _TYPE]
+    lines = [r"% Needs \usepackage{booktabs,longtable}", "{" + _type(panels)]
     for panel in panels:
         captioned = caption and panel is panels[0]
         lines.append(rf"\begin{{longtable}}{{{_column_letters(panel)}}}")
@@ -93,12 +93,21 @@ def _check_rows_fit(panels: Sequence[TablePanel], caption_lines: float) -> None:
             )
 
 
+def _type(panels: Sequence[TablePanel]) -> str:
+    """Each column has 4pt on either side, and half of any spread."""
+    extra = spread(panels, PAGE) / 2
+    padding = rf"\dimexpr4pt+{extra:.2f}em\relax" if extra else "4pt"
+    return rf"\linespread{{1}}\footnotesize\setlength{{\tabcolsep}}{{{padding}}}"
+
+
 def _column_letters(panel: TablePanel) -> str:
     return "@{}" + panel.sheet.align + "@{}"
 
 
 def _head(panel: TablePanel) -> list[str]:
-    rows = [_row(panel, cells) for cells in panel.sheet.heading_rows()]
+    # Boxes give spanned columns their widths at once. longtable would need several runs to.
+    boxed = bool(panel.sheet.spanners)
+    rows = [_row(panel, cells, boxed=boxed) for cells in panel.sheet.heading_rows()]
     return [r"\toprule", *_spanners(panel), *rows, r"\midrule"]
 
 
@@ -124,13 +133,13 @@ def _body(panel: TablePanel) -> list[str]:
     return [*rows, r"\bottomrule"]
 
 
-def _row(panel: TablePanel, cells: Sequence[str], depth: int = 0) -> str:
-    codes = map(_cell, cells, _cell_widths(panel, depth), panel.sheet.align)
+def _row(panel: TablePanel, cells: Sequence[str], depth: int = 0, boxed: bool = False) -> str:
+    codes = map(partial(_cell, boxed=boxed), cells, _cell_widths(panel, depth), panel.sheet.align)
     return r"\quad " * depth + " & ".join(codes) + r" \\"
 
 
-def _cell(text: str, width: float, side: str) -> str:
-    if text_width(text) <= width:
+def _cell(text: str, width: float, side: str, boxed: bool = False) -> str:
+    if text_width(text) <= width and not boxed:
         return escape(text)
     content = rf"{_RAGGED[side]}\strut {_breakable(text, width)}\strut"
     return rf"\parbox[t]{{{width:.2f}em}}{{{content}}}"
@@ -148,8 +157,8 @@ def _cell_widths(panel: TablePanel, depth: int) -> list[float]:
     return widths
 
 
-def _width(panel: TablePanel) -> float:
-    return PAGE.span(panel.widths)
+def _width(panel: TablePanel, extra_gap: float) -> float:
+    return PAGE.span(panel.widths) + extra_gap * (len(panel.widths) - 1)
 
 
 def _height(panel: TablePanel, cells: Sequence[str], depth: int = 0) -> int:

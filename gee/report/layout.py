@@ -1,5 +1,6 @@
 """A printed table fitted to a page's width. All lengths are in ems."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ READABLE_LABEL = 11.0
 NARROW_LABEL = 8.0  # The table splits into panels before its labels get narrower.
 NARROWEST_LABEL = 3.0
 SHRINK_STEP = 0.1
+LEAST_WIDTH = 30.0  # A narrower table is spread out, as its notes would make a tall column.
+MOST_SPREAD = 3.0  # For each gap between columns.
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,13 @@ class _Widths(NamedTuple):
     labels_wrap: Array
     whole_words: Array
     words_break: Array
+
+
+def spread(panels: Sequence[TablePanel], page: Page) -> float:
+    """What to add to each gap between columns."""
+    widest = max(page.span(panel.widths) for panel in panels)
+    gaps = max(len(panel.widths) for panel in panels) - 1
+    return float(np.clip((LEAST_WIDTH - widest) / gaps, 0, MOST_SPREAD))
 
 
 def count_panels(sheet: Sheet, page: Page) -> float:

@@ -7,7 +7,8 @@ from html import escape
 import pandas as pd
 
 from gee.base.options import import_extra
-from gee.report.sheet import SIDES, Sheet, one_line
+from gee.report.layout import LEAST_WIDTH
+from gee.report.sheet import SIDES, Sheet, one_line, plain
 from gee.report.typography import typeset
 
 PADDING_EMS = 0.7
@@ -21,7 +22,7 @@ _BLOCK_MARK = re.compile(r"^(\d*)((?<=\d)[.)]|[-+#>])")
 
 def as_markdown(sheet: Sheet) -> str:
     table = import_extra("tabulate", "tables").tabulate(
-        [[_markdown(cell) for cell in row] for row in sheet.plain("\N{EN SPACE}")],
+        [[_markdown(cell) for cell in row] for row in sheet.indented("\N{EN SPACE}")],
         [_markdown(heading) for heading in sheet.flat_headings()],
         tablefmt="pipe",
         colalign=[SIDES[side] for side in sheet.align],
@@ -33,7 +34,7 @@ def as_markdown(sheet: Sheet) -> str:
 
 
 def _markdown(text: str) -> str:
-    text = _ENTITIES.sub(lambda found: _NAMED[found[0]], one_line(text))
+    text = _ENTITIES.sub(lambda found: _NAMED[found[0]], plain(one_line(text)))
     text = _MARKDOWN.sub(r"\\\g<0>", text)
     return text.replace("\N{EN SPACE}", "&ensp;")
 
@@ -46,7 +47,8 @@ def _paragraph(text: str) -> str:
 def as_html(sheet: Sheet) -> str:
     gt = import_extra("great_tables", "tables")
     names = [f"column_{position}" for position in range(len(sheet.align))]
-    rows = [line.cells for line in typeset(sheet).lines]
+    sheet = typeset(sheet)
+    rows = [line.cells for line in sheet.lines]
     headings = {
         name: gt.html(_html_heading(heading))
         for name, heading in zip(names, sheet.headings, strict=True)
@@ -57,6 +59,7 @@ def as_html(sheet: Sheet) -> str:
         .tab_source_note(" ".join(sheet.notes))
         .tab_options(**_JOURNAL_STYLE)
         .opt_css("#gee .gt_table { max-width: 60em; font-variant-numeric: tabular-nums; }")
+        .opt_css(f"#gee .gt_table {{ min-width: {LEAST_WIDTH:g}em; }}")
         .opt_css("#gee .gt_sourcenote { max-width: 0; }")  # Notes wrap to the table's width.
     )
     if sheet.title:

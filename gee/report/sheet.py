@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+MINUS = chr(0x2212)  # For print. `plain` takes it back to a hyphen.
 INDENT = 2  # Characters a level.
 SIDES = {"l": "left", "c": "center", "r": "right"}
 
@@ -61,13 +62,13 @@ class Sheet:
     def flat_headings(self) -> list[str]:
         """A line for each column that includes any heading above it."""
         above = {at: f"{heading}: " for heading, columns in self.spanners for at in columns}
-        return [above.get(at, "") + " ".join(lines) for at, lines in enumerate(self.headings)]
+        return [plain(above.get(at, "") + " ".join(own)) for at, own in enumerate(self.headings)]
 
-    def plain(self, space: str = " ") -> list[list[str]]:
-        """The rows, indented with `space`."""
+    def indented(self, space: str = " ") -> list[list[str]]:
+        """The rows as plain text, indented with `space`."""
         rows = []
         for line in self.lines:
-            label, *rest = map(one_line, line.cells)
+            label, *rest = (plain(one_line(cell)) for cell in line.cells)
             indent = space * INDENT * line.depth
             rows.append([indent + label, *rest])
         return rows
@@ -90,6 +91,11 @@ class Sheet:
             align="".join(self.align[at] for at in columns),
             spans=[Span(len(own), heading) for heading, own in self.groups if own[0] in columns],
         )
+
+
+def plain(text: str) -> str:
+    """The text for a terminal or a file of plain text."""
+    return str(text).replace(MINUS, "-")
 
 
 def one_line(text: str) -> str:

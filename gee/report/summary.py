@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from gee.report.sheet import SIDES, Line, Sheet
+from gee.report.sheet import SIDES, Line, Sheet, plain
 
 WIDTH = 96
 SMALLEST_P = 1e-4
@@ -51,7 +51,7 @@ def summarize(
 def display(title: str, facts: Mapping[str, str], sheets: Sequence[Sheet]) -> Summary:
     """A title, facts and tables, any of which may be empty."""
     parts = [title, _facts_text(facts), *map(_sheet_text, sheets)]
-    summary = Summary("\n\n".join(filter(None, parts)))
+    summary = Summary(plain("\n\n".join(filter(None, parts))))
     body = _title_html(title) + _facts_html(facts) + "".join(map(_sheet_html, sheets))
     # The classes keep a notebook from reading $ in a label as mathematics.
     summary.html = f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
@@ -106,7 +106,7 @@ def _fill(text: str, initial_indent: str = "", subsequent_indent: str = "") -> s
 
 def _sheet_text(sheet: Sheet) -> str:
     headings = sheet.heading_rows()
-    rows = sheet.plain()
+    rows = sheet.indented()
     widths = [max(map(len, column)) for column in zip(*headings, *rows, strict=True)]
 
     def span(columns: range) -> int:
@@ -172,7 +172,7 @@ def _sheet_html(sheet: Sheet) -> str:
         for heading, side in zip(sheet.headings, sheet.align, strict=True)
     )
     rows = []
-    for position, (line, texts) in enumerate(zip(sheet.lines, sheet.plain("\xa0"), strict=True)):
+    for position, (line, texts) in enumerate(zip(sheet.lines, sheet.indented("\xa0"), strict=True)):
         cells = "".join(
             _cell("td", escape(text), side, _NUMBER_STYLE if side == "r" else "")
             for text, side in zip(texts, sheet.align, strict=True)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gee.report.estimates import Presented, Trail, abbreviations, outline
 from gee.report.export import export_table
-from gee.report.sheet import Line, Sheet, Span
+from gee.report.sheet import Line, Sheet, Span, plain
 from gee.report.summary import display
 
 
@@ -19,7 +19,6 @@ class ModelColumn:
     name: str
     shown: Presented
     counts: Mapping[str, int]
-    notes: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,8 +31,8 @@ class Table:
 
     @property
     def footnote(self) -> str:
-        """The abbreviations, and each model's correlation, covariance and df."""
-        return " ".join(self._sheet.notes)
+        """The abbreviations, and the sentences on each model and its inference."""
+        return plain(" ".join(self._sheet.notes))
 
     def to_frame(self) -> pd.DataFrame:
         """The cells as text, with a row for each label and a column for each model."""
@@ -63,9 +62,15 @@ class _Column:
 
 
 def side_by_side(
-    models: Sequence[ModelColumn], title: str, p_values: bool, digits: int | None
+    models: Sequence[ModelColumn],
+    title: str,
+    notes: Sequence[str],
+    p_values: bool,
+    digits: int | None,
 ) -> Table:
-    columns = [column for model in models for column in _columns(model, p_values, digits)]
+    ratios = [model.shown for model in models if model.shown.measure.is_ratio]
+    fewest = max((shown.shared_decimals() for shown in ratios), default=0)
+    columns = [column for model in models for column in _columns(model, p_values, digits, fewest)]
     cells = _intercepts_first(_across([column.cells for column in columns]), models)
     counts = _across([column.counts for column in columns])
 
@@ -75,18 +80,21 @@ def side_by_side(
     headings = [["Term"], *(column.heading for column in columns)]
     model_align = "cr" if p_values else "c"
     align = "l" + model_align * len(models)
-    notes = [*abbreviations([model.shown for model in models]), *_notes(models)]
+    notes = [*abbreviations([model.shown for model in models]), *notes]
     sheet = Sheet(title, headings, lines, align, notes, [Span(len(model_align))] * len(models))
 
-    labels = pd.Index([": ".join(trail) for trail in (*cells, *counts)], name="Term")
+    labels = pd.Index([plain(": ".join(trail)) for trail in (*cells, *counts)], name="Term")
     names = [column.name for column in columns]
     frame = pd.DataFrame([*cells.values(), *counts.values()], labels, names)
     tidy = pd.concat(map(_numbers, models), ignore_index=True)
     return Table(sheet, frame, tidy)
 
 
-def _columns(model: ModelColumn, p_values: bool, digits: int | None) -> Iterator[_Column]:
-    printed = model.shown.printed(digits)
+def _columns(
+    model: ModelColumn, p_values: bool, digits: int | None, fewest: int
+) -> Iterator[_Column]:
+    """Ratios have no units, so all models give theirs the `fewest` decimals or more."""
+    printed = model.shown.printed(digits, fewest if model.shown.measure.is_ratio else 0)
     measure = f"{model.shown.measure.name} ({model.shown.interval})"
     heading = [model.name, measure] if model.name else [measure]
     cells = {trail: f"{cell['estimate']} ({cell['interval']})" for trail, cell in printed.items()}
@@ -110,18 +118,6 @@ def _intercepts_first(
     intercepts = {row.trail for row in rows if row.baseline and len(row.trail) == 1}
     order = sorted(cells, key=lambda trail: trail not in intercepts)
     return {trail: cells[trail] for trail in order}
-
-
-def _notes(models: Sequence[ModelColumn]) -> list[str]:
-    """Each note once, after the names of its models unless it holds for all."""
-    owners: dict[str, list[str]] = {}
-    for model in models:
-        for note in model.notes:
-            owners.setdefault(note, []).append(model.name)
-    return [
-        note if len(names) == len(models) else f"{', '.join(names)}: {note}"
-        for note, names in owners.items()
-    ]
 
 
 def _numbers(model: ModelColumn) -> pd.DataFrame:

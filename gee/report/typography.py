@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import replace
 from functools import cache
 
-from gee.report.sheet import Line, Sheet, one_line
+from gee.report.sheet import MINUS, Line, Sheet, one_line
 
 NO_BREAK_SPACE = "\xa0"
 
@@ -40,7 +40,7 @@ def typeset(sheet: Sheet) -> Sheet:
 
 
 def typeset_numbers(cell: str) -> str:
-    cell = cell.replace("-", "\N{MINUS SIGN}").replace("inf", "∞")
+    cell = cell.replace("-", MINUS).replace("inf", "∞")
     return cell.replace(" to ", f"{NO_BREAK_SPACE}to{NO_BREAK_SPACE}")
 
 

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from io import BytesIO
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from gee.base.options import import_extra
-from gee.report.layout import INDENT_EMS, Page, TablePanel, count_panels, fit_to_page
+from gee.report.layout import INDENT_EMS, Page, TablePanel, count_panels, fit_to_page, spread
 from gee.report.sheet import SIDES, Sheet, one_line
 from gee.report.typography import typeset
 
 if TYPE_CHECKING:
     from docx.document import Document
-    from docx.oxml.table import CT_Tc
     from docx.oxml.xmlchemy import BaseOxmlElement
     from docx.shared import Length
     from docx.table import Table, _Row
@@ -45,6 +45,8 @@ def as_word(sheet: Sheet) -> bytes:
         page_width = LONG_SIDE
         _turn_page(document)
     panels = fit_to_page(sheet, _page(page_width))
+    extra = spread(panels, _page(page_width))
+    panels = [replace(each, widths=each.widths + extra) for each in panels]
     if sheet.title:
         title = document.add_paragraph()
         title.add_run(one_line(sheet.title)).bold = True
@@ -138,9 +140,11 @@ def _add_spanners(table: "Table", sheet: Sheet) -> None:
     for _, columns in sheet.spanners:
         merged = cells[columns[0]].merge(cells[columns[-1]])
         del merged._tc[2:]  # Merging keeps a paragraph for each of the empty cells.
-    for cell in row._tr.tc_lst:
-        is_spanner = cell.grid_offset in above
-        _draw_rules([cell], {"top": HEAVY_RULE} | ({"bottom": LIGHT_RULE} if is_spanner else {}))
+        # The paragraph's rule stops short of its neighbour's, which a cell's would not.
+        borders = _element("pBdr")
+        borders.append(_element("bottom", val="single", sz=LIGHT_RULE, space=PARAGRAPH_SPACE))
+        merged.paragraphs[0]._p.get_or_add_pPr().insert(0, borders)
+    _draw_rules(row, {"top": HEAVY_RULE})
     _style_heading(row)
 
 
@@ -160,7 +164,7 @@ def _add_row(table: "Table", texts: Sequence[str], align: str, rules: Mapping[st
         paragraph.add_run(text)
         paragraph.alignment = _docx().enum.text.WD_ALIGN_PARAGRAPH[SIDES[side].upper()]
     if rules:
-        _draw_rules(row._tr.tc_lst, rules)
+        _draw_rules(row, rules)
     return row
 
 
@@ -171,8 +175,8 @@ def _set_row_flag(row: "_Row", flag: str) -> None:
     row._tr.get_or_add_trPr().append(_element(flag))
 
 
-def _draw_rules(cells: Sequence["CT_Tc"], sizes: Mapping[str, int]) -> None:
-    for cell in cells:
+def _draw_rules(row: "_Row", sizes: Mapping[str, int]) -> None:
+    for cell in row._tr.tc_lst:
         borders = _element("tcBorders")
         for edge, size in sizes.items():
             borders.append(_element(edge, val="single", sz=size))

@@ -14,7 +14,7 @@ from gee.inference.type3 import type3_hypotheses
 from gee.inference.wald import JointTest
 from gee.report.export import export_table
 from gee.report.joint_tests import tests_sheet
-from gee.results.facts import footnotes
+from gee.results.footnotes import method_notes, warning_notes
 from gee.results.labels import outcome_label, term_label
 from gee.results.record import Record
 from gee.results.wording import Labels, Wording, phrase
@@ -73,14 +73,15 @@ def anova(record: Record, name: str, run: Callable[[Array], JointTest]) -> Anova
 
     formula = response.design.formula
     tests = "Wald" if name == "wald" else name
-    method = {}
+    inference = ""
     if name == "score":  # It takes no correction, whatever the fit's.
         is_naive = record.quantities.covariance.method.name == "naive"
-        method["covariance"] = "model-based" if is_naive else "classic sandwich"
+        inference = f"the {'model-based' if is_naive else 'classic sandwich'} covariance"
+    notes = method_notes(record, lists_terms=False, inference=inference)
     table = Anova(rows, columns=["term", *JointTest.__annotations__])
     table._words = _Words(
         phrase(f"Type III {tests} tests for ", outcome_label(response)),
         {":".join(term): term_label(formula, term) for term in formula.terms},
-        [*footnotes(record, **method), *untested],
+        [*notes, *warning_notes(record), *untested],
     )
     return table

@@ -11,10 +11,10 @@ from gee.report.by_visit import Part, by_visit
 from gee.report.estimates import Presented, Row, abbreviations
 from gee.report.table import Table
 from gee.results.estimates import Estimates
-from gee.results.facts import method_text, warning_notes
+from gee.results.footnotes import method_notes, size_text, tests_note, warning_notes
 from gee.results.labels import CONTRAST
 from gee.results.means_record import MeansRecord
-from gee.results.presentation import present, tests_note
+from gee.results.presentation import present
 from gee.results.wording import Wording
 
 
@@ -35,10 +35,12 @@ def means_table(
     def part(record: MeansRecord, names: Sequence[str]) -> Presented:
         as_ratios = exponentiate and isinstance(record.quantities.scale, Identity)
         shown = present(record, level, as_ratios, wording)
+        words = replace(wording, exponentiated=as_ratios)
         rows = []
         for row in shown.rows:
             labels = dict(zip(record.keys, row.trail, strict=True))
-            group = ", ".join(labels[name] for name in names)
+            own = [words.clear_level(name, record.keys[name][row.position]) for name in names]
+            group = ", ".join(own)
             rows.append(Row((group, *(labels[name] for name in stub)), row.position))
         return replace(shown, rows=rows)
 
@@ -47,9 +49,12 @@ def means_table(
     counts = first.numbers_seen
     parts = [Part(arms, counts, has_errors=not exponentiate), *map(Part, compared)]
 
-    methods = [method_text(each) for each in others]
     tests = [tests_note(*each) for each in zip((first, *others), (arms, *compared), strict=True)]
-    meanings = [f"n, {first.seen_text}"] * (counts is not None)
+    if len(set(tests[1:])) > 1 or tests[0]:
+        pairs = zip(tests, (arms, *compared), strict=True)
+        tests = [f"{shown.measure.name}: {note}" for note, shown in pairs if note]
+    methods = map(wording.say, method_notes(first, size=size_text(first, wording)))
+    meanings = [f"n, {first.seen_text(wording)}"] * (counts is not None)
     meanings += ["SE, standard error"] * (not exponentiate)
     notes = [*abbreviations([arms, *compared], meanings), *methods, *tests, *warning_notes(first)]
     unique = list(filter(None, dict.fromkeys(notes)))

@@ -13,8 +13,12 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, listing, show
 from gee.inference.quantities import Quantities
 from gee.inference.scales import links_of, scale_of
+from gee.report.estimates import Row
 from gee.results.estimates import Estimates
+from gee.results.footnotes import attributed, method_notes
+from gee.results.labels import moved
 from gee.results.record import Record
+from gee.results.wording import name_of
 from gee.sandwich.covariance import Method
 from gee.sandwich.df import harmonic
 from gee.sandwich.influence import Batch, Influence
@@ -46,13 +50,16 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
         parts = [record.quantities for record in records.values()]
         quantities = _joined(parts, list(frames.values()), "each result's own df")
     nulls = [each.nulls or [None] * len(each.names) for each in records.values()]
+    ratios = {record.ratio_measure for record in records.values()}
     return Estimates(
         Record(
             names=names,
             quantities=quantities,
             title="Combined estimates",
-            model=f"Joint estimates on {len(_clusters(frames.values())):,} clusters",
             about={name: each.model or each.title for name, each in records.items()},
+            origin=_origin(records, len(_clusters(frames.values()))),
+            layout=_layout(records),
+            ratio=ratios.pop() if len(ratios) == 1 else None,
             nulls=tuple(chain(*nulls)) if any(chain(*nulls)) else (),
             terms=_terms(records),
             warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.all_warnings),
@@ -126,6 +133,25 @@ def _joined(
         replace(joint, method=Method(name), warnings=()),  # The record has the parts' warnings.
         scale_of(links),
     )
+
+
+def _origin(records: Mapping[str, Record], n_clusters: int) -> tuple[str, ...]:
+    notes: dict[str, list[str]] = {
+        name_of(name): method_notes(record) for name, record in records.items()
+    }
+    joint = f"The results are estimated jointly, from {n_clusters:,} clusters."
+    return (joint, *attributed(notes))
+
+
+def _layout(records: Mapping[str, Record]) -> list[Row]:
+    """Each result's rows, under its name."""
+    rows = []
+    start = 0
+    for name, record in records.items():
+        positions = {at: start + at for at in range(len(record.names))}
+        rows += moved(record.labelled_rows(), positions, name_of(name))
+        start += len(record.names)
+    return rows
 
 
 def _terms(records: Mapping[str, Record]) -> dict[str, list[int]]:

@@ -18,22 +18,26 @@ from gee.inference.sampling import asymptotic_draws
 from gee.inference.wald import JointTest, on_interval_scale, wald_test
 from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
+from gee.report.sheet import plain
 from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, positions_of, restrictions
-from gee.results.facts import covariance_fact, footnotes, stated_facts
+from gee.results.facts import adjustment_fact, covariance_fact
+from gee.results.footnotes import footnotes, method_notes
 from gee.results.maketables import MaketablesHooks
 from gee.results.nulls import NullValue, read_nulls
 from gee.results.plots import Look, Plots, draw, plot_forest
 from gee.results.presentation import (
     adjusted,
+    caption,
     present,
     require_exponentiable,
-    tests_note,
     tidy_table,
 )
 from gee.results.record import Record
 from gee.results.summaries import summary_notes, summary_table, tests_fact
 from gee.results.wording import Labels, Wording
+
+_DELTA = "Estimates are functions of those from a model, with intervals by the delta method."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,8 +135,8 @@ class Estimates(MaketablesHooks):
         arrays = [self.params, self.se, self.df, self.cov]
         arrays += [self._label(table[name].to_numpy(), name) for name in tests]
         facts = self._summary_facts(exponentiate=False)
-        attrs = {name.lower().replace(" ", "_"): str(fact) for name, fact in facts.items()}
-        attrs |= {"title": str(self.record.title), "cov_type": self.cov_type}
+        attrs = {name.lower().replace(" ", "_"): plain(fact) for name, fact in facts.items()}
+        attrs |= {"title": plain(self.record.title), "cov_type": self.cov_type}
         return xr.Dataset({a.name: a for a in arrays}, attrs={**attrs, "level": level})
 
     def wald_test(self, hypothesis: Hypothesis, value: Any = None) -> JointTest:
@@ -162,6 +166,7 @@ class Estimates(MaketablesHooks):
                 names=names,
                 quantities=delta_method(record.quantities, on_values),
                 title="Delta-method estimates",
+                origin=(_DELTA, *method_notes(record)),
                 warnings=self.warnings,
                 groups=record.groups,
             )
@@ -212,15 +217,16 @@ class Estimates(MaketablesHooks):
             exponentiate: Whether the estimate and its limits become ratios. `std_error` stays on
                 the log scale.
             labels: Text to show for a variable, a level, a (variable, level) pair or a term.
-            digits: The decimals. By default two, or what a row's interval calls for.
+            digits: The decimals. By default two, or what the intervals call for.
             title: The caption, or `""` for none.
         """
         record = self.record
         wording = Wording.of(labels)
         shown = present(record, level, exponentiate, wording)
-        caption = wording.say(record.title) if title is None else title
-        notes = footnotes(record, tests_note(record, shown))
-        export_table(shown.tidy, estimates_sheet(shown, caption, notes, digits), path)
+        wording = replace(wording, exponentiated=exponentiate)
+        title = wording.say(caption(record, shown)) if title is None else title
+        sheet = estimates_sheet(shown, title, footnotes(record, shown, wording), digits)
+        export_table(shown.tidy, sheet, path)
 
     def plot(
         self,
@@ -280,7 +286,8 @@ class Estimates(MaketablesHooks):
         return {"forest": plot_forest}
 
     def _facts(self) -> dict[str, str]:
-        return {**stated_facts(self.record), "Covariance": covariance_fact(self.record)}
+        record = self.record
+        return {**record.about, **adjustment_fact(record), "Covariance": covariance_fact(record)}
 
     def _summary_facts(self, exponentiate: bool) -> dict[str, str]:
         return self._facts() | tests_fact(self.record, exponentiate)

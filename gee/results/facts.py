@@ -1,4 +1,4 @@
-"""A fit in words, for its summary and its footnotes."""
+"""A fit in words, for its summary."""
 
 from gee.correlation.layout import Outline
 from gee.data.selection import Selection
@@ -6,12 +6,11 @@ from gee.results.record import Record
 from gee.results.specification import Specification
 from gee.sandwich.estimators import ESTIMATORS
 
-ADJUSTED = {
+_ADJUSTED = {
     "holm": "Holm p-values, with Bonferroni intervals",
     "bonferroni": "Bonferroni p-values and intervals",
     "max-t": "max-t p-values and intervals",
 }
-_IN_PRINT = {"ar1": "AR(1)", "car1": "continuous-time AR(1)", "toeplitz": "Toeplitz"}
 
 
 def covariance_fact(record: Record) -> str:
@@ -22,29 +21,9 @@ def covariance_fact(record: Record) -> str:
     return f"{described}{short}, {covariance.dof.label}"
 
 
-def method_text(record: Record, covariance: str = "") -> str:
-    """The model and its covariance, as sentences for a footnote."""
-    about = [f"{name}: {fact}." for name, fact in stated_facts(record).items()]
-    event = record.response.outcome.event if record.response else ""
-    model = f"{record.model or record.title}; {covariance or covariance_fact(record)}."
-    return " ".join([*about, model, *([f"Event: {event}."] if event else [])])
-
-
-def stated_facts(record: Record) -> dict[str, str]:
+def adjustment_fact(record: Record) -> dict[str, str]:
     adjust = record.quantities.adjust
-    return {**record.about, **({"Adjustment": ADJUSTED[adjust]} if adjust else {})}
-
-
-def warning_notes(record: Record) -> list[str]:
-    return [f"Warning: {warning}" for warning in record.all_warnings]
-
-
-def footnotes(record: Record, tests: str = "", covariance: str = "") -> list[str]:
-    """All that goes under one result's table."""
-    counts = record.counts
-    sizes = f" {counts['n_obs']:,} rows in {counts['n_groups']:,} clusters." if counts else ""
-    notes = [method_text(record, covariance) + sizes, tests, *warning_notes(record)]
-    return list(filter(None, notes))
+    return {"Adjustment": _ADJUSTED[adjust]} if adjust else {}
 
 
 def specification_facts(specification: Specification) -> dict[str, str]:
@@ -82,11 +61,3 @@ def cluster_fact(n_groups: int, groups: tuple[str, ...], outline: Outline) -> st
     if outline.mean_size == outline.largest:
         sizes = f"{outline.largest:,} rows each" if outline.largest > 1 else "one row each"
     return f"{n_groups:,} ({', '.join(groups).strip('()')}), with {sizes}"
-
-
-def gee_text(specification: Specification) -> str:
-    assert specification.family and specification.link and specification.corr
-    family = specification.family.name.replace("_", " ")
-    penalty = f", {specification.penalty}'s penalty" if specification.penalty else ""
-    working = _IN_PRINT.get(specification.corr.name, specification.corr.name)
-    return f"GEE ({family}, {specification.link.name} link{penalty}), {working} working correlation"

@@ -24,7 +24,7 @@ class FormulaFit(Fit):
     study: Study
     response: Response
     variance: Callable[[Array], Array]
-    rows_text: str = "the observed rows"
+    rows_text: str = "the observations analysed"
 
     def regressions(self) -> Sequence[Regression]:
         regression = Regression(

@@ -25,11 +25,13 @@ from gee.marginal.solution import MarginalSolution
 from gee.results import diagnostic_plots
 from gee.results.arguments import restrictions
 from gee.results.estimates import Estimates
-from gee.results.facts import cluster_fact, dropped_causes, gee_text, specification_facts
+from gee.results.facts import cluster_fact, dropped_causes, specification_facts
 from gee.results.fitted import FittedModel, coefficients
+from gee.results.footnotes import gee_text, inference_text, model_text
 from gee.results.formula_fit import MarginalFit, formula_members, specify
 from gee.results.plots import Plots
 from gee.results.regression import RegressionMembers
+from gee.results.wording import phrase
 from gee.results.working import WorkingCorrelation
 from gee.sandwich.estimators import Request
 
@@ -71,7 +73,11 @@ class GEEResult(FittedModel, RegressionMembers):
     def alpha_estimates(self) -> Estimates:
         """α with its standard error and interval: the intracluster correlation of a trial."""
         estimates = self.record.working.estimates.record
-        return Estimates(replace(estimates, warnings=self.warnings))
+        origin = (
+            phrase(model_text(self.record), "."),
+            f"Inference uses {inference_text(estimates)}.",
+        )
+        return Estimates(replace(estimates, origin=origin, warnings=self.warnings))
 
     def correlations(self) -> xr.Dataset:
         """The `observed` correlation of Pearson residuals by visit, beside the `working` one."""

@@ -7,9 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.cores import borrow_cores
-from gee.base.errors import show
 from gee.base.options import choose
-from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.answer import Answer, answer, answer_at_draws
 from gee.inference.means.population import not_in_every_imputation
 from gee.inference.means.question import Plan, Question
@@ -18,8 +16,9 @@ from gee.inference.means.times import is_time
 from gee.inference.regression import Regression
 from gee.inference.response import SCALES
 from gee.results.arguments import draws_as_rows
+from gee.results.estimand import Estimand
 from gee.results.estimates import label_draws
-from gee.results.labels import CATEGORY, CONTRAST, outcome_label
+from gee.results.labels import CATEGORY, CONTRAST, by_text, outcome_label
 from gee.results.means import Means
 from gee.results.means_record import MEASURES, MeansRecord, cell_names, estimate_members
 from gee.results.record import Record
@@ -60,9 +59,9 @@ def margins(
     times = (name for name in plan.cells.settings if is_time(model, name))
     time = next(times, model.selection.recipe.time)
     column = dict(zip(plan.cells.keys, keys, strict=False))
-    title = phrase("Marginal means of ", outcome)
+    title = phrase("Marginal means of ", outcome, by_text(keys))
     if question.slope:
-        title = phrase("Average slope of ", outcome, " in ", name_of(question.slope))
+        title = phrase("Average slope of ", outcome, " in ", name_of(question.slope), by_text(keys))
     members = estimate_members(keys, parts, record.pooling, None)
     seen = seen_in_cells(question, plan, time, models, [each.population for each in answers])
     cell_of_mean = np.flatnonzero(filled) // (len(response.categories) or 1)
@@ -71,7 +70,8 @@ def margins(
             **members,
             title=title,
             model=record.model,
-            about=_about(record, question, plan, model, answers[0]),
+            about=record.about,
+            estimand=Estimand.of(question, plan, model, answers[0], bool(record.pooling)),
             statistics=record.counts,
             warnings=record.all_warnings,
             response=response,
@@ -113,35 +113,3 @@ def _keys(plan: Plan, categories: list[Any]) -> pd.DataFrame:
         return keys
     repeated = keys.loc[keys.index.repeat(len(categories))].reset_index(drop=True)
     return repeated.assign(**{CATEGORY: categories * len(keys)})
-
-
-def _about(
-    record: Record, question: Question, plan: Plan, model: Regression, found: Answer
-) -> dict[str, str]:
-    response = model.response
-    formula = response.design.formula
-    about = {"Model": formula.text, "Averaged over": _rows(record, question, model, found)}
-    if found.population and (weights := found.population.weighting.describe()):
-        about["Weighted by"] = weights
-    if plan.splits:
-        names = " and ".join(plan.splits)
-        about["Subgroups"] = f"{names}, each over its own rows, and not adjusted for each other"
-    about["Scale"] = response.scale
-    if outcome_scale(formula).transformed and not response.categories:
-        about["Scale"] += f", which is that of {response.outcome.text}"
-    if plan.fixed:
-        about["At"] = ", ".join(f"{name} = {show(value)}" for name, value in plan.fixed.items())
-    return about
-
-
-def _rows(record: Record, question: Question, model: Regression, found: Answer) -> str:
-    population = found.population
-    if population is None:
-        return "an equal-weight grid, on the link scale"
-    if not population.sampled:
-        return "the rows of another table, taken as fixed"
-    rows = "the rows of each imputed data set" if record.pooling else model.rows_text
-    if population.condition:
-        text = question.population
-        rows += f" where {text}" if isinstance(text, str) else " that were chosen"
-    return rows if found.random else f"{rows}, taken as fixed"

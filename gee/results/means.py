@@ -14,11 +14,11 @@ from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.contrasts import EFFECTS, compare, weighted_sums
 from gee.results.comparisons import comparisons
 from gee.results.estimates import Estimates
-from gee.results.labels import CATEGORY, CONTRAST, GEOMETRIC, outcome_label
+from gee.results.labels import CATEGORY, CONTRAST, GEOMETRIC, by_text, outcome_label
 from gee.results.means_plots import is_course, plot_course
 from gee.results.means_record import MEASURES, MeansRecord, estimate_members
 from gee.results.plots import Plots
-from gee.results.wording import phrase
+from gee.results.wording import name_of, phrase
 
 
 class Means(Estimates):
@@ -70,17 +70,21 @@ class Means(Estimates):
             parts = [compare(part, weights, effect) for part in record.parts]
         members = estimate_members(labels, parts, record.pooling, adjust)
         compared = (*record.compared, ", ".join(over))
-        about = {**record.about, "Compares": " by ".join(compared)}
-        geometric = log_base or (effect == "ratio" and record.measure is GEOMETRIC)
+        geometric = log_base or (effect == "ratio" and record.measure == GEOMETRIC)
+        measure = GEOMETRIC if geometric else MEASURES[effect]
         outcome = outcome_label(record.response)
+        if record.slope:
+            outcome = phrase("the slope of ", outcome, " in ", name_of(record.slope))
+        variables = [name for step in labels[CONTRAST][0].steps for name in step.over]
+        subject = phrase(outcome, by_text([*variables, *labels]))
         of_outcome = [CONTRAST, CATEGORY] if record.response.categories else [CONTRAST]
         return Means(
             replace(
                 record,
                 **members,
-                title=phrase("Contrasts of ", "the slope of " if record.slope else "", outcome),
-                about=about,
-                measure=GEOMETRIC if geometric else MEASURES[effect],
+                title=phrase(measure.title, subject),
+                subject=subject,
+                measure=measure,
                 kind=effect,
                 factors=tuple(name for name in labels if name not in of_outcome),
                 compared=compared,
@@ -143,10 +147,11 @@ class Means(Estimates):
     def _facts(self) -> dict[str, str]:
         record = self.record
         event = record.response.outcome.event
-        facts = {"Event": event} if event else {}
+        facts = record.estimand.facts() | ({"Event": event} if event else {})
         if record.compared and record.measure:
+            facts["Compares"] = " by ".join(record.compared)
             facts["Effect"] = record.measure.meaning or record.measure.name.lower()
-        return {**record.about, **facts, **super()._facts()}
+        return facts | super()._facts()
 
     def _notes(self) -> list[str]:
         notes = [*self.record.notes, *super()._notes()]

@@ -61,7 +61,7 @@ def plot_course(
     if x not in record.keys:
         course = _against_reference(course, record, shown, x, wording)
     elif counts and x == record.time and values.nunique() <= MAX_TICKS:
-        course = replace(course, seen=_numbers_seen(record, shown, others))
+        course = replace(course, seen=_numbers_seen(record, shown, others, wording))
     return draw_course(shown, course, look.ax)
 
 
@@ -109,11 +109,14 @@ def _quantity(record: MeansRecord, shown: Presented, wording: Wording) -> str:
     return f"{shown.measure.name} {'in' if is_difference else 'of'} {outcome}"
 
 
-def _numbers_seen(record: MeansRecord, shown: Presented, others: list[str]) -> NumbersSeen | None:
+def _numbers_seen(
+    record: MeansRecord, shown: Presented, others: list[str], wording: Wording
+) -> NumbersSeen | None:
     if record.seen is None or record.numbers_seen is None:
         return None
     counted = [name for name in others if name in record.seen.variables]
-    heading = record.seen_text.capitalize()
+    counts = record.seen_text(wording)
+    heading = counts[:1].upper() + counts[1:]
     return NumbersSeen(heading, record.numbers_seen, _series(record, shown, counted))
 
 

@@ -12,17 +12,19 @@ from gee.inference.means.seen import Seen
 from gee.inference.quantities import Quantities
 from gee.inference.response import Response
 from gee.report.estimates import Measure
-from gee.results.labels import CONTRAST, ODDS_RATIO
+from gee.results.estimand import Estimand
+from gee.results.labels import CONTRAST, DIFFERENCE, MEAN, ODDS_RATIO
 from gee.results.presentation import adjusted
 from gee.results.record import Pooling, Record
+from gee.results.wording import Wording, in_sentence, phrase
 
 MEASURES = {
     "probability": Measure("Probability", null=None),
-    "mean": Measure("Mean", null=None),
+    "mean": MEAN,
     "link": Measure("Linear predictor", null=None),
     "slope": Measure("Slope"),
-    "difference": Measure("Difference"),
-    "ratio": Measure("Ratio", null=1.0),
+    "difference": DIFFERENCE,
+    "ratio": Measure("Ratio", null=1.0, title="Ratios for "),
     "odds_ratio": ODDS_RATIO,
 }
 
@@ -43,6 +45,7 @@ class MeansRecord(Record):
     """
 
     response: Response
+    estimand: Estimand
     parts: tuple[Quantities, ...]
     kind: str
     factors: tuple[str, ...]
@@ -62,10 +65,15 @@ class MeansRecord(Record):
             return None
         return counts.clusters if self.groups.are_subjects else counts.rows
 
-    @property
-    def seen_text(self) -> str:
-        unit = "subjects" if self.groups.are_subjects else "observations"
-        return f"{unit} seen or imputed" if self.pooling else f"{unit} seen"
+    def seen_text(self, wording: Wording) -> str:
+        """What `numbers_seen` counts, such as "subjects seen"."""
+        unit = self.groups.count_names(wording)["n_groups" if self.groups.are_subjects else "n_obs"]
+        return f"{in_sentence(unit)} seen{' or imputed' if self.pooling else ''}"
+
+    def statement(self) -> str:
+        noun = self.estimand.noun
+        start = f"Contrasts are of {noun} " if self.compared else f"{noun.capitalize()} are "
+        return phrase(start, self.estimand.text(self.groups.are_subjects), ".")
 
     def take(self, rows: Array) -> Self:
         return replace(

@@ -13,6 +13,7 @@ from gee.base.options import choose
 from gee.inference.nulls import EQUIVALENCE, GREATER, LESS, TWO_SIDED, Null
 from gee.inference.scales import links_of
 from gee.report.estimates import Measure
+from gee.report.sheet import MINUS
 from gee.results.arguments import positions_of
 from gee.results.record import Record
 
@@ -65,7 +66,8 @@ def shown_values(null: Null, exponentiate: bool) -> list[float]:
 
 def _describe(null: Null, exponentiate: bool, subject: str) -> str:
     """What follows "p-values are"."""
-    low, *high = (f"{value:z.6g}" for value in shown_values(null, exponentiate))
+    values = shown_values(null, exponentiate)
+    low, *high = (f"{MINUS * (value < 0)}{abs(value):.6g}" for value in values)
     if null.alternative == EQUIVALENCE:
         return (
             f"for equivalence, from two one-sided tests that {subject} lies between {low} and "

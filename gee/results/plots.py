@@ -52,7 +52,7 @@ def plot_forest(
     numbers: bool = True,
     digits: int | None = None,
 ) -> Any:
-    shown = present(record, look.level, look.exponentiate, look.wording)
+    shown = present(record, look.level, look.exponentiate, look.wording, headed=False)
     if terms is not None:
         matrix, _ = restrictions(terms, None, record.names, record.terms)
         chosen = set(np.flatnonzero(matrix.any(axis=0)).tolist())

@@ -12,19 +12,23 @@ from gee.families.links import Identity
 from gee.inference.multiplicity import ADJUSTMENTS
 from gee.inference.nulls import tests_against
 from gee.inference.quantities import Quantities
-from gee.report.estimates import Measure, Presented, Row
+from gee.report.estimates import Measure, Presented
 from gee.results.labels import (
     CONTRAST,
+    DIFFERENCE,
     ESTIMATE,
     EXPONENTIATED,
-    coefficient_rows,
-    distinct,
+    GEOMETRIC,
+    GEOMETRIC_MEAN,
+    MEAN,
     event_label,
+    outcome_label,
     ratio_measure,
+    worded,
 )
-from gee.results.nulls import null_columns, shown_values, tests_text
+from gee.results.nulls import null_columns, shown_values
 from gee.results.record import Record
-from gee.results.wording import Wording
+from gee.results.wording import Wording, phrase
 
 
 def adjusted(quantities: Quantities, adjust: str | None) -> Quantities:
@@ -75,57 +79,54 @@ def is_tested(record: Record) -> bool:
     return record.has_no_effect_value or any(record.nulls)
 
 
-def present(record: Record, level: float, exponentiate: bool, wording: Wording) -> Presented:
+def present(
+    record: Record, level: float, exponentiate: bool, wording: Wording, headed: bool = True
+) -> Presented:
+    """`headed` is False for a table or a plot that has no column for each key."""
     tidy = tidy_table(record, level, exponentiate)
+    wording = replace(wording, exponentiated=exponentiate)
     response = record.response
-    measure = measure_of(record, exponentiate)
-    if record.measure is not None:
-        shown = _by_keys(record, measure, tidy, level, wording)
-    else:
-        shown = Presented(tidy, coefficient_rows(record.names, response, wording), measure, level)
+    factors: tuple[str, ...] = ()
+    if record.measure is not None and not record.layout:
+        names = ["Contrast" if name == CONTRAST else name for name in record.keys]
+        factors = tuple(map(wording.name, names)) or ("",)
     nulls = filter(None, dict.fromkeys(record.nulls))
-    shown = replace(
-        shown,
+    shown = Presented(
+        tidy,
+        worded(record.labelled_rows(named=not headed), record.names, wording),
+        measure_of(record, exponentiate),
+        level,
+        factors,
+        is_tested(record),
         event=wording.say(event_label(response)) if response else "",
         exponentiated=exponentiate,
+        same_units=record.measure is not None,
         margins=[value for null in nulls for value in shown_values(null, exponentiate)],
     )
     return record.arranged(shown, wording)
 
 
 def measure_of(record: Record, exponentiate: bool) -> Measure:
+    measure = record.measure
     if not exponentiate:
-        return record.measure or ESTIMATE
-    if record.measure is None:
-        return (record.response and ratio_measure(record.response)) or EXPONENTIATED
-    null = 1.0 if record.has_no_effect_value else None
-    return Measure(f"exp({record.measure.name.lower()})", null=null)
+        return measure or ESTIMATE
+    if measure is None:
+        return record.ratio_measure or EXPONENTIATED
+    response = record.response
+    ratio = ratio_measure(response) if response else None
+    if ratio == GEOMETRIC and measure == MEAN:
+        return GEOMETRIC_MEAN
+    if ratio and measure == DIFFERENCE:
+        return ratio
+    return Measure(f"exp({measure.name.lower()})", null=None if measure.null is None else 1.0)
 
 
-def tests_note(record: Record, shown: Presented) -> str:
-    """What the p-values that a table shows test, if `test` chose that."""
-    labels = {row.position: row.label for row in shown.rows if row.position is not None}
-    return tests_text(record, shown.exponentiated, shown.measure, labels) if shown.tested else ""
-
-
-def _by_keys(
-    record: Record, measure: Measure, tidy: pd.DataFrame, level: float, wording: Wording
-) -> Presented:
-    names = list(record.keys)
-    columns = [[wording.level(name, value) for value in record.keys[name]] for name in names]
-    trails = list(zip(*columns, strict=True)) or [("Overall",)]
-    rows = distinct([Row(trail, at) for at, trail in enumerate(trails)])
-    factors = tuple(wording.name("Contrast" if name == CONTRAST else name) for name in names)
-    return Presented(
-        tidy,
-        rows,
-        measure,
-        level,
-        factors or ("",),
-        is_tested(record),
-        contrast_position=names.index(CONTRAST) if CONTRAST in names else None,
-        same_units=True,
-    )
+def caption(record: Record, shown: Presented) -> str:
+    """Effects are named by what the table shows and by their outcome, and all else by its title."""
+    subject = record.subject
+    if record.measure is None and record.response:
+        subject = outcome_label(record.response)
+    return phrase(shown.measure.title, subject) if subject else record.title
 
 
 def require_exponentiable(record: Record) -> None:

@@ -15,7 +15,8 @@ from gee.inference.nulls import Null
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.inference.response import Response
-from gee.report.estimates import Measure, Presented
+from gee.report.estimates import Measure, Presented, Row
+from gee.results.labels import coefficient_rows, keyed_rows, moved, ratio_measure
 from gee.results.specification import Specification
 from gee.results.wording import Wording
 from gee.sandwich.solution import Solution
@@ -64,10 +65,11 @@ class Groups:
     def count_names(self, wording: Wording) -> dict[str, str]:
         """What a table calls `n_groups` and `n_obs`."""
         clusters = "Subjects" if self.are_subjects else "Clusters"
-        names = {"n_groups": wording.given.get("Subjects", wording.name(clusters))}
-        if self.rows is not None:
-            names = {}
-        return names | {"n_obs": wording.given.get("Rows", wording.name("Observations"))}
+        names = {
+            "n_groups": wording.given.get("Subjects", wording.name(clusters)),
+            "n_obs": wording.given.get("Rows", wording.name("Observations")),
+        }
+        return names if self.rows is None else {"n_obs": names["n_obs"]}
 
     def mismatch(self, other: "Groups") -> str:
         """Why a label may not mean the same cluster in both; empty if it does."""
@@ -85,8 +87,12 @@ class Record:
     """What every result holds.
 
     Attributes:
-        model: The model as a footnote names it, if not by the `title`.
-        about: Facts for the summary that the footnote repeats.
+        subject: What follows "Differences in" or "Odds ratios for" in a caption.
+        model: What follows "was modelled by" in a footnote, such as "a logistic GEE". A feature
+            adds its clause with `phrase(model, ", weighted by ", name_of(column))`.
+        about: Facts for the summary, which the footnote repeats as "Name: fact."
+        origin: The footnote's sentences, for estimates that come from other results.
+        layout: The rows' labels, where neither the keys nor the formula give them.
         keys: Further columns that label the rows.
         columns: Further numbers for each row.
         nulls: What each row is tested against, if `test` chose that.
@@ -94,14 +100,18 @@ class Record:
         statistics: The columns of `glance`.
         response: The design and the outcome, where there was a formula.
         measure: What the estimates are, if they are not coefficients.
+        ratio: What they are once exponentiated, where no formula says.
         exponentiable: Whether exponentiating them could mean anything.
     """
 
     names: tuple[str, ...]
     quantities: Quantities
     title: str
+    subject: str = ""
     model: str = ""
     about: Mapping[str, str] = field(default_factory=dict)
+    origin: tuple[str, ...] = ()
+    layout: Sequence[Row] = ()
     keys: Mapping[str, Any] = field(default_factory=dict)
     columns: Mapping[str, Array] = field(default_factory=dict)
     nulls: tuple[Null | None, ...] = ()
@@ -110,6 +120,7 @@ class Record:
     warnings: tuple[str, ...] = ()
     response: Response | None = None
     measure: Measure | None = None
+    ratio: Measure | None = None
     exponentiable: bool = True
     pooling: Pooling | None = None
     groups: Groups = field(default_factory=Groups)
@@ -134,13 +145,36 @@ class Record:
     def glance(self) -> dict[str, Any]:
         return dict(self.statistics)
 
+    def statement(self) -> str:
+        """A sentence on what the estimates are, where their heading does not say enough."""
+        return ""
+
+    def labelled_rows(self, named: bool = True) -> Sequence[Row]:
+        """The rows of its table, as phrases. `named` is False where each key has a heading."""
+        if self.layout:
+            return self.layout
+        if self.measure is not None:
+            return keyed_rows(self.keys, named)
+        return coefficient_rows(self.names, self.response)
+
+    @property
+    def ratio_measure(self) -> Measure | None:
+        """What exponentiated coefficients are, if they are ratios of anything."""
+        if self.measure is not None:
+            return None
+        return ratio_measure(self.response) if self.response else self.ratio
+
     def take(self, rows: Array) -> "Record":
         """The record of some of the rows."""
         return Record(
             **self.members_at(rows),
+            layout=self.layout_at(rows),
             title=self.title,
             model=self.model,
             about=self.about,
+            origin=self.origin,
+            response=self.response,
+            ratio=self.ratio,
             statistics=self.counts,
             warnings=self.all_warnings,
             measure=self.measure,
@@ -157,6 +191,9 @@ class Record:
             "columns": {name: values[rows] for name, values in self.columns.items()},
             "nulls": tuple(self.nulls[row] for row in rows if self.nulls),
         }
+
+    def layout_at(self, rows: Array) -> list[Row]:
+        return moved(self.labelled_rows(), {row: at for at, row in enumerate(rows.tolist())})
 
     def arranged(self, shown: Presented, wording: Wording) -> Presented:
         """The usual table, or this kind of result's own."""

@@ -20,8 +20,9 @@ from gee.inference.wald import wald_test
 from gee.report.estimates import Column, Presented, Row, estimates_sheet, p_text
 from gee.report.summary import Summary, display
 from gee.results.combined import joint_quantities
+from gee.results.estimand import Estimand
 from gee.results.estimates import Estimates
-from gee.results.labels import CONTRAST, distinct, outcome_label
+from gee.results.labels import CONTRAST, outcome_label
 from gee.results.margins import margins
 from gee.results.presentation import present
 from gee.results.record import Record
@@ -34,16 +35,25 @@ _COLUMNS = ("n_groups", "n_obs", "p_interaction")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SubgroupsRecord(Record):
-    """`trails` label each row: by any section, then by its variable and level."""
+    """`estimand` is that of the overall effect."""
 
-    trails: Sequence[tuple[str, ...]]
+    estimand: Estimand
+
+    def statement(self) -> str:
+        assert self.measure is not None
+        scale = "ratio" if self.measure.is_ratio else "difference"
+        return phrase(
+            f"Effects compare {self.estimand.noun} ",
+            self.estimand.text(self.groups.are_subjects),
+            ". Subgroups are each over their own members, and not adjusted for each other; "
+            f"p for interaction is from a Wald test that the {scale} is the same in each.",
+        )
 
     def take(self, rows: Array) -> Self:
-        return replace(self, **self.members_at(rows), trails=[self.trails[row] for row in rows])
+        return replace(self, **self.members_at(rows), layout=self.layout_at(rows))
 
     def arranged(self, shown: Presented, wording: Wording) -> Presented:
-        trails = [tuple(map(wording.say, trail)) for trail in self.trails]
-        rows = distinct([Row(trail, at) for at, trail in enumerate(trails)])
+        rows = sorted(shown.rows, key=lambda row: row.position or 0)
 
         def sizes(count: str) -> dict[tuple[str, ...], str]:
             return {row.trail: f"{n:,}" for row, n in zip(rows, self.columns[count], strict=True)}
@@ -55,8 +65,6 @@ class SubgroupsRecord(Record):
         interactions = {row.trail[:-1]: p_text(p) for row, name, p in tests if name != OVERALL}
         return replace(
             shown,
-            rows=rows,
-            factors=(),
             stub=wording.name("Subgroup"),
             tested=bool(self.nulls),
             before=[Column(name, sizes(count)) for count, name in names.items()],
@@ -78,6 +86,14 @@ class Subgroups(Estimates):
         shown = present(self.record, level, exponentiate, Wording({}))
         sheet = estimates_sheet(shown, "", summary_notes(self.record, shows_se=False), None)
         return display(self.record.title, self._summary_facts(exponentiate), [sheet])
+
+    def _facts(self) -> dict[str, str]:
+        record = self.record
+        facts = record.estimand.facts()
+        if event := record.estimand.response.outcome.event:
+            facts["Event"] = event
+        facts["Subgroups"] = "each over its own rows, and not adjusted for each other"
+        return facts | super()._facts()
 
 
 def subgroups(
@@ -109,27 +125,28 @@ def subgroups(
         each_data_set = zip(*(each.parts for each in effects), strict=True)
         parts = [joint_quantities("The fit", parts).take(order) for parts in each_data_set]
     contrast = name_of(factor) if CONTRAST in sections else level_of(CONTRAST, table[CONTRAST][0])
-    outcome = outcome_label(model.response)
-    about = {
-        "Subgroups": "each over its own rows, and not adjusted for each other",
-        "Interaction": "a Wald test that the effect is the same in a variable's subgroups",
-    }
+    subject = phrase(outcome_label(model.response), " by subgroup: ", contrast)
+    measure = overall.measure
+    assert measure is not None
+    trails = [_trail(row, sections) for row in table.to_dict("records")]
     return Subgroups(
         SubgroupsRecord(
             names=tuple(table["term"]),
             quantities=record.pooling.pool(parts) if record.pooling else parts[0],
-            title=phrase("Effect on ", outcome, " by subgroup: ", contrast),
+            title=phrase(measure.title, subject),
+            subject=subject,
             model=overall.model,
-            about={**overall.about, **about},
+            about=overall.about,
+            estimand=overall.estimand,
             keys={name: table[name].array for name in (*overall.keys, "variable", "level")},
             columns={name: table[name].to_numpy() for name in _COLUMNS},
             statistics=overall.statistics,
             warnings=overall.warnings,
             response=overall.response,
-            measure=overall.measure,
+            measure=measure,
             exponentiable=overall.exponentiable,
             groups=overall.groups,
-            trails=[_trail(row, sections) for row in table.to_dict("records")],
+            layout=[Row(trail, at) for at, trail in enumerate(trails)],
         )
     )
 
@@ -194,12 +211,7 @@ def _interaction(effects: Quantities, name: str) -> float:
 
 
 def _trail(row: dict[str, Any], sections: Sequence[str]) -> tuple[str, ...]:
-    labels = [
-        level_of(name, row[name])
-        if name == CONTRAST
-        else phrase(name_of(name), " ", level_of(name, row[name]))
-        for name in sections
-    ]
+    labels = [level_of(name, row[name], named=True) for name in sections]
     section = (joined(", ", labels),) if labels else ()
     if row["level"] is None:
         return (*section, name_of("Overall"))

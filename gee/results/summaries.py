@@ -5,7 +5,7 @@ import pandas as pd
 
 from gee.base.errors import listing
 from gee.families.links import Identity
-from gee.results.facts import warning_notes
+from gee.results.footnotes import warning_notes
 from gee.results.nulls import tests_text
 from gee.results.presentation import is_tested, measure_of, tidy_table
 from gee.results.record import Record

@@ -11,13 +11,13 @@ from gee.base.options import suggestion
 from gee.report.table import ModelColumn, Table, side_by_side
 from gee.results.by_visit import means_table
 from gee.results.estimates import Estimates
-from gee.results.facts import method_text, warning_notes
-from gee.results.labels import only_rows, ratio_measure
-from gee.results.presentation import present, tests_note
+from gee.results.footnotes import attributed, footnotes
+from gee.results.labels import only_rows
+from gee.results.presentation import present
 from gee.results.record import Record
 from gee.results.wording import Labels, Wording
 
-_COUNTS = {"n_groups": "Subjects", "n_obs": "Rows", "n_imputations": "Imputations"}
+_UNITS = ("Subjects", "Clusters")
 
 
 def table(
@@ -43,9 +43,9 @@ def table(
             `False` shows estimates for all.
         terms: The terms or coefficients to show, such as `"treat"`. By default all.
         labels: Text to show for a variable, a level, a (variable, level) pair, a term, or the
-            counts `"Subjects"` and `"Rows"`.
+            counts `"Subjects"`, `"Clusters"` and `"Observations"`.
         level: The confidence level.
-        digits: The decimals. By default two, or what a row's interval calls for.
+        digits: The decimals. By default two, or what the intervals call for.
         p_values: Whether to show p-values. By default, beside means and after `test`.
         intercept: Whether to show intercepts and thresholds. By default, not among ratios.
         title: The caption.
@@ -72,19 +72,36 @@ def table(
         raise DataError(f"No fit has the term {unknown!r}.{suggestion(unknown, known)}")
     if p_values is None:
         p_values = any(record.nulls for record in records.values())
+    count_names = _count_names(records.values(), wording)
     models = []
+    notes = {}
     for name, record in records.items():
         as_ratios = _as_ratios(record, exponentiate)
-        own = replace(wording, names_numbers=record.measure is not None)
-        shown = present(record, level, as_ratios, own)
+        shown = present(record, level, as_ratios, wording, headed=False)
         if terms is not None:
             shown = replace(shown, rows=only_rows(shown.rows, _positions(record, terms)))
         if not intercept and (as_ratios or intercept is not None):
             shown = shown.without_baseline()
-        counts = {wording.name(_COUNTS[key]): count for key, count in record.counts.items()}
-        notes = [method_text(record), tests_note(record, shown) * p_values, *warning_notes(record)]
-        models.append(ModelColumn(str(name), shown, counts, list(filter(None, notes))))
-    return side_by_side(models, title, p_values, digits)
+        shown = replace(shown, tested=p_values)
+        names = count_names[record.groups.columns]
+        counts = {names[key]: count for key, count in record.counts.items() if key in names}
+        notes[str(name)] = footnotes(record, shown, wording, sizes=False)
+        models.append(ModelColumn(str(name), shown, counts))
+    return side_by_side(models, title, attributed(notes), p_values, digits)
+
+
+def _count_names(
+    records: Iterable[Record], wording: Wording
+) -> dict[tuple[str, ...], dict[str, str]]:
+    """Models of the same clusters share their counts' names, though not all have a time."""
+    names: dict[tuple[str, ...], dict[str, str]] = {}
+    for record in sorted(records, key=lambda each: each.groups.are_subjects):
+        groups = record.groups
+        own = groups.count_names(wording) | {"n_imputations": wording.name("Imputations")}
+        if groups.columns and not groups.are_subjects and wording.given.keys().isdisjoint(_UNITS):
+            own["n_groups"] += f" ({', '.join(map(wording.name, groups.columns))})"
+        names[groups.columns] = names.get(groups.columns, {}) | own
+    return names
 
 
 def _as_ratios(record: Record, exponentiate: bool | None) -> bool:
@@ -92,7 +109,7 @@ def _as_ratios(record: Record, exponentiate: bool | None) -> bool:
         return False
     if record.response is None:
         return bool(exponentiate)
-    return exponentiate in (None, True) and ratio_measure(record.response) is not None
+    return exponentiate in (None, True) and record.ratio_measure is not None
 
 
 def _positions(record: Record, terms: Sequence[str]) -> set[int]:

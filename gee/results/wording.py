@@ -1,24 +1,37 @@
 """The user's `labels`, and text that remembers which variables and levels it names."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gee.base.errors import DataError
 from gee.inference.means.contrasts import Cell, Comparison, Contrast, chained, level_text
+from gee.report.sheet import MINUS
 
 Labels = Mapping[Any, str] | None
+MOST_LISTED = 12
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|`([^`]*)`|(?<![\w.])(\w+)(?![\w(])""")
 
 
 @dataclass(frozen=True)
-class _Name:
-    name: str
+class _Code:
+    """A variable, or a formula's code over these `columns`."""
+
+    text: str
+    columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class _Level:
-    name: str
+    variable: str
     level: Any
+    named: bool
+
+
+_Part = str | _Code | _Level
 
 
 class Phrase(str):
@@ -27,7 +40,7 @@ class Phrase(str):
     It may stand wherever a record has text. Build one with `phrase`, `name_of` and `level_of`.
     """
 
-    parts: tuple[str | _Name | _Level, ...]
+    parts: tuple[_Part, ...]
 
 
 @dataclass(frozen=True)
@@ -35,7 +48,7 @@ class Wording:
     """The user's `labels`, looked up by variable, level, (variable, level) or term."""
 
     given: Mapping[Any, str]
-    names_numbers: bool = False  # For rows with no heading to say what a bare 2 is.
+    exponentiated: bool = False  # A difference is then shown as a ratio.
 
     @classmethod
     def of(cls, labels: Labels) -> "Wording":
@@ -49,32 +62,54 @@ class Wording:
     def level(self, name: str, level: Any) -> str:
         if isinstance(level, Contrast):
             return self.given.get(str(level), chained([*map(self._comparison, level.steps)]))
-        text = self.name(_text(level))
-        if self.names_numbers and not isinstance(level, str):
-            text = f"{self.name(name)} {text}"
-        return self.given.get(_key((name, level)), text)
+        if (label := self._label(name, level)) is not None:
+            return label
+        if isinstance(level, bool | np.bool_):
+            return "Yes" if level else "No"
+        return _text(level)
+
+    def named_level(self, name: str, level: Any) -> str:
+        """For a place with no heading to say what a bare 2 is: "visit 2", or "sex: male"."""
+        text = self.level(name, level)
+        if isinstance(level, str | bool | np.bool_):
+            return f"{self.name(name)}: {text}"
+        names_itself = isinstance(level, Contrast) or _key((name, level)) in self.given
+        return text if names_itself else f"{self.name(name)} {text}"
+
+    def clear_level(self, name: str, level: Any) -> str:
+        """A word stands alone, and a number has its variable's name: "placebo", but "treat 0"."""
+        speaks = isinstance(level, str) or _key((name, level)) in self.given
+        return self.level(name, level) if speaks else self.named_level(name, level)
 
     def say(self, text: str) -> str:
         """A phrase with the labels in it. Other text stays as it is."""
         return "".join(map(self._part, text.parts)) if isinstance(text, Phrase) else text
 
-    def _part(self, part: str | _Name | _Level) -> str:
-        match part:
-            case _Name(name):
-                return self.name(name)
-            case _Level(name, level):
-                return self.level(name, level)
+    def _label(self, name: str, level: Any) -> str | None:
+        return self.given.get(_key((name, level)), self.given.get(_text(level)))
+
+    def _part(self, part: _Part) -> str:
+        if isinstance(part, _Code):
+            return self.given.get(part.text, self._code(part))
+        if isinstance(part, _Level):
+            return (self.named_level if part.named else self.level)(part.variable, part.level)
         return part
+
+    def _code(self, code: _Code) -> str:
+        def labelled(token: re.Match[str]) -> str:
+            name = token[1] or token[2]
+            return self.name(name) if name in code.columns else token[0]
+
+        return _TOKEN.sub(labelled, code.text) if code.columns else code.text
 
     def _comparison(self, step: Comparison) -> str:
         if step.name:
             return self.name(step.name)
-        sign = "/" if step.is_ratio else "-"
+        sign = "/" if step.is_ratio or self.exponentiated else MINUS
         return f"{self._cell(step.over, step.first)} {sign} {self._cell(step.over, step.second)}"
 
     def _cell(self, names: tuple[str, ...], cell: Cell) -> str:
-        plain = Wording(self.given)
-        return ", ".join(map(plain.level, names, cell))
+        return ", ".join(map(self.clear_level, names, cell))
 
 
 def phrase(*texts: str) -> Phrase:
@@ -88,15 +123,28 @@ def joined(separator: str, texts: Iterable[str]) -> Phrase:
     return phrase(*[each for text in texts for each in (separator, text)][1:])
 
 
-def name_of(variable: str) -> Phrase:
-    return _of_parts(_Name(variable))
+def listed(texts: Sequence[str]) -> Phrase:
+    """Such as "a, b and c"."""
+    if len(texts) > MOST_LISTED:
+        texts = [*texts[: MOST_LISTED - 1], f"{len(texts) - MOST_LISTED + 1:,} others"]
+    return joined(" and ", [joined(", ", texts[:-1]), texts[-1]] if len(texts) > 1 else texts)
 
 
-def level_of(variable: str, level: Any) -> Phrase:
-    return _of_parts(_Level(variable, level))
+def name_of(text: str, columns: Iterable[str] = ()) -> Phrase:
+    """A variable; or code such as `log(dose)`, in which the `columns` take their labels."""
+    return _of_parts(_Code(text, tuple(columns)))
 
 
-def _of_parts(*parts: str | _Name | _Level) -> Phrase:
+def level_of(variable: str, level: Any, named: bool = False) -> Phrase:
+    return _of_parts(_Level(variable, level, named))
+
+
+def in_sentence(label: str) -> str:
+    """A heading such as "Patients" or "GPs", as it is written inside a sentence."""
+    return label[:1].lower() + label[1:] if label[1:].islower() else label
+
+
+def _of_parts(*parts: _Part) -> Phrase:
     bare = Phrase()
     bare.parts = parts
     worded = Phrase(Wording({}).say(bare))

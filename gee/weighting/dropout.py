@@ -24,6 +24,8 @@ from gee.formula.binding import Binder
 from gee.formula.parsing import columns_of, read_formula
 from gee.marginal.model import Model
 from gee.results.gee import GEEResult, marginal_fit
+from gee.results.labels import model_terms
+from gee.results.wording import listed, phrase
 from gee.sandwich.estimators import Request
 from gee.weighting.completion import Completion, monotone, without_unknown
 from gee.weighting.result import DropoutFit, DropoutResult
@@ -124,13 +126,15 @@ def fit_weighted(
     used = np.where(seen, weights.at(gamma), np.nan)
     n_given = len(schedule.selection.given)
     scheme = f"{options.level}-level weights"
+    predictors = model_terms(schedule.stay.record.response.design.formula)
+    depends = (" that depends on ", listed(predictors)) if predictors else ()
     changes: dict[str, Any] = {
         "title": f"{plain.title}, weighted for dropout",
-        "model": f"{plain.model}, weighted for dropout ({schedule.stay.formula})",
+        "model": phrase(plain.model, ", weighted for dropout", *depends),
         "warnings": (*schedule.warnings, *plain.warnings, *_extreme(used[seen])),
         "specification": replace(plain.specification, options={"dropout": _as_read(schedule)}),
         "n_dropped": n_given - int(seen.sum()),
-        "rows_text": "all scheduled rows",
+        "rows_text": "all scheduled visits",
     }
     record = DropoutFit(
         **vars(plain) | changes,

@@ -157,5 +157,5 @@ def test_a_fits_warnings_reach_all_that_comes_from_it(tmp_path):
         each.export(tmp_path / "a.md")
         assert "unevenly spaced" in (tmp_path / "a.md").read_text("utf-8")
     assert all("unevenly spaced" in each.warnings[0] for each in derived)
-    assert "B: Warning: The visits" in gee.table({"A": fit(), "B": uneven}).footnote
+    assert "Warning: The visits" in gee.table({"A": fit(), "B": uneven}).footnote.split("B: ")[1]
     assert lone.slopes("x").warnings == lone.warnings

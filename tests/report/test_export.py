@@ -83,7 +83,7 @@ def test_labels_headings_and_notes_arrive_as_text(awkward, tmp_path, suffix):
     (header, *rows), text = read(path)
     assert header[1] == f"{name} Estimate (95% CI)"
     assert [row[0] for row in rows[2:-2]] == LEVELS
-    assert f"{name}!" in text and f"{name}: GEE" in text and "1. x: GEE" in text
+    assert f"{name}!" in text and f"{name}: Inference" in text and "1. x: Inference" in text
 
 
 def test_latex_escapes_everything(awkward, tmp_path):
@@ -124,11 +124,11 @@ def test_ratios_and_means_leave_out_what_would_mislead(fit, tmp_path):
     rows, text = read(path)
     assert rows[0] == ["Term", "OR", "90% CI", "p"]
     assert ["placebo", "1", "reference", ""] in rows
-    assert "444 rows in 111 clusters" in text and "baseline, not a ratio" in text
+    assert "111 subjects (444 observations)" in text and "baseline, not a ratio" in text
     fit.means().export(path)
     assert read(path)[0][0] == ["", "Probability", "95% CI", "SE"]
     fit.means("treat", by="visit").contrast(adjust="holm").export(path)
-    assert "Holm p-values, with Bonferroni intervals" in read(path)[1]
+    assert "4 comparisons by Holm's method, and intervals by Bonferroni's" in read(path)[1]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "docx"])

@@ -1,5 +1,6 @@
 """LaTeX and Word tables keep every row and number on the page."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -17,7 +18,7 @@ from matplotlib.textpath import TextToPath
 import gee
 from gee.report.latex import as_latex
 from gee.report.latex_text import escape
-from gee.report.sheet import Line, Sheet
+from gee.report.sheet import Line, Sheet, Span
 from gee.report.word import as_word
 
 DATA = gee.datasets.load("respiratory")
@@ -25,8 +26,9 @@ FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 WORDS = ["of", "Intensive", "care", "WOMAC", "mmHg", "≥", "creatinine_at_baseline_in_mg_per_dl"]
 LETTERS = "Śląsk Þór «x» „y“ ⩾ ≧ Hồ Việt ǖ Ű ș Ħ ħ Ⅲ ㎎ 1⅓ e\u0301 q\u0307 a\u202fb\u200b µ € ε4"
 
+HAS_LATEX = shutil.which("pdflatex") and shutil.which("pdftotext")
 needs_latex = pytest.mark.skipif(
-    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs TeX and poppler"
+    not HAS_LATEX and "GEE_REQUIRE_LATEX" not in os.environ, reason="needs TeX and poppler"
 )
 
 
@@ -47,7 +49,9 @@ def random_sheet(seed):
         lines.append(Line(cells, depth=rng.integers(2), ruled=rng.random() < 0.1))
     headings = [[words(2), "OR (95% CI)"] for _ in range(labels + columns)]
     notes = [words(rng.choice([10, 100, 700])), "TheEnd"]
-    return Sheet(words(12), headings, lines, "l" * labels + "c" * columns, notes)
+    size = 1 if columns % 2 else 2
+    spans = [Span(size, words(longest)) for _ in range(columns // size)] * (rng.random() < 0.4)
+    return Sheet(words(12), headings, lines, "l" * labels + "c" * columns, notes, spans)
 
 
 def numbers_of(sheet):
@@ -82,6 +86,27 @@ def test_a_float_shrinks_into_a_narrow_column(tmp_path):
     fit = gee.fit("outcome ~ treat + age", DATA, groups="subject")
     gee.table([fit] * 4).export(tmp_path / "t.tex")
     assert "Model 4" in compile_pdf(tmp_path, r"\input{t}", "twocolumn", "booktabs,graphicx")
+
+
+@needs_latex
+def test_awkward_labels_compile_wherever_they_stand(tmp_path):
+    """As levels, variables and the outcome, they reach cells, headings, titles and notes."""
+    levels = ["=1+1", "<b>", "a_b & 5%", "|", "*x*", "a\\b\\", "α ≥ 5", "$1 $2", "{x^2}", "[#~]"]
+    site = pd.Categorical.from_codes(DATA["subject"] % len(levels), levels)
+    data = DATA.assign(site=site)
+    fit = gee.fit("outcome ~ treat * site + visit", data, groups="subject", time="visit")
+    names = ["outcome", "treat", "site", "visit", "active", "placebo", "Subjects"]
+    labels = {name: f"{' '.join(levels[at::3])} Mark{at}" for at, name in enumerate(names)}
+    means = fit.means("treat", by="site", at={"visit": 4})
+    missed = gee.missingness(data[1:], "outcome", groups="subject", time="visit", by="site")
+    results = [fit, means.contrast().test(-1), fit.subgroups("treat", "site"), fit.anova(), missed]
+    for number, result in enumerate(results):
+        result.export(tmp_path / f"t{number}.tex", labels=labels)
+    gee.table(means, means.contrast(), labels=labels, title="%").export(tmp_path / "t5.tex")
+    code = "".join(rf"\input{{t{number}}}\clearpage" for number in range(6))
+    tables = re.split(r"Table \d+:", compile_pdf(tmp_path, code))[1:]
+    assert len(tables) == 6 and all("Mark0" in table for table in tables)
+    assert all("& 5%" in table and "$1 $2" in table for table in tables[:3])
 
 
 @needs_latex

@@ -95,8 +95,8 @@ def test_a_dose_response_curve_passes_through_its_reference():
     assert [text.get_text() for text in ax.get_legend().texts] == ["placebo", "active"]
 
     effects = result.means("treat", at={"age": [20, 30, 40, 50]}).contrast().contrast()
-    assert [text.get_text() for text in effects.plot().get_legend().texts] == ["active - placebo"]
-    assert row_labels(means.contrast("consecutive").plot())[0].startswith("20 - 15")
+    assert [text.get_text() for text in effects.plot().get_legend().texts] == ["active − placebo"]
+    assert row_labels(means.contrast("consecutive").plot())[0].startswith("age 20 − age 15")
     with pytest.raises(gee.DataError, match="needs one reference"):
         means.contrast("pairwise").plot("trajectories")
 
@@ -141,7 +141,7 @@ def test_columns_and_counts_stay_on_the_figure(own):
 def test_contrasts_and_plain_means_are_forests(result):
     ax = result.means("treat", by="visit").contrast(effect="ratio").plot()
     assert ax.get_xscale() == "log" and row_labels(ax)[0] == "active / placebo, visit 1"
-    assert row_labels(result.means("treat").plot()) == ["treat placebo", "treat active"]
+    assert row_labels(result.means("treat").plot()) == ["treat: placebo", "treat: active"]
     with pytest.raises(gee.DataError, match="`x`"):
         result.means("treat").plot("trajectories")
 

@@ -34,7 +34,7 @@ def test_models_side_by_side():
         "treat: active": [cell(crude, "treat[T.active]"), cell(adjusted, "treat[T.active]")],
         "baseline": ["", cell(adjusted, "baseline")],
         "Subjects": ["111"] * 2,
-        "Rows": ["444"] * 2,
+        "Observations": ["444"] * 2,
     }
     first, second = table.footnote.split("Adjusted:")
     assert all(word in first for word in ["odds ratio", "independence", "classic", "normal"])
@@ -90,7 +90,7 @@ def test_labels_override_variables_levels_and_terms():
     table = gee.table(fit("outcome ~ treat + C(visit) + age + baseline"), labels=labels)
     assert list(table.to_frame().index) == [
         *["Arm: placebo", "Arm: Drug", "visit: 1", "visit: Week 4", "visit: Week 6", "visit: 4"],
-        *["Same", "Same (2)", "Patients", "Rows"],
+        *["Same", "Same (2)", "Patients", "Observations"],
     ]
 
 
@@ -125,7 +125,7 @@ def test_other_estimators_share_the_table():
     moment = gee.mestimate(lambda theta, y: y - theta["loc"], ages, {"loc": 30.0}, clusters)
     table = gee.table([moment, gee.mle(stats.norm, ages, groups=clusters)], digits=2)
     assert table.to_frame().loc["loc"].iloc[0] == cell(moment, "loc", False)
-    assert list(table.to_frame().index) == ["loc", "scale", "Subjects", "Rows"]
+    assert list(table.to_frame().index) == ["loc", "scale", "Clusters", "Observations"]
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e-4, 1, 1e4, 1e12])
@@ -177,7 +177,7 @@ def test_terms_shorten_a_table_and_contrasts_name_their_visits():
         "outcome ~ treat + sex + C(visit)", data, groups="subject", time="visit", family="binomial"
     )
     rows = gee.table(fit, terms="treat").to_frame().index.tolist()
-    assert rows == ["treat: placebo", "treat: active", "Subjects", "Rows"]
+    assert rows == ["treat: placebo", "treat: active", "Subjects", "Observations"]
     contrasts = fit.means("treat", by="visit").contrast("reference")
     frame = gee.table(contrasts, labels={"visit": "Month"}).to_frame()
     assert frame.index[0] == "active - placebo: Month 1" and frame.loc["Subjects"].item() == "111"

@@ -91,6 +91,7 @@ def huber(
         **formula_members(study, solution.linear.equation.mean),
         quantities=coefficients(solution, request),
         title="Huber regression",
+        model=f"Huber's robust regression with the tuning constant {k:g}",
         statistics={"family": "huber", "k": k, "scale": solution.scale},
         warnings=(*study.warnings, *_warnings(solution)),
         solution=solution,
