@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from gee.base.cores import borrow_cores
+from gee.base.habits import with_hints
 from gee.base.options import choose, positive, whole_number
 from gee.correlation.names import as_correlation
 from gee.correlation.structure import Correlation
@@ -23,6 +24,7 @@ from gee.sandwich.estimators import Request
 from gee.weighting.dropout import Dropout, complete_schedule, fit_weighted
 
 
+@with_hints
 def fit(
     formula: str,
     data: Any,

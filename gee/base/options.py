@@ -7,12 +7,15 @@ from numbers import Integral, Real
 from typing import Any
 
 from gee.base.errors import DataError, MissingExtraError, listing
+from gee.base.habits import value_hint
 
 
 def choose(argument: str, value: object, choices: Collection[str]) -> str:
     """The choice that `value` names, in any letter case."""
     if isinstance(value, str) and value.lower() in choices:
         return value.lower()
+    if hint := value_hint(argument, value, choices):
+        raise DataError(f"That {argument} is another tool's. Write {hint}.")
     raise DataError(f"{argument}={value!r} is not known. Choose from {listing(choices, 20)}.")
 
 

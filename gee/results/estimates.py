@@ -12,6 +12,7 @@ import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
+from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
 from gee.inference.delta import delta_method
 from gee.inference.sampling import asymptotic_draws
@@ -23,6 +24,7 @@ from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, positions_of, restrictions
 from gee.results.facts import adjustment_fact, covariance_fact
 from gee.results.footnotes import footnotes, method_notes
+from gee.results.habits import DataArray, Hints
 from gee.results.maketables import MaketablesHooks
 from gee.results.nulls import NullValue, read_nulls
 from gee.results.plots import Look, Plots, draw, plot_forest
@@ -41,7 +43,7 @@ _DELTA = "Estimates are functions of those from a model, with intervals by the d
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(MaketablesHooks):
+class Estimates(MaketablesHooks, Hints):
     """Labelled estimates with a covariance: coefficients, means, contrasts or functions of them."""
 
     record: Record
@@ -90,11 +92,12 @@ class Estimates(MaketablesHooks):
         """
         return tidy_table(self.record, level, exponentiate, adjust)
 
+    @with_hints
     def conf_int(self, level: float = 0.95) -> xr.DataArray:
         """The confidence limits, over `term` and `bound` ("low", "high")."""
         limits = np.column_stack(self.record.quantities.interval(level))
         coords = {"term": list(self.record.names), "bound": ["low", "high"]}
-        return xr.DataArray(limits, coords, list(coords), "conf_int")
+        return DataArray(limits, coords, list(coords), "conf_int")
 
     def select(self, terms: str | Sequence[str], adjust: str | None = None) -> "Estimates":
         """Some of the terms, or whole factors, as a result of their own.
@@ -193,6 +196,7 @@ class Estimates(MaketablesHooks):
             values = self._bootstrap_draws(count, rng)
         return label_draws(values.reshape(chains, n, -1), self.record.names)
 
+    @with_hints
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
         """The facts and the table, as text that is HTML in a notebook."""
         table = self._summary_table(level, exponentiate)
@@ -273,7 +277,7 @@ class Estimates(MaketablesHooks):
 
     def _label(self, values: Array, name: str) -> xr.DataArray:
         dims = ["term", "term_2"][: values.ndim]
-        return xr.DataArray(values.copy(), [list(self.record.names)] * len(dims), dims, name)
+        return DataArray(values.copy(), [list(self.record.names)] * len(dims), dims, name)
 
     def _bootstrap_draws(self, count: int, rng: np.random.Generator) -> Array:
         raise DataError(

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from gee.base.arrays import Array
+from gee.base.habits import with_hints
 from gee.base.options import choose
 from gee.formula.parsing import caller_scope
 from gee.inference.means.question import Names, Question
@@ -29,6 +30,7 @@ class RegressionMembers:
         """The formula, as it was given."""
         return self.record.regressions()[0].response.design.formula.text
 
+    @with_hints
     def predict(
         self,
         newdata: Any = None,
