@@ -27,7 +27,8 @@ from gee.mestimation.user_model import (
     snapshot,
 )
 from gee.results.fitted import FittedModel, announced, coefficients
-from gee.results.record import Fit, Groups
+from gee.results.groups import Groups
+from gee.results.record import Fit
 from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 

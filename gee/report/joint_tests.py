@@ -19,7 +19,7 @@ def tests_sheet(
     def numbers(column: str, decimals: int) -> list[str]:
         return ["NA" if np.isnan(value) else f"{value:.{decimals}f}" for value in tests[column]]
 
-    if np.isfinite(tests["df_den"]).any():
+    if np.isfinite(tests["df_den"].to_numpy(float)).any():
         columns = {
             "F": numbers("statistic", decimals),
             "Numerator df": numbers("df_num", 0),

@@ -23,7 +23,7 @@ from gee.report.sheet import plain
 from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, positions_of, restrictions
 from gee.results.facts import adjustment_fact, covariance_fact
-from gee.results.footnotes import footnotes, method_notes
+from gee.results.footnotes import footnotes, method_notes, size_text
 from gee.results.habits import DataArray, Hints
 from gee.results.maketables import MaketablesHooks
 from gee.results.nulls import NullValue, read_nulls
@@ -51,6 +51,7 @@ class Estimates(MaketablesHooks, Hints):
     def __post_init__(self) -> None:
         if self.record.quantities.covariance.remote:
             self.summary()  # Whatever it needs from the data is kept, in case they go away.
+            size_text(self.record, Wording({}))
 
     @property
     def params(self) -> xr.DataArray:

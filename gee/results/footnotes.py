@@ -89,6 +89,8 @@ def inference_text(record: Record) -> str:
 def size_text(record: Record, wording: Wording) -> str:
     """Such as "111 subjects (444 observations)"."""
     counts = record.counts
+    if not counts:
+        return ""
     sizes = [
         f"{counts[key]:,} {in_sentence(name)}"
         for key, name in record.groups.count_names(wording).items()

@@ -11,7 +11,8 @@ from gee.inference.residuals import RowValues
 from gee.inference.response import Response
 from gee.marginal.mean import Mean
 from gee.marginal.solution import MarginalSolution
-from gee.results.record import Fit, Groups
+from gee.results.groups import Groups
+from gee.results.record import Fit
 from gee.results.rows import RowOutputs
 from gee.results.specification import Specification
 from gee.results.working import WorkingCorrelation

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
@@ -27,7 +28,9 @@ def read_nulls(
     alternative = choose("alternative", alternative, [TWO_SIDED, GREATER, LESS, EQUIVALENCE])
     size = len(record.names)
     given = dict.fromkeys(range(size), null)
-    if isinstance(null, Mapping):
+    if isinstance(null, xr.DataArray) and null.dims == ("term",):
+        null = null.to_series()
+    if isinstance(null, Mapping | pd.Series):
         given = {
             row: value
             for term, value in null.items()

@@ -5,17 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
-from gee.data.panel import Panel
-from gee.data.selection import Selection
 from gee.inference.nulls import Null
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.inference.response import Response
 from gee.report.estimates import Measure, Presented, Row
+from gee.results.groups import Groups
 from gee.results.labels import coefficient_rows, keyed_rows, moved, ratio_measure
 from gee.results.specification import Specification
 from gee.results.wording import Wording
@@ -29,57 +27,6 @@ class Pooling(Protocol):
 
     def pool_each(self, parts: Sequence[Quantities]) -> Quantities:
         """As `pool`, but with no matrix between the quantities, so there can be any number."""
-
-
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """What the clusters' labels are: the values of `columns`, or else positions in `rows`.
-
-    `panel` has the rows' clusters and times, where the clusters may be subjects.
-    """
-
-    columns: tuple[str, ...] = ()
-    rows: pd.Index | None = None
-    panel: Panel | None = None
-
-    @classmethod
-    def of(cls, selection: Selection) -> "Groups":
-        recipe = selection.recipe
-        samples = selection.samples
-        if not recipe.groups and isinstance(selection.given, pd.DataFrame):
-            return cls(rows=selection.given.index)
-        is_followed = recipe.groups and recipe.time and len(recipe.formula.outcome) == 1
-        return cls(
-            tuple(name for name in recipe.groups if name not in recipe.arrays),
-            panel=samples.items[0].panel if is_followed and not samples.distributed else None,
-        )
-
-    @property
-    def are_subjects(self) -> bool:
-        """Whether a cluster has one row at a time, as a patient has and a school has not."""
-        if self.panel is None:
-            return False
-        steps = self.panel.steps
-        return not (steps.within & (steps.length == 0)).any()
-
-    def count_names(self, wording: Wording) -> dict[str, str]:
-        """What a table calls `n_groups` and `n_obs`."""
-        clusters = "Subjects" if self.are_subjects else "Clusters"
-        names = {
-            "n_groups": wording.given.get("Subjects", wording.name(clusters)),
-            "n_obs": wording.given.get("Rows", wording.name("Observations")),
-        }
-        return names if self.rows is None else {"n_obs": names["n_obs"]}
-
-    def mismatch(self, other: "Groups") -> str:
-        """Why a label may not mean the same cluster in both; empty if it does."""
-        if (self.rows is None) != (other.rows is None):
-            return "one has `groups`, and the other takes each row for a cluster"
-        if self.rows is not None and not self.rows.equals(other.rows):
-            return "they have no `groups`, and their tables have other rows"
-        if self.columns and other.columns and self.columns != other.columns:
-            return f"one has groups {listing(self.columns)}, and the other {listing(other.columns)}"
-        return ""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -19,7 +19,8 @@ from gee.inference.residuals import observed_correlation
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.solution import MarginalSolution
 from gee.results.estimates import Estimates
-from gee.results.record import Groups, Record
+from gee.results.groups import Groups
+from gee.results.record import Record
 from gee.results.rows import RowOutputs
 
 MAX_MATRIX_ROWS = 10_000

@@ -52,6 +52,11 @@ def assert_same(left, right):
     pd.testing.assert_frame_equal(left, right, rtol=1e-9, atol=1e-12, check_dtype=False)
 
 
+def test_subgroups_and_their_sizes():
+    lazy, eager = (each.subgroups("arm", "site") for each in both("y ~ arm * site", study()))
+    assert_same(lazy.tidy(), eager.tidy())
+
+
 def test_a_cluster_gives_the_fit_in_memory(on_cluster):
     data = study()
     lazy, eager = both(
@@ -73,8 +78,6 @@ def test_a_cluster_gives_the_fit_in_memory(on_cluster):
         lambda result: result.predict(data.head()),
     ):
         assert_same(ask(lazy), ask(eager))
-    lazy_by, eager_by = (each.subgroups("arm", "site") for each in both("y ~ arm * site", data))
-    assert_same(lazy_by.tidy(), eager_by.tidy())
     assert isinstance(lazy.fitted, dd.Series) and isinstance(lazy.scores, dd.DataFrame)
     assert_allclose(lazy.fitted.compute().sort_index(), eager.fitted, rtol=1e-9)
     assert_allclose(lazy.scores.compute().sort_index(), eager.scores, atol=1e-9)

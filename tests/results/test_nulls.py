@@ -92,6 +92,12 @@ def test_every_result_agrees_with_its_interval(name):
     assert_allclose(p_values(result.test({t: (low[t], high[t]) for t in low})), 0.05, rtol=1e-6)
 
 
+def test_two_labelled_values_are_not_a_pair_of_margins():
+    means = specimen("means")
+    for own in (means.params, means.params.to_series()):
+        assert_allclose(p_values(means.test(own)), 1)
+
+
 def test_a_falling_link_keeps_the_direction():
     means = specimen("gamma").means("arm")
     assert (p_values(means.test(0.5 * means.params.values.min(), "greater")) < 1e-6).all()

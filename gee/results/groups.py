@@ -1,0 +1,66 @@
+"""What a result's clusters are, and what a table calls them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+
+import numpy as np
+import pandas as pd
+
+from gee.base.errors import listing
+from gee.base.parts import Parts
+from gee.data.panel import Panel
+from gee.data.selection import Selection
+from gee.results.wording import Wording
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """What the clusters' labels are: the values of `columns`, or else positions in `rows`.
+
+    `panels` have the rows' clusters and times, where the clusters may be subjects.
+    """
+
+    columns: tuple[str, ...] = ()
+    rows: pd.Index | None = None
+    panels: Parts[Panel] | None = None
+
+    @classmethod
+    def of(cls, selection: Selection) -> "Groups":
+        recipe = selection.recipe
+        samples = selection.samples
+        if not recipe.groups and isinstance(selection.given, pd.DataFrame):
+            return cls(rows=selection.given.index)
+        columns = tuple(name for name in recipe.groups if name not in recipe.arrays)
+        if not (recipe.groups and recipe.time and len(recipe.formula.outcome) == 1):
+            return cls(columns)
+        take = samples.lazy_map if samples.distributed else samples.map  # It keeps no more rows.
+        return cls(columns, panels=take(attrgetter("panel")))
+
+    @cached_property
+    def are_subjects(self) -> bool:
+        """Whether a cluster has one row at a time, as a patient has and a school has not."""
+        return self.panels is not None and not self.panels.total(_repeated_times)
+
+    def count_names(self, wording: Wording) -> dict[str, str]:
+        """What a table calls `n_groups` and `n_obs`."""
+        clusters = "Subjects" if self.are_subjects else "Clusters"
+        names = {
+            "n_groups": wording.given.get("Subjects", wording.name(clusters)),
+            "n_obs": wording.given.get("Rows", wording.name("Observations")),
+        }
+        return names if self.rows is None else {"n_obs": names["n_obs"]}
+
+    def mismatch(self, other: "Groups") -> str:
+        """Why a label may not mean the same cluster in both; empty if it does."""
+        if (self.rows is None) != (other.rows is None):
+            return "one has `groups`, and the other takes each row for a cluster"
+        if self.rows is not None and not self.rows.equals(other.rows):
+            return "they have no `groups`, and their tables have other rows"
+        if self.columns and other.columns and self.columns != other.columns:
+            return f"one has groups {listing(self.columns)}, and the other {listing(other.columns)}"
+        return ""
+
+
+def _repeated_times(panel: Panel) -> int:
+    return int(np.count_nonzero(panel.steps.within & (panel.steps.length == 0)))
