@@ -13,7 +13,8 @@ import numpy as np
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, listing, outside_domain, show
 from gee.base.options import suggestion
-from gee.mestimation.user_model import Parameters, as_numbers, count_rows
+from gee.columns.user_data import Parameters, as_numbers
+from gee.mestimation.user_model import count_rows
 
 BATCH_VALUES = 100_000  # Below this, scipy's overhead for a call outweighs its arithmetic.
 

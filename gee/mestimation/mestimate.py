@@ -12,19 +12,17 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, outside_domain
 from gee.base.options import positive, whole_number
+from gee.columns.user_data import Parameters, as_numbers, snapshot
 from gee.mestimation.differences import Equations
 from gee.mestimation.psi_solution import PsiSolution
 from gee.mestimation.roots import Search, find_root
 from gee.mestimation.user_model import (
     PILOT_ROWS,
     Grouping,
-    Parameters,
-    as_numbers,
     count_rows,
     group_names,
     pilot,
     require_finite,
-    snapshot,
 )
 from gee.results.fitted import FittedModel, announced, coefficients
 from gee.results.record import Fit, Groups

@@ -12,21 +12,14 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.columns.frames import as_frame, as_table
+from gee.columns.user_data import as_numbers, snapshot
 from gee.mestimation.densities import Density, is_family, read_density
 from gee.mestimation.likelihood import Likelihood, maximize
 from gee.mestimation.likelihood_solution import LikelihoodSolution
 from gee.mestimation.mestimate import code_of, groups_of, read_search
 from gee.mestimation.results import FittedDensity, LikelihoodFit, LikelihoodResult
 from gee.mestimation.roots import Search
-from gee.mestimation.user_model import (
-    PILOT_ROWS,
-    Grouping,
-    as_numbers,
-    group_names,
-    pilot,
-    require_finite,
-    snapshot,
-)
+from gee.mestimation.user_model import PILOT_ROWS, Grouping, group_names, pilot, require_finite
 from gee.results.fitted import announced, coefficients
 from gee.results.specification import Specification
 from gee.sandwich.estimators import Request

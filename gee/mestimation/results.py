@@ -12,11 +12,11 @@ import xarray as xr
 from gee.base.arrays import Array
 from gee.base.errors import DataError, warn
 from gee.base.options import whole_number
+from gee.columns.user_data import snapshot
 from gee.mestimation.densities import Density, is_family
 from gee.mestimation.information import InformationTest, clustered_ranks, information_test
 from gee.mestimation.likelihood import Likelihood
 from gee.mestimation.likelihood_solution import LikelihoodSolution
-from gee.mestimation.user_model import snapshot
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.record import Fit, Record

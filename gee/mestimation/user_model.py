@@ -1,100 +1,20 @@
 """The parameters, data and clusters that go with a user's own function."""
 
-from collections.abc import Callable, Mapping
-from copy import deepcopy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.base.options import suggestion
-from gee.columns.frames import as_frame, as_series, as_table, get_column, is_dask
+from gee.columns.frames import as_frame, as_series, as_table, get_column
+from gee.columns.user_data import is_bundle, map_members
 from gee.data.panel import read_ids
 
-MAX_PARAMETERS = 300
 PILOT_ROWS = 10_000
-
-
-class Theta(np.ndarray):
-    """The parameters as a vector, which also takes a key of `start` in brackets."""
-
-    places: Mapping[str, int | slice]
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            if key not in self.places:
-                raise DataError(
-                    f"There is no parameter {key!r}.{suggestion(key, self.places)} "
-                    f"The parameters are {listing(self.places, 20)}."
-                )
-            key = self.places[key]
-        return self.view(np.ndarray)[key]
-
-    def __array_finalize__(self, source: Any) -> None:
-        self.places = getattr(source, "places", {})
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array
-
-
-@dataclass(frozen=True, eq=False)
-class Parameters:
-    """Named values. A key that holds a vector stands for several."""
-
-    names: tuple[str, ...]
-    values: Array
-    places: Mapping[str, int | slice]
-
-    @classmethod
-    def read(cls, given: Any, argument: str = "start") -> "Parameters":
-        given = given.to_series() if isinstance(given, xr.DataArray) else given
-        if not isinstance(given, Mapping | pd.Series) or not len(given):
-            raise DataError(
-                f"`{argument}` must be a dict from each parameter's name to its value, such as "
-                f"{{'mu': 0.0}}, not {given!r}."
-            )
-        names: list[str] = []
-        values: list[float] = []
-        places: dict[str, int | slice] = {}
-        for key, value in given.items():
-            numbers, first = np.asarray(value), len(names)
-            usable = numbers.dtype.kind in "iuf" and numbers.ndim < 2 and numbers.size
-            if not (usable and np.isfinite(numbers).all()):
-                raise DataError(
-                    f"{argument}[{key!r}] must be a finite number or a vector, not {value!r}."
-                )
-            names += [f"{key}[{i}]" for i in range(numbers.size)] if numbers.ndim else [str(key)]
-            values += numbers.ravel().tolist()
-            places[str(key)] = slice(first, len(names)) if numbers.ndim else first
-        if len(names) > MAX_PARAMETERS:
-            raise DataError(
-                f"`{argument}` has {len(names):,} parameters, and the limit for numerical "
-                f"derivatives is {MAX_PARAMETERS}. Use fewer, or gee.fit for a regression."
-            )
-        return cls(tuple(names), np.array(values, float), places)
-
-    def labelled(self, values: Array) -> Theta:
-        theta = values.copy().view(Theta)
-        theta.places = self.places
-        return theta
-
-
-def snapshot(data: Any) -> Any:
-    """The data in their own type, out of reach of later changes on either side."""
-    if is_dask(data):
-        return as_frame(data)
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return data.copy(deep=False)
-    if isinstance(data, np.ndarray):
-        data = data.copy(order="K")
-        data.flags.writeable = False
-        return data
-    return _map_members(snapshot, data) if _is_bundle(data) else deepcopy(data)
 
 
 def pilot(data: Any, size: int) -> Any:
@@ -104,8 +24,8 @@ def pilot(data: Any, size: int) -> Any:
     rows = np.sort(np.random.default_rng(0).choice(size, PILOT_ROWS, replace=False))
 
     def take(values: Any) -> Any:
-        if _is_bundle(values):
-            return _map_members(take, values)
+        if is_bundle(values):
+            return map_members(take, values)
         if getattr(values, "shape", ())[:1] != (size,):
             return values
         return values.iloc[rows] if hasattr(values, "iloc") else values[rows]
@@ -113,34 +33,10 @@ def pilot(data: Any, size: int) -> Any:
     return take(data)
 
 
-def _is_bundle(data: Any) -> bool:
-    return type(data) is dict or (type(data) in (tuple, list) and 0 < len(data) <= 100)
-
-
-def _map_members(function: Callable[[Any], Any], bundle: Any) -> Any:
-    if isinstance(bundle, dict):
-        return {key: function(value) for key, value in bundle.items()}
-    return type(bundle)(map(function, bundle))
-
-
 def count_rows(data: Any) -> int | None:
     """The number of rows, where the type of the data settles it."""
     shape = getattr(data, "shape", ())
     return shape[0] if shape else None
-
-
-def as_numbers(values: Any, source: str) -> Array:
-    """What a user's function returned, as floats with NaN for what is missing."""
-    try:
-        if isinstance(values, pd.DataFrame | pd.Series):
-            return values.to_numpy(float, na_value=np.nan)
-        if isinstance(values, np.ma.MaskedArray):
-            return np.ma.filled(values.astype(float), np.nan)
-        return np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise DataError(
-            f"{source} must be one array of numbers, with no text or missing values: {error}"
-        ) from error
 
 
 def require_finite(values: Array, data: Any, source: str) -> None:

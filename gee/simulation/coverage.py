@@ -9,7 +9,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, warn
 from gee.base.options import confidence_level, suggestion
-from gee.mestimation.user_model import Parameters, snapshot
+from gee.columns.user_data import Parameters, snapshot
 from gee.results.estimates import Estimates
 from gee.simulation.runs import attempt, root_seed, share_error, streams
 

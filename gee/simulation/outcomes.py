@@ -14,13 +14,13 @@ from gee.base.errors import DataError, show
 from gee.base.options import choose, positive
 from gee.base.progress import track
 from gee.columns.frames import as_series
+from gee.columns.user_data import as_numbers
 from gee.correlation.ar1 import AR1
 from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.fixed import Fixed
 from gee.correlation.names import STRUCTURES
 from gee.correlation.structure import MAX_DENSE_ROWS, Correlation
 from gee.data.panel import Panel, read_ids, read_panel
-from gee.mestimation.user_model import as_numbers
 from gee.simulation.copula import Margin, normal_correlations
 
 MAX_PAIRS = 20_000_000
