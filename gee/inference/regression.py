@@ -7,7 +7,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.data.sample import Sample
-from gee.data.study import Selection
+from gee.data.selection import Selection
 from gee.formula.rowwise import require_rowwise
 from gee.inference.quantities import Quantities
 from gee.inference.response import Response

@@ -13,7 +13,7 @@ from gee.data.outcome import Outcome
 from gee.data.study import total_offset
 from gee.families.links import IDENTITY, LOG, LOGIT, Link
 from gee.formula.design import Design
-from gee.formula.expressions import Table
+from gee.formula.values import Table
 from gee.marginal.mean import Mean
 
 T = TypeVar("T")

@@ -5,7 +5,8 @@ from functools import reduce
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.formula.design import Design, Product
+from gee.formula.adapter import Product
+from gee.formula.design import Design
 from gee.marginal.mean import Mean
 
 

@@ -1,7 +1,7 @@
 """A fit in words, for its summary and its footnotes."""
 
 from gee.correlation.layout import Outline
-from gee.data.study import Selection
+from gee.data.selection import Selection
 from gee.results.record import Record
 from gee.results.specification import Specification
 from gee.sandwich.estimators import ESTIMATORS

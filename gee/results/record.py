@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from gee.base.errors import DataError, listing
-from gee.data.study import Selection
+from gee.data.selection import Selection
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.inference.response import Response

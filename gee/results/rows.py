@@ -9,7 +9,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.data.sample import Sample
-from gee.data.study import Selection
+from gee.data.selection import Selection
 from gee.inference.residuals import RowValues, whitened_residuals
 from gee.marginal.solution import MarginalSolution
 

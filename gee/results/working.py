@@ -13,7 +13,7 @@ from gee.base.errors import DataError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
 from gee.correlation.structure import Correlation
-from gee.data.study import Selection
+from gee.data.selection import Selection
 from gee.inference.alpha import alpha_quantities
 from gee.inference.residuals import observed_correlation
 from gee.marginal.covariance import WorkingCovariance

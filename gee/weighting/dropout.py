@@ -12,11 +12,13 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import choose, positive
+from gee.columns.copies import with_own_columns
 from gee.columns.frames import as_series, column_names
 from gee.data.attendance import attendance
 from gee.data.recipe import Recipe
 from gee.data.sample import panel_of, read_columns, read_sample
-from gee.data.study import Selection, build_study, select_rows
+from gee.data.selection import Selection, select_rows
+from gee.data.study import build_study
 from gee.data.weights import settle_weight_kind
 from gee.formula.binding import Binder
 from gee.formula.parsing import columns_of, read_formula
@@ -82,6 +84,7 @@ def complete_schedule(
 ) -> Schedule:
     _refuse_undefined(model, recipe, given, options)
     recipe, stay_recipe = _recipes(recipe, given, options, scope)
+    given = with_own_columns(given, set(stay_recipe.sources) - set(recipe.sources))
     frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing)
     stay = fit_staying(frame, replace(stay_recipe, arrays={}), completion)
     seen = completion.visits.seen

@@ -11,9 +11,11 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, SeparationError
 from gee.correlation.independence import Independence
 from gee.data.blocks import Block
+from gee.data.reader import any_missing
 from gee.data.recipe import Recipe
-from gee.data.sample import any_missing, panel_of, read_columns
-from gee.data.study import Selection, Study, build_study, select_rows
+from gee.data.sample import panel_of, read_columns
+from gee.data.selection import Selection, select_rows
+from gee.data.study import Study, build_study
 from gee.families.links import LOGIT
 from gee.families.scalar import Binomial
 from gee.marginal.model import Model

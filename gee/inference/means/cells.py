@@ -10,7 +10,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.columns.column import conform, read_column
-from gee.formula.expressions import Table
+from gee.formula.values import Table
 from gee.inference.regression import Regression
 
 MAX_CELLS = 5_000

@@ -10,8 +10,9 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.columns.column import is_date
 from gee.data.sample import Sample
-from gee.formula.expressions import Expression, Table
+from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
+from gee.formula.values import Table
 from gee.inference.means.cells import Cells, as_table, cross
 from gee.inference.means.variables import distinct, is_factor, numeric_range
 from gee.inference.regression import Regression

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError
-from gee.columns.column import Column, Labels, as_labels, in_days, is_date
+from gee.columns.column import Column, in_days, is_date
+from gee.columns.labels import Labels, as_labels
 from gee.data.sample import Sample
 from gee.formula.parsing import columns_of
 from gee.inference.means.variables import MAX_NUMERIC_LEVELS, is_factor

@@ -10,7 +10,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
-from gee.columns.column import Labels, observed_levels
+from gee.columns.labels import Labels, observed_levels
 from gee.data.sample import Sample
 from gee.data.study import sample_outcome
 from gee.formula.expressions import Expression

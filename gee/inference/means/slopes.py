@@ -8,7 +8,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.columns.column import is_date
-from gee.formula.expressions import Table
+from gee.formula.values import Table
 from gee.inference.means.variables import is_factor, numeric_range
 from gee.inference.regression import Regression
 
