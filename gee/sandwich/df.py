@@ -62,6 +62,33 @@ class ConstantDF:
         return JointDF(float(self.value))
 
 
+@dataclass(frozen=True, eq=False)
+class SecantDF:
+    """The df where A is a secant, whose noise shows as unequal leverages.
+
+    A enters a variance squared, so what those cost in 1/df counts twice. A median whose secant
+    spans m rows then has about m/2.
+    """
+
+    observed: DegreesOfFreedom
+    n_groups: int
+
+    @property
+    def label(self) -> str:
+        return self.observed.label
+
+    def each(self, contrasts: Array) -> Array:
+        return self._lowered(self.observed.each(contrasts))
+
+    def joint(self, contrasts: Array) -> JointDF:
+        df, hotelling = self.observed.joint(contrasts)
+        return JointDF(float(self._lowered(np.asarray(df))), hotelling)
+
+    def _lowered(self, df: Array) -> Array:
+        cost = (1 / df - 1 / (self.n_groups - 1)).clip(min=0)
+        return (1 / (1 / df + cost)).clip(min=1)
+
+
 def welch(variances: Array, df: Array) -> Array:
     """The df of a sum, along the last axis, of variances that are estimated independently."""
     return _pooled(variances, df, exponent=2)

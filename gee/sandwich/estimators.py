@@ -10,12 +10,14 @@ from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
 from gee.sandwich.corrections import corrected_influence
 from gee.sandwich.covariance import Covariance, Method
-from gee.sandwich.df import ConstantDF, DegreesOfFreedom
+from gee.sandwich.df import ConstantDF, DegreesOfFreedom, SecantDF
 from gee.sandwich.influence import Influence
 from gee.sandwich.leverage import MAX_BIAS
 from gee.sandwich.resampling import bootstrap, jackknife
 from gee.sandwich.satterthwaite import Satterthwaite
 from gee.sandwich.solution import Solution
+
+MAX_BIAS_OF_SECANTS = 0.005  # About 100 df.
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ def _auto(solution: Solution) -> tuple[str, str]:
             "penalty keeps each variance at least the model-based one."
         )
     bias = solution.leverage.bias
+    if not solution.smooth and bias > MAX_BIAS_OF_SECANTS:
+        return "kc", "Few rows inform the slope of the steps, so the default's df allow for that."
     if bias <= MAX_BIAS:
         return "robust", (
             f"The classic sandwich is the default here, as its variances are at most "
@@ -188,7 +192,8 @@ def _degrees_of_freedom(solution: Solution, name: str, df: str | float | None) -
     if not isinstance(df, str):
         return ConstantDF(df)
     if df == "satterthwaite":
-        return Satterthwaite(solution.expected_leverage)
+        own = Satterthwaite(solution.expected_leverage)
+        return own if solution.smooth else SecantDF(own, solution.n_groups)
     return ConstantDF(np.inf if df == "normal" else _spare_clusters(solution, name))
 
 

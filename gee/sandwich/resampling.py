@@ -18,6 +18,12 @@ MAX_FAILED_SHARE = 0.2
 
 def jackknife(solution: Solution, progress: bool | None) -> Influence:
     """The shifts of the leave-one-cluster-out refits, times the root of (K − 1)/K."""
+    if not solution.smooth:
+        raise DataError(
+            "The jackknife is inconsistent for equations with steps, as it is for a median: its "
+            "variance stays wrong however large the sample. Use the default covariance, "
+            "cov='md' or cov='bootstrap'."
+        )
     count = solution.n_groups
     if count > MAX_JACKKNIFE_CLUSTERS:
         raise DataError(
@@ -27,9 +33,7 @@ def jackknife(solution: Solution, progress: bool | None) -> Influence:
     shifts = np.empty((count, len(solution.estimate)))
     for left_out in track(range(count), "Jackknife", progress, count):
         try:
-            shifts[left_out] = solution.estimate - solution.refit(
-                1.0 * (np.arange(count) != left_out)
-            )
+            shifts[left_out] = solution.estimate - solution.leave_out(left_out)
         except GEEError as error:
             raise ConvergenceError(
                 f"The jackknife is not defined: there is no estimate without cluster "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
@@ -38,6 +39,7 @@ class Solution(ABC):
         floor: The least credible covariance, where a penalty makes the residuals too small.
         rounding: The covariance below which a sandwich is only rounding error, if that is known.
         stacked: Whether the equation has `inputs`, which `sandwich` leaves out.
+        smooth: False if the equation has steps, so that A is a secant and the jackknife fails.
     """
 
     estimate: Array
@@ -49,6 +51,7 @@ class Solution(ABC):
     floor: Array | None = None
     rounding: Array | None = None
     stacked = False
+    smooth = True
 
     @property
     @abstractmethod
@@ -84,6 +87,10 @@ class Solution(ABC):
 
         The weights are in the order of `labels`.
         """
+
+    def leave_out(self, cluster: int) -> Array:
+        """The jackknife's root without the cluster at this position in `labels`."""
+        return self.refit(1.0 * (np.arange(self.n_groups) != cluster))
 
     @cached_property
     def labels(self) -> pd.Index:
