@@ -11,7 +11,7 @@ from gee.base.arrays import Array
 from gee.base.options import confidence_level
 from gee.families.links import IDENTITY, Link
 from gee.inference.multiplicity import adjusted_p_values, critical_values
-from gee.inference.scales import links_of, scale_of
+from gee.inference.scales import links_of, scale_of, without_null
 from gee.sandwich.covariance import Covariance
 
 
@@ -88,7 +88,8 @@ class Quantities:
     @property
     def statistic(self) -> Array:
         centre, slope = self._on_scale
-        return centre * np.abs(slope) / np.where(self.se > 0, self.se, np.nan)
+        tested = (self.se > 0) & ~without_null(self.scale, len(self.values))
+        return centre * np.abs(slope) / np.where(tested, self.se, np.nan)
 
     @property
     def p_values(self) -> Array:

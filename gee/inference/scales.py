@@ -8,6 +8,17 @@ from gee.base.arrays import Array
 from gee.families.links import Link
 
 
+class Range(Link):
+    """A scale that only keeps a parameter's interval within `limits`.
+
+    If the parameter can be zero, that is zero here too. Otherwise there is no null to test.
+    """
+
+    @property
+    def has_null(self) -> bool:
+        return self.limits[0] < 0 < self.limits[1]
+
+
 class MixedScale(Link):
     """One link for each position along the last axis."""
 
@@ -36,6 +47,14 @@ class MixedScale(Link):
 def scale_of(links: Sequence[Link]) -> Link:
     """The scale of estimates that have these links."""
     return links[0] if all(link is links[0] for link in links) else MixedScale(links)
+
+
+def without_null(scale: Link, count: int) -> Array:
+    """Which estimates, such as a standard deviation, have no value that means no effect."""
+    if not isinstance(scale, Range | MixedScale):
+        return np.zeros(count, bool)
+    links = links_of(scale, count)
+    return np.array([isinstance(link, Range) and not link.has_null for link in links])
 
 
 def links_of(scale: Link, count: int) -> list[Link]:

@@ -10,7 +10,7 @@ from gee.base.errors import DataError, UntestableError
 from gee.families.links import IDENTITY, Identity
 from gee.inference.multiplicity import f_tail
 from gee.inference.quantities import Quantities
-from gee.inference.scales import links_of
+from gee.inference.scales import Range, links_of
 
 LEAST_P = 1e-300
 SINGULAR = 1e-11
@@ -88,9 +88,10 @@ def on_interval_scale(
         restated = np.where(single, sums * scale.link(target / sums), 0)
     if not np.isfinite(restated).all():
         value = (target / np.where(single, sums, 1))[~np.isfinite(restated)][0]
-        raise DataError(
-            f"These estimates cannot equal {value:g}. To test for no effect, give only their names."
+        advice = (
+            "" if isinstance(scale, Range) else " To test for no effect, give only their names."
         )
+        raise DataError(f"These estimates cannot equal {value:zg}.{advice}")
     return quantities.linear(), matrix, restated
 
 

@@ -94,5 +94,5 @@ def _refuse_near_edge(result: Estimates, rows: Array, sd: Array) -> None:
         raise DataError(
             f"A normal density for {listing(names)} would spill out of the range from "
             f"{low[near][0]:g} to {high[near][0]:g}. Work on an unbounded scale: use "
-            "means(..., scale='link')."
+            "means(..., scale='link'), or transform()."
         )

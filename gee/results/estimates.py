@@ -13,9 +13,9 @@ import xarray as xr
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, whole_number
-from gee.families.links import Identity
 from gee.inference.delta import delta_method
 from gee.inference.sampling import asymptotic_draws
+from gee.inference.scales import without_null
 from gee.inference.wald import JointTest, on_interval_scale, wald_test
 from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
@@ -25,7 +25,7 @@ from gee.results.facts import covariance_fact, footnote
 from gee.results.labels import Labels, Wording
 from gee.results.maketables import MaketablesHooks
 from gee.results.plots import Look, Plots, draw, plot_forest
-from gee.results.presentation import ADJUSTED, adjusted, is_tested, present, tidy_table
+from gee.results.presentation import ADJUSTED, adjusted, is_tested, present, scale_notes, tidy_table
 from gee.results.record import Record
 
 FEW_DF = 4
@@ -134,6 +134,12 @@ class Estimates(MaketablesHooks):
         record = self.record
         matrix, target = restrictions(hypothesis, value, record.names, record.terms)
         if target is None:
+            untested = matrix.any(axis=0) & without_null(record.quantities.scale, len(record.names))
+            if untested.any():
+                name = record.names[untested.argmax()]
+                raise DataError(
+                    f"{name!r} cannot be zero. Give a value to test, as in '{name} = 1'."
+                )
             return wald_test(record.quantities.linear(), matrix, np.zeros(len(matrix)))
         return wald_test(*on_interval_scale(record.quantities, matrix, target))
 
@@ -268,8 +274,7 @@ class Estimates(MaketablesHooks):
         quantities = self.record.quantities
         reason = quantities.covariance.method.reason
         notes = [reason] if reason else []
-        if not isinstance(scale := quantities.scale, Identity):
-            notes.append(f"Intervals and tests use the {scale.name} scale; SE is not on it.")
+        notes += scale_notes(self.record)
         thin = [self.record.names[row] for row in np.flatnonzero(quantities.df < FEW_DF)]
         if thin:
             notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gee.base.errors import DataError
+from gee.base.errors import DataError, listing
 from gee.base.options import choose
 from gee.families.links import Identity
 from gee.inference.multiplicity import ADJUSTMENTS
 from gee.inference.quantities import Quantities
+from gee.inference.scales import Range, links_of, without_null
 from gee.report.estimates import Measure, Presented, Row
 from gee.results.labels import (
     CONTRAST,
@@ -66,6 +67,19 @@ def is_tested(record: Record) -> bool:
     return record.measure is None or record.measure.null is not None
 
 
+def scale_notes(record: Record) -> list[str]:
+    """Which intervals are not symmetric."""
+    links = links_of(record.quantities.scale, len(record.names))
+    notes = []
+    for link in dict.fromkeys(each for each in links if not isinstance(each, Identity)):
+        names = [name for name, own in zip(record.names, links, strict=True) if own is link]
+        which = "" if len(names) == len(links) else f" for {listing(names)}"
+        notes.append(f"Intervals and tests use the {link.name} scale{which}; SE is not on it.")
+    if without_null(record.quantities.scale, len(links)).any():
+        notes.append("A parameter that cannot be zero has no p-value. wald_test() tests any value.")
+    return notes
+
+
 def present(record: Record, level: float, exponentiate: bool, wording: Wording) -> Presented:
     tidy = tidy_table(record, level, exponentiate)
     response = record.response
@@ -102,7 +116,8 @@ def _by_keys(
 
 
 def _require_exponentiable(record: Record) -> None:
-    if not isinstance(record.quantities.scale, Identity):
+    links = links_of(record.quantities.scale, len(record.names))
+    if not all(isinstance(link, Identity | Range) for link in links):
         raise DataError(
             "These estimates are probabilities, rates or ratios already. "
             "Leave out exponentiate=True."

@@ -56,7 +56,7 @@ def test_the_gaussian_kind_is_the_widened_normal(name):
     assert_allclose(value, stats.multivariate_normal(beta, sigma).logpdf(result.params.values))
     assert_allclose(gradient, np.linalg.solve(sigma, result.params.values - beta))
     limits = density.estimate + np.outer([-1, 1], np.sqrt(np.diag(density.cov))) * 1.959963985
-    if name != "means":  # Their intervals are formed on the link scale.
+    if name not in ("means", "mle"):  # Their intervals are formed on a link or log scale.
         assert_allclose(limits.T, result.conf_int())
 
 
