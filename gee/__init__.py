@@ -28,10 +28,11 @@ from gee.imputation.pooled import PooledResult
 from gee.inference.wald import JointTest
 from gee.mestimation.huber.fitting import huber
 from gee.mestimation.huber.result import HuberResult
-from gee.mestimation.kl import kl_divergence, kl_projection
-from gee.mestimation.mestimate import mestimate
-from gee.mestimation.mle import mle
-from gee.mestimation.results import LikelihoodResult, Projection
+from gee.mestimation.kl.divergence import kl_divergence
+from gee.mestimation.kl.projection import Projection, kl_projection
+from gee.mestimation.likelihood.fitting import mle
+from gee.mestimation.likelihood.result import LikelihoodResult
+from gee.mestimation.psi.fitting import mestimate
 from gee.missing.missingness import missingness
 from gee.missing.result import Missingness
 from gee.report.table import Table

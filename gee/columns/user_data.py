@@ -40,6 +40,9 @@ class Theta(np.ndarray):
         return array[()] if return_scalar else array
 
 
+Function = Callable[[Theta, Any], Any]  # Of the parameters and the data.
+
+
 @dataclass(frozen=True, eq=False)
 class Parameters:
     """Named values. A key that holds a vector stands for several."""

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from outside import assert_matches, extras, read
+from scipy import stats
 
 import gee
 
@@ -26,11 +27,28 @@ def test_regression_matches_mass(data, groups, key):
     assert_matches(known.se, case["expect"][f"se_sandwich_{key}"], 1e-8)
 
 
-def test_the_estimated_scale_enters_the_standard_error_under_skew():
-    rng = np.random.default_rng(0)
-    fits = [gee.huber("y ~ 1", {"y": rng.lognormal(size=500)}) for _ in range(400)]
-    spread = np.std([each.params.item() for each in fits])
-    assert_allclose(np.mean([each.se.item() for each in fits]), spread, rtol=0.08)
+def test_the_estimated_scale_enters_as_a_stacked_equation():
+    """The exact sandwich of location and scale under a lognormal. A known scale gives 0.77."""
+    law, k, quartile = stats.lognorm(1), 1.345, 0.6745
+    y = law.ppf(np.arange(0.5, 20_000) / 20_000)
+    result = gee.huber("y ~ 1", {"y": y})
+    centre, scale = result.params.item(), result.scale
+    z = (y - centre) / scale
+    inside = np.abs(z) < k
+    below, above = law.pdf([centre - quartile * scale, centre + quartile * scale])
+    bread = [
+        [inside.mean() / scale, (z * inside).mean() / scale],
+        [above - below, quartile * (above + below)],
+    ]
+    psi = np.column_stack([z.clip(-k, k), 0.5 - (np.abs(z) <= quartile)])
+    influence = psi @ np.linalg.inv(bread).T / len(y)
+    assert_allclose(result.se, np.linalg.norm(influence[:, 0]), rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_jackknife_is_steady_although_the_scale_is_a_median(seed):
+    result = gee.huber("y ~ 1", {"y": np.random.default_rng(seed).lognormal(size=100)})
+    assert_allclose(result.with_cov("jackknife").se, result.se, rtol=0.06)
 
 
 def test_location_matches_mass(data):
@@ -88,12 +106,21 @@ def test_term_of_one_cluster_has_no_standard_error(data):
     assert np.isnan(result.se).values.tolist() == [False, True]
 
 
-def test_warns_where_few_rows_are_left_for_the_bread(data):
-    with pytest.warns(gee.GEEWarning, match="rows are clipped"):
-        gee.huber(FORMULA, data, k=0.01)
-    pair = {"y": [*np.linspace(-1, 1, 20), -50, 50], "pair": [0] * 20 + [1, 1]}
-    with pytest.warns(gee.GEEWarning, match="range of values"):
-        gee.huber("y ~ pair", pair)
+def test_small_k_has_the_standard_error_of_a_median():
+    y = stats.norm.ppf(np.arange(0.5, 400) / 400)
+    result = gee.huber("y ~ 1", {"y": y}, k=0.001)
+    assert_allclose(result.se, np.sqrt(np.pi / 2 / 400), rtol=0.02)
+    with pytest.raises(gee.DataError, match="jackknife is inconsistent"):
+        result.with_cov("jackknife")
+
+
+def test_group_whose_rows_are_all_clipped_keeps_its_own_spread():
+    """Its estimate is as good as the median of 40 values with an SD of 100."""
+    quiet = stats.norm.ppf(np.arange(0.5, 200) / 200)
+    noisy = 100 * stats.norm.ppf(np.arange(0.5, 40) / 40)
+    result = gee.huber("y ~ noisy", {"y": [*quiet, *noisy], "noisy": [0] * 200 + [1] * 40})
+    assert_allclose(result.se[1], 100 * np.sqrt(np.pi / 2 / 40), rtol=0.15)
+    assert_allclose(result.se[0], 200**-0.5, rtol=0.05)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, special, stats
 
 import gee
-from gee.mestimation import numerical as solved_general
+from gee.mestimation.equations import derivatives
 
 X = np.random.default_rng(0).gamma(2, 3, 60)
 
@@ -134,6 +134,18 @@ def test_given_jacobian():
         gee.mestimate(moments, X, START, jacobian=lambda t, x: np.ones(3))
 
 
+def test_jacobian_that_is_off_by_more_than_chance_is_refused():
+    x = np.random.default_rng(4).gamma(2, 3, 2000)
+    with pytest.raises(gee.DataError, match="is 2 to 2 times"):
+        gee.mestimate(lambda t, x: x - t[0], x, {"mean": 0}, jacobian=lambda t, x: -2 * len(x))
+
+    def stacked(theta, x):
+        return np.column_stack([x - theta[0], x[::-1] - theta[0] - theta[1]])
+
+    with pytest.raises(gee.DataError, match="gives standard errors"):
+        gee.mestimate(stacked, x, {"a": 0, "b": 0}, jacobian=lambda t, x: -len(x) * np.eye(2))
+
+
 def test_score_and_refit_away_from_the_estimate():
     solved, theta = gee.mestimate(moments, X, START).record.solution, np.array([4.0, 9.0, 1.0])
     to_solver, to_user = np.linalg.inv(solved.basis), solved.bread
@@ -176,8 +188,8 @@ def test_large_data_need_few_passes_and_no_leverages():
 
 
 def test_rare_level_is_corrected_when_only_heavy_rows_are_kept(monkeypatch):
-    monkeypatch.setattr(solved_general, "KEPT_VALUES", 0)
-    monkeypatch.setattr(solved_general, "MAX_VALUES", 400)
+    monkeypatch.setattr(derivatives, "KEPT_VALUES", 0)
+    monkeypatch.setattr(derivatives, "MAX_VALUES", 400)
     y = np.random.default_rng(3).binomial(1, 0.5, 3000)
     data = pd.DataFrame({"one": 1.0, "rare": 1.0 * (np.arange(3000) < 8), "y": y})
     ours, other = logistic(data, ["one", "rare"]), as_gee(data, ["one", "rare"], None)
@@ -192,8 +204,8 @@ def test_rare_level_is_corrected_when_only_heavy_rows_are_kept(monkeypatch):
         (lambda t, x: np.exp(t[0]) * x, [1], "No root"),
         (lambda t, x: np.column_stack([x - t.sum(), 2 * (x - t.sum())]), [0, 0], "singular"),
         (lambda t, x: np.column_stack([x - t[0], x - t[0]]), [0, 0], r"singular.*t\[1\]"),
-        (lambda t, x: np.sign(x - t[0]), [np.median(X)], "singular"),
-        (lambda t, x: np.sign(x[1:] - t[0]), [np.median(X[1:])], "continuous"),
+        (lambda t, x: 1.5 - (x <= t[0]), [0], "No root"),
+        (lambda t, x: np.outer(0.5 - (x <= t.sum()), [1, 2]), [0, 0], "singular"),
     ],
 )
 def test_no_root_or_singular_bread(psi, start, message):
@@ -212,6 +224,11 @@ def test_separation_is_no_root(trial, coded):
     [
         ({"psi": lambda t, x: moments(t, x).T}, "Transpose"),
         ({"psi": lambda t, x: moments(t, x).sum(axis=0)}, r"must return \(60, 3\)"),
+        ({"start": {"mean": 1}, "psi": lambda t, x: np.c_[x - t, x**2 - t]}, "more equations"),
+        ({"start": {"mean": 1}, "psi": lambda t, x: np.array([x - t, x**2 - t])}, "more equations"),
+        ({"psi": lambda t, x: moments(t, x)[:, :2]}, r"fewer equations \(2\)"),
+        ({"psi": lambda t, x: x - t[0]}, r"fewer equations \(1\)"),
+        ({"psi": lambda t, x: moments(t, x)[:12]}, "pass the clusters as `groups`"),
         ({"psi": lambda t, x: x - t["men"]}, "Did you mean 'mean'"),
         ({"start": START | {"variance": -1}}, "not finite at the start"),
         ({"start": [1, 1, 1]}, "must be a dict"),
@@ -248,6 +265,8 @@ def test_changed_closure_is_noticed():
     x += 1
     with pytest.raises(gee.GEEError, match="no longer gives"):
         result.with_cov("jackknife")
+    with pytest.raises(gee.GEEError, match="no longer gives"):
+        gee.ppl.log_density(result, "moment")(result.params.values)
 
 
 def test_psi_may_fill_one_array():

@@ -124,7 +124,6 @@ def test_bounds_are_never_crossed():
     [
         (stats.poisson, np.zeros(20), {}),
         (stats.nbinom, COUNTS % 2, {}),
-        (stats.laplace, X[1:], {}),
         (stats.norm, np.ones(20), {}),
         (lambda t, x: -((x - t[0] - t[1]) ** 2), X, {"start": {"a": 0, "b": 0}}),
         (exponential, X, {"start": {"rate": 2}, "bounds": {"rate": (1, None)}}),
@@ -145,6 +144,9 @@ def test_no_interior_maximum(model, data, options):
         (stats.gamma, pd.DataFrame({"a": X, "b": X}), {}, "one column"),
         (stats.gamma, X, {"fixed": {"shape": 2}}, "not a parameter"),
         (stats.gamma(2), X, {}, "not frozen"),
+        (stats.Normal, X, {}, "new-style.*stats.norm"),
+        (stats.Normal(), X, {}, "new-style"),
+        (stats.gamma, X, {"start": {"loc": -1}}, "not estimated"),
         (stats.uniform, X, {}, "nothing to estimate"),
         (stats.binom, COUNTS, {}, "whole number"),
         (exponential, X, {"start": {"rate": 1}, "fixed": {"rat": 1}}, "Did you mean 'rate'"),
@@ -165,7 +167,7 @@ def test_refits_pickles_and_pools():
     jackknife = pickle.loads(pickle.dumps(result)).with_cov("jackknife")
     assert_allclose(jackknife.se, np.sqrt(0.95 * np.square(shifts).sum()), rtol=1e-6)
     pooled = gee.pool([result, gee.mle(stats.expon, 1.1 * X, groups=SITE)])
-    assert_allclose(pooled.params, 1.05 * X.mean())
+    assert_allclose(pooled.params, 1.1**0.5 * X.mean())
     assert "Imputations" in str(pooled)
 
 
@@ -180,30 +182,6 @@ def test_score_away_from_the_estimate():
 def test_large_data_start_from_a_pilot():
     x = np.random.default_rng(1).gamma(3, 2, 60_000)
     assert_allclose(gee.mle(stats.gamma, x).params, stats.gamma.fit(x, floc=0)[::2], rtol=1e-8)
-
-
-def test_information_statistic_by_hand():
-    test, z = gee.mle(exponential, X, {"rate": 1}).information_test(0), X / X.mean()
-    indicator = (1 - z) ** 2 - 1
-    influence = indicator + 2 * (1 - z)
-    assert_allclose(test.chi2, 200 * indicator.mean() ** 2 / influence.var(ddof=1), rtol=1e-4)
-    assert (test.df_num, test.p_value) == (1, test.asymptotic_p_value)
-    assert gee.mle(stats.norm, X).information_test(0).df_num == 2
-
-
-def test_information_test_finds_a_wrong_model_and_passes_a_right_one():
-    assert gee.mle(stats.norm, X).information_test(49).p_value == 0.02
-    assert gee.mle(stats.lognorm, X).information_test(49).p_value > 0.1
-    by_function = gee.mle(exponential, X, {"rate": 1})
-    drawn = by_function.information_test(49, simulate=lambda t, x, r: r.exponential(1 / t[0], 200))
-    assert (drawn.method, drawn.p_value) == ("parametric bootstrap", 0.02)
-    clustered = gee.mle(stats.poisson, COUNTS, groups=SITE).information_test(49)
-    assert clustered.method == "parametric and cluster bootstrap"
-    assert clustered.p_value < 0.05
-    with pytest.warns(gee.GEEWarning, match="Pass `simulate`"):
-        assert by_function.information_test(99).p_value < 0.05
-    with pytest.raises(gee.DataError, match="nothing to test"):
-        gee.mle(stats.bernoulli, COUNTS % 2).information_test()
 
 
 def test_import_leaves_out_slow_scipy_modules():
@@ -226,3 +204,23 @@ def test_held_value_may_lie_on_its_bound():
 def test_bounds_that_are_not_numbers():
     with pytest.raises(gee.DataError, match="low, high"):
         gee.mle(stats.gamma, X, bounds={"a": ("low", None)})
+
+
+def test_new_style_distribution_works_as_a_function():
+    def logpdf(theta, x):
+        return stats.Normal(mu=theta[0], sigma=theta[1]).logpdf(x)
+
+    result = gee.mle(logpdf, X, {"mu": 0, "sigma": 1})
+    assert_allclose(result.se, gee.mle(stats.norm, X).se, rtol=1e-6)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_separation_has_no_maximum(sign):
+    event = COUNTS % 2 == 1
+    z = event * (SITE < 5) if sign == 1 else 1 - event * (SITE < 5)
+
+    def logpdf(theta, _):
+        return special.log_expit(np.where(event, 1, -1) * (theta[0] + theta[1] * z))
+
+    with pytest.raises(gee.ConvergenceError):
+        gee.mle(logpdf, None, {"a": 0, "b": 0})

@@ -7,9 +7,18 @@ import numpy as np
 from gee.base.arrays import EPSILON, Array, gram
 from gee.base.errors import ConvergenceError, DataError
 from gee.base.progress import track
-from gee.mestimation.roots import Search
+from gee.mestimation.equations.search import Search
 
 NORMAL_QUARTILE = 0.6745
+INSIDE = 1 - 1e-6  # Of k. A flat loss has its ends where a row is just clipped.
+ROUNDING = 1e3 * EPSILON  # A scale that is this share of the outcome is zero.
+SOLVED = 1e-12  # The log of the ratio of two scales.
+LEAST_RATIO = 1e-3
+MAX_LOG_STEP = 3
+TRACE = 1e-6  # Of its reweighting, which a clipped row keeps so that a step always exists.
+LEVEL = 1e-13  # A slope of the loss, as a share of the greatest that it could have.
+OVERSHOOT = 0.1  # The share of its first slope by which the loss may be rising after a whole step.
+HALF_MARGIN = 1e-3  # In weights, so that an even count gives the mean of the middle two.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +37,9 @@ class HuberEquation:
     def psi(self, beta: Array, scale: float) -> Array:
         return np.clip(self.residuals(beta) / scale, -self.k, self.k)
 
+    def is_unclipped(self, z: Array) -> Array:
+        return np.abs(z) < INSIDE * self.k
+
     def information(self, weights: Array) -> Array:
         return gram(self.x * np.sqrt(weights))
 
@@ -35,48 +47,57 @@ class HuberEquation:
         self, weights: Array | None = None, start: Array | None = None
     ) -> tuple[Array, float]:
         """β and s, from least squares unless there is a `start`."""
+        if start is None:
+            start = np.linalg.solve(gram(self.x), self.x @ self.y)
+        if self.scale:
+            return self._at_scale(start, self.scale, weights), self.scale
+        return self._with_scale(start, weights)
+
+    def _with_scale(self, beta: Array, weights: Array | None) -> tuple[Array, float]:
+        """Plain re-estimation can cycle in a small sample, so the scale is bracketed instead."""
         from scipy.optimize import brentq  # Slow to import.
 
-        each = np.ones(len(self.y)) if weights is None else weights
-        beta = np.linalg.solve(gram(self.x), self.x @ self.y) if start is None else start
-        if self.scale:
-            return self._at_scale(beta, self.scale, each), self.scale
         gaps: dict[float, float] = {}
 
         def gap(log_scale: float) -> float:
+            """The log of the residuals' scale over the one that they were fitted with."""
             nonlocal beta
             if log_scale not in gaps:
-                beta = self._at_scale(beta, np.exp(log_scale), each)
+                scale = np.exp(log_scale)
+                beta = self._at_scale(beta, scale, weights)
                 spread = _median(np.abs(self.residuals(beta)), weights) / NORMAL_QUARTILE
-                gaps[log_scale] = np.log(max(spread / np.exp(log_scale), 1e-3))
+                gaps[log_scale] = np.log(max(spread / scale, LEAST_RATIO))
             return gaps[log_scale]
 
-        # Plain re-estimation can cycle in a small sample, so the scale is bracketed instead.
         sizes = np.abs(self.residuals(beta))
         first = _median(sizes, weights) / NORMAL_QUARTILE or sizes.mean()
-        floor = 1e3 * EPSILON * (np.median(np.abs(self.y)) or np.abs(self.y).mean())
-        far = np.log(first) if first > floor else -np.inf
+        floor = ROUNDING * (np.median(np.abs(self.y)) or np.abs(self.y).mean())
+        near = np.log(first) if first > floor else -np.inf
         for attempt in range(self.search.max_iter):
-            near = far
             if np.exp(near) <= floor:
                 raise DataError(
                     "Half of the rows or more lie on the fit, so the median residual is zero and "
                     "gives no scale. Pass a number as `scale`."
                 )
-            if abs(gap(near)) < 1e-12 and np.exp(near) > 100 * floor:
+            if abs(gap(near)) < SOLVED and np.exp(near) > 100 * floor:
                 return beta, float(np.exp(near))
-            far = near + np.clip(gap(near) * 1.5 * 2.0**attempt, -3, 3)
+            stride = 1.5 * 2.0**attempt * gap(near)
+            far = near + np.clip(stride, -MAX_LOG_STEP, MAX_LOG_STEP)
             if gap(near) * gap(far) <= 0:
                 scale = float(np.exp(brentq(gap, near, far, xtol=self.search.tol / 100)))
-                return self._at_scale(beta, scale, each), scale
+                return self._at_scale(beta, scale, weights), scale
+            near = far
         raise self._unsolved()
 
-    def _at_scale(self, beta: Array, scale: float, weights: Array) -> Array:
-        limit, residuals = self.k * scale, self.residuals(beta)
+    def _at_scale(self, beta: Array, scale: float, weights: Array | None) -> Array:
+        if weights is None:
+            weights = np.ones(len(self.y))
+        limit = self.k * scale
+        residuals = self.residuals(beta)
         for _ in track(range(self.search.max_iter), "Solving", self.search.progress):
-            sizes, score = np.abs(residuals), self.x @ (weights * residuals.clip(-limit, limit))
-            # Clipped rows keep a trace of their reweighting, so that a step always exists.
-            curvature = np.where(sizes <= limit, 1, 1e-6 * limit / np.maximum(sizes, limit))
+            sizes = np.abs(residuals)
+            score = self.x @ (weights * residuals.clip(-limit, limit))
+            curvature = np.where(sizes <= limit, 1, TRACE * limit / np.maximum(sizes, limit))
             step = np.linalg.solve(self.information(weights * curvature), score)
             change = step @ self.x
             share = _line_minimum(residuals, change, limit, weights)
@@ -104,9 +125,9 @@ def _line_minimum(residuals: Array, change: Array, limit: float, weights: Array)
         return weighted @ (residuals - share * change).clip(-limit, limit)
 
     first = descent(0)
-    if first <= 1e-13 * limit * np.abs(weighted).sum():
+    if first <= LEVEL * limit * np.abs(weighted).sum():
         return 0.0
-    if descent(1) >= -0.1 * first:
+    if descent(1) >= -OVERSHOOT * first:
         return 1.0
     return brentq(descent, 0, 1, xtol=1e-30, rtol=1e-3, maxiter=500)
 
@@ -117,6 +138,6 @@ def _median(values: Array, weights: Array | None) -> float:
         return float(np.median(values))
     order = np.argsort(values)
     below = np.cumsum(weights[order])
-    return float(
-        values[order[np.searchsorted(below, below[-1] / 2 + np.array([-1e-3, 1e-3]))]].mean()
-    )
+    half = below[-1] / 2
+    middle = np.searchsorted(below, [half - HALF_MARGIN, half + HALF_MARGIN])
+    return float(values[order[middle]].mean())

@@ -1,7 +1,6 @@
 """`gee.huber`."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,27 +18,21 @@ from gee.families.scalar import Family
 from gee.formula.parsing import caller_scope
 from gee.marginal.model import Model
 from gee.marginal.solution import MarginalSolution
+from gee.mestimation.equations.search import Search, Seed
 from gee.mestimation.huber.equation import HuberEquation
 from gee.mestimation.huber.result import HuberFit, HuberResult
 from gee.mestimation.huber.solution import HuberSolution
-from gee.mestimation.mestimate import read_search
-from gee.mestimation.roots import Search
 from gee.results.fitted import announced, coefficients
 from gee.results.formula_fit import formula_members, specify
 from gee.sandwich.estimators import Request
 
-MAX_CLIPPED_SHARE = 0.8
 _LEAST_SQUARES = Model(*family_and_link("gaussian", None), Independence(), 1.0, progress=False)
-_FLAT = (
-    "Every row that informs some coefficient is clipped, so a range of values fits equally well, "
-    "and the sandwich uses the expected bread. Raise `k`, or merge sparse levels."
-)
 
 
 def huber(
     formula: str,
-    data: Any,
-    groups: Any = None,
+    data: object,
+    groups: object = None,
     k: float = 1.345,
     scale: float | None = None,
     *,
@@ -50,7 +43,7 @@ def huber(
     max_iter: int = 200,
     progress: bool | None = None,
     replicates: int = 1000,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> HuberResult:
     """Huber's robust location (`"y ~ 1"`) or regression, with a cluster-robust covariance.
 
@@ -76,9 +69,12 @@ def huber(
         DataError: The data or an argument cannot be used, or the median residual is zero.
         ConvergenceError: The equation was not solved.
     """
-    k, scale = positive("k", k), None if scale is None else positive("scale", scale)
-    request, model = Request(cov, df, replicates, seed, progress), _LEAST_SQUARES
-    search = read_search((), tol, max_iter, progress)
+    k = positive("k", k)
+    if scale is not None:
+        scale = positive("scale", scale)
+    request = Request(cov, df, replicates, seed, progress)
+    model = _LEAST_SQUARES
+    search = Search.read((), tol, max_iter, progress)
     missing = choose("missing", missing, ["drop", "raise"])
     recipe, frame = read_recipe(formula, data, caller_scope(), groups=groups)
     with borrow_cores():
@@ -92,7 +88,7 @@ def huber(
         quantities=coefficients(solution, request),
         title="Huber regression",
         statistics={"family": "huber", "k": k, "scale": solution.scale},
-        warnings=(*study.warnings, *_warnings(solution)),
+        warnings=tuple(study.warnings),
         solution=solution,
         specification=specify("Huber regression", study, options={"k": k, "scale": scale}),
         n_dropped=selection.n_rows - solution.n_obs,
@@ -101,19 +97,11 @@ def huber(
     return announced(HuberResult(record))
 
 
-def _warnings(solution: HuberSolution) -> list[str]:
-    if solution.n_clipped > MAX_CLIPPED_SHARE * solution.n_obs:
-        return [
-            f"{solution.n_clipped:,} of the {solution.n_obs:,} rows are clipped, which leaves too "
-            "few to estimate the bread, so the sandwich can be far too small. Raise `k` or "
-            "`scale`, or use cov='bootstrap'."
-        ]
-    return [_FLAT] if solution.is_flat else []
-
-
 def _solve(study: Study, k: float, scale: float | None, search: Search) -> HuberSolution:
-    sample, blocks = study.selection.samples.items[0], study.blocks.items
-    x, y = np.empty((len(study.basis), sample.size)), np.empty(sample.size)
+    (sample,) = study.selection.samples.items
+    blocks = study.blocks.items
+    x = np.empty((len(study.basis), sample.size))
+    y = np.empty(sample.size)
     for block in blocks:  # Padding repeats a row, and so writes the same values again.
         x[:, block.rows] = block.x
         y[block.rows] = block.y if block.offset is None else block.y - block.offset

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from gee.mestimation.huber.solution import HuberSolution
@@ -43,7 +42,8 @@ class HuberResult(FittedModel, RegressionMembers):
     @property
     def weights(self) -> pd.Series:
         """Each row's weight in the fit, `min(1, k·s/|residual|)`, arranged as `fitted`."""
-        return (1 / np.maximum(self.residuals().abs() / (self.k * self.scale), 1)).rename("weight")
+        limit = self.k * self.scale
+        return (limit / self.residuals().abs().clip(lower=limit)).rename("weight")
 
     def _facts(self) -> dict[str, str]:
         solution = self.record.solution

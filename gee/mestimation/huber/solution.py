@@ -7,18 +7,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gee.base.arrays import Array, inverse_root
+from gee.base.arrays import Array, gram
 from gee.base.parts import Parts
 from gee.marginal.solution import MarginalSolution
+from gee.mestimation.huber.bread import row_slopes
 from gee.mestimation.huber.equation import NORMAL_QUARTILE, HuberEquation
 from gee.sandwich.averages import Averages, Totals
+from gee.sandwich.corrections import influence_on
 from gee.sandwich.influence import Influence
 from gee.sandwich.leverage import Leverage
 from gee.sandwich.solution import Input, Solution
 
-INSIDE = 1 - 1e-6
-FLAT = 1e-9
-TRACE = 1e-9
+TRACE = 1e-9  # The weight left to a cluster, which holds any coefficient that only it determines.
+WIDEST_BAND = 0.25  # The share of the residuals on each side of their median.
 
 
 class HuberSolution(Solution):
@@ -36,7 +37,7 @@ class HuberSolution(Solution):
         codes: Array,
     ) -> None:
         self.estimate, self.scale = equation.solve()
-        self.equation = replace(equation, search=replace(equation.search, progress=False))
+        self.equation = replace(equation, search=equation.search.quiet())
         self.ids = ids
         self.codes = codes
         psi = equation.psi(self.estimate, self.scale)
@@ -44,21 +45,26 @@ class HuberSolution(Solution):
         self.basis = linear.basis
         self.n_obs = linear.n_obs
         self.n_groups = linear.n_groups
+        self.stacked = equation.scale is None
 
-        inside = np.abs(psi) < equation.k * INSIDE
+        def covariance(information: Array) -> Array:
+            # With few clusters their sandwich alone could leave a row no window.
+            meat = linear.information @ linear.sandwich @ linear.information
+            inverse = np.linalg.inv(information)
+            return inverse @ (meat + gram(equation.x * psi)) / 2 @ inverse
+
+        z = equation.residuals(self.estimate) / self.scale
+        slopes = row_slopes(equation, z, covariance)
+        inside = equation.is_unclipped(z)
         self.n_clipped = self.n_obs - int(np.count_nonzero(inside))
-        mean_slope = max(inside.mean(), 1 / self.n_obs) / self.scale
-        self.slope = equation.information(1.0 * inside) / self.scale
-        whiten = inverse_root(linear.information)
-        self.is_flat = np.linalg.eigvalsh(whiten @ self.slope @ whiten.T)[0] * self.scale < FLAT
-        if self.is_flat:
-            self.slope = mean_slope * linear.information
+        self.smooth = not slopes.step_like
+        self.slope = equation.information(slopes.values) / self.scale
+        self._scale_slope = equation.x @ (psi * inside) / self.scale
         self._from_linear = np.linalg.solve(self.slope, linear.information)
         self.sandwich = self._from_linear @ linear.sandwich @ self._from_linear.T
         psi_variance = psi @ psi / (self.n_obs - len(self.estimate))
+        mean_slope = slopes.values.mean() / self.scale
         self.model_based = psi_variance / mean_slope**2 * linear.inverse_information
-        self.stacked = equation.scale is None
-        self._unclipped = psi * inside
 
     @property
     def bread(self) -> Array:
@@ -82,15 +88,34 @@ class HuberSolution(Solution):
         return np.linalg.solve(self.slope, equation.x @ psi), np.linalg.solve(self.slope, jacobian)
 
     def refit(self, weights: Array) -> Array:
+        return self._root(self.equation, weights)
+
+    def leave_out(self, cluster: int) -> Array:
+        """The scale moves by the cluster's influence, as a median's own jackknife is erratic."""
+        if not self.stacked:
+            return super().leave_out(cluster)
+        scale = self.scale * np.exp(-self._influence_on_scale[cluster] / self.scale)
+        weights = 1.0 * (np.arange(self.n_groups) != cluster)
+        return self._root(replace(self.equation, scale=scale), weights)
+
+    def _root(self, equation: HuberEquation, weights: Array) -> Array:
         if not weights.all():
             self.linear.refit(weights)  # It refuses clusters that leave a coefficient open.
-        by_row = weights[self.labels.get_indexer(self.ids.to_flat_index())][self.codes]
-        # A trace of a cluster that is left out holds any coefficient that only it determines.
-        return self.equation.solve(np.maximum(by_row, TRACE), self.estimate)[0]
+        by_id = weights[self.labels.get_indexer(self.ids.to_flat_index())]
+        beta, _ = equation.solve(np.maximum(by_id[self.codes], TRACE), self.estimate)
+        return beta
+
+    @cached_property
+    def _influence_on_scale(self) -> Array:
+        """Each cluster's, directly and through β, in the order of `labels`."""
+        scale = self._scale_input(power=-1)
+        assert scale.feedback is not None
+        direct = scale.influence.frame().to_numpy()
+        through_beta = influence_on(self, power=-1).through(scale.feedback).frame().to_numpy()
+        return (direct + through_beta)[:, 0]
 
     def _scale_input(self, power: float) -> Input:
         """Half of the residuals lie within the scale's quartile, whose error moves a skewed fit."""
-        x = self.equation.x
         residuals = self.equation.residuals(self.estimate)
         sizes = np.abs(residuals)
         within = (1 + np.sign(np.median(sizes) - sizes)) / 2
@@ -100,14 +125,13 @@ class HuberSolution(Solution):
         share = Averages.of(Parts([Totals(self.ids, present, sums, counts)]))
 
         # The median's slopes are secants over the band that Hall and Sheather's rule gives.
-        half_width = min(len(sizes) ** (-1 / 3), 0.25)
+        half_width = min(len(sizes) ** (-1 / 3), WIDEST_BAND)
         low, high = np.quantile(sizes, [0.5 - half_width, 0.5 + half_width])
-        to_scale = np.array([[-(high - low) / (2 * half_width) / NORMAL_QUARTILE]])
-        near = (sizes >= low) & (sizes <= high)
-        feedback = -x @ (np.sign(residuals) * near) / max(near.sum(), 1) / NORMAL_QUARTILE
-        sensitivity = -np.linalg.solve(self.slope, x @ self._unclipped) / self.scale
+        scale_per_share = -(high - low) / (2 * half_width) / NORMAL_QUARTILE
+        in_band = (sizes >= low) & (sizes <= high)
+        median_per_beta = -self.equation.x @ (np.sign(residuals) * in_band) / max(in_band.sum(), 1)
         return Input(
-            share.influence(power).through(to_scale),
-            sensitivity[:, None],
-            feedback[None],
+            influence=share.influence(power).through(np.array([[scale_per_share]])),
+            sensitivity=-np.linalg.solve(self.slope, self._scale_slope)[:, None],
+            feedback=median_per_beta[None] / NORMAL_QUARTILE,
         )

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.mestimation.likelihood import Likelihood, Local, maximize
-from gee.mestimation.numerical import Derivatives, NumericalSolution, same_values
-from gee.mestimation.roots import Search
-from gee.mestimation.user_model import Grouping
+from gee.mestimation.equations.derivatives import Derivatives
+from gee.mestimation.equations.search import Search
+from gee.mestimation.equations.solution import NumericalSolution, same_values
+from gee.mestimation.likelihood.derivatives import Likelihood, Local
+from gee.mestimation.likelihood.maximum import maximize
+from gee.mestimation.user.grouping import Grouping
 
 
 class LikelihoodSolution(NumericalSolution):
@@ -20,7 +22,8 @@ class LikelihoodSolution(NumericalSolution):
     ) -> None:
         self.likelihood = likelihood
         self.local = local
-        self.search = replace(search, progress=False)
+        self.search = search.quiet()
+        self.theta = local.theta
         self.basis = local.basis
         self.estimate = np.linalg.solve(local.basis, local.theta)
         identity = np.eye(len(local.theta))
@@ -40,18 +43,19 @@ class LikelihoodSolution(NumericalSolution):
     def step(self, theta: Array) -> tuple[Array, Array]:
         weights = self.likelihood.weights
         with np.errstate(all="ignore"):
+            self.require_unchanged()
             scores, columns = self.likelihood.row_derivatives(self.basis @ theta, self.basis)
             jacobian = np.array([weights @ column for column in columns])
             return self.model_based @ (weights @ scores), self.model_based @ jacobian
 
     def _changes(self) -> Iterable[Array]:
-        return self.likelihood.row_derivatives(self.local.theta, self.basis)[1]
+        _, columns = self.likelihood.row_derivatives(self.theta, self.basis)
+        return columns
 
     def _solve(self, weights: Array) -> Array:
-        found = maximize(
-            replace(self.likelihood, weights=weights), self.local.theta, self.search, self.basis
-        )
+        weighted = replace(self.likelihood, weights=weights)
+        found = maximize(weighted, self.theta, self.search, self.basis)
         return np.linalg.solve(self.basis, found.theta)
 
     def _unchanged(self) -> bool:
-        return same_values(self.likelihood.at(self.local.theta), self.local.values)
+        return same_values(self.likelihood.at(self.theta), self.local.values)

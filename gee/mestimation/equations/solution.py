@@ -1,50 +1,25 @@
 """Any solved equation with numerical derivatives, as the covariances see it."""
 
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError
 from gee.base.parts import Parts
-from gee.mestimation.user_model import Grouping
+from gee.mestimation.equations.derivatives import Columns, Derivatives, Gathered
 from gee.sandwich.general import GeneralClusters, SlightClusters
 from gee.sandwich.influence import Influence
 from gee.sandwich.leverage import Leverage
 from gee.sandwich.solution import Solution
 
-KEPT_VALUES = 2_000_000  # Up to here, each cluster's derivative is kept as it goes by.
-MAX_VALUES = 20_000_000  # Past this, only the clusters of most leverage get a matrix.
 PRECISION = 1e-10  # Of a variance, under numerical derivatives.
 RANK_TOLERANCE = 1e-10
 SYMMETRIC = 1e-6
-TRACE = 1e-6
+TRACE = 1e-6  # The weight that is left to a cluster which alone determines a parameter.
 SAME = 1e-9
-
-
-class Gathered(NamedTuple):
-    """The clusters that have a leverage matrix, and those matrices."""
-
-    kept: Array
-    matrices: Array
-
-
-class Derivatives:
-    """What is remembered of the clusters' derivatives, given one direction at a time."""
-
-    def __init__(self, grouping: Grouping, size: int) -> None:
-        self.grouping, self.whole = grouping, len(grouping.labels) * size**2 <= KEPT_VALUES
-        self.moves: deque[Array] = deque(maxlen=size)
-        self.columns: deque[Array] = deque(maxlen=size)  # If not whole, only their Gram matrices.
-
-    def add(self, move: Array, change: Array) -> None:
-        sums = self.grouping.sums(change)
-        self.moves.append(move)
-        self.columns.append(sums if self.whole else gram(sums.T))
 
 
 class NumericalSolution(Solution):
@@ -55,7 +30,14 @@ class NumericalSolution(Solution):
         directions: Those directions in the function's own parameters.
         slope: The derivative of the summed rows along each.
         sizes: The size of each equation.
+
+    Attributes:
+        theta: The root in the function's own parameters.
+        moves: The steps of the differences, which are `lengths` times the directions.
+        to_estimate: The identity, unless the user gives another A.
     """
+
+    theta: Array
 
     def __init__(
         self, rows: Array, derivatives: Derivatives, directions: Array, slope: Array, sizes: Array
@@ -92,7 +74,8 @@ class NumericalSolution(Solution):
 
     @cached_property
     def leverage(self) -> Leverage:
-        return self._leverage(lambda: self._observed, self._bias_bound())
+        bound = self.derivatives.bias_bound(self.inverse_slope, self.lengths)
+        return self._leverage(lambda: self._observed, bound)
 
     @cached_property
     def expected_leverage(self) -> Leverage:
@@ -104,21 +87,22 @@ class NumericalSolution(Solution):
         observed = self._leverage(lambda: self._observed)
         if observed.blind:
             return observed
-        self._require_unchanged()
+        self.require_unchanged()
         influence = self.rows @ self.inverse_slope.T
         regression = np.linalg.pinv(gram(influence.T), rcond=RANK_TOLERANCE)
         sums = self.grouping.sums(influence)
 
         def columns() -> Iterator[Array]:
             for change in self._changes():
-                yield self.grouping.sums(change) - sums @ (regression @ (influence.T @ change))
+                coefficients = regression @ (influence.T @ change)
+                yield self.grouping.sums(change) - sums @ coefficients
 
         gathered = self._gather(columns)
         steady = self._leverage(lambda: gathered)
         return steady if steady.bias < observed.bias / 2 else observed
 
     def refit(self, weights: Array) -> Array:
-        self._require_unchanged()
+        self.require_unchanged()
         if self.leverage.blind:
             # A trace of these clusters holds the parameters that only they determine.
             heavy = self._clusters(self._observed)[0]
@@ -127,11 +111,22 @@ class NumericalSolution(Solution):
             weights[lone] = np.maximum(weights[lone], TRACE)
         return self._solve(self.grouping.spread(weights))
 
+    def facts(self) -> dict[str, str]:
+        """What the summary says of how A was found."""
+        return {}
+
+    def require_unchanged(self) -> None:
+        if not self._unchanged():
+            raise DataError(
+                "The function no longer gives the values that it gave in the fit: it is random, "
+                "or reads something that has changed since. Pass all that it needs in `data`."
+            )
+
     def _leverage(self, gathered: Callable[[], Gathered], bias_bound: float = np.inf) -> Leverage:
         """`gathered` is called only when the bound does not settle a question."""
-        clusters = Parts(range(1 + (self._most_kept < self.n_groups)))
+        n_kinds = 1 if self.n_groups <= self.derivatives.most_kept else 2
         return Leverage(
-            clusters.lazy_map(lambda number: self._clusters(gathered())[number]),
+            Parts(range(n_kinds)).lazy_map(lambda number: self._clusters(gathered())[number]),
             np.eye(len(self.slope)),
             self.to_estimate,
             self.n_groups,
@@ -159,53 +154,29 @@ class NumericalSolution(Solution):
         units = np.outer(scale, scale)
         matrices = self._observed.matrices
         # Only if every cluster's derivative is symmetric will an irregular mix of them be.
-        mixed = signed @ np.einsum("k,kij->ij", 2 + np.sin(np.arange(len(matrices))), matrices)
+        mixed = signed @ np.einsum("k,kij->ij", irregular(len(matrices)), matrices)
         if (np.abs(mixed - mixed.T) <= SYMMETRIC * units).all() and units.all():
             values, vectors = np.linalg.eigh(signed / units)
             if values[0] > 0:  # The equation is a gradient, so A is its information.
                 return vectors / np.sqrt(values) / scale[:, None]
         values, vectors = np.linalg.eigh(gram(self.inverse_slope @ self.rows.T))
-        return vectors * np.sqrt(np.maximum(values, RANK_TOLERANCE * (values[-1] or 1)))
-
-    def _bias_bound(self) -> float:
-        """Σ‖Hᵢ‖², where the clusters' own derivatives were too many to keep."""
-        if self.derivatives.whole:
-            return np.inf
-        products = np.tensordot(self.lengths**-2, np.array(self.derivatives.columns), 1)
-        bound = float(np.vdot(self.inverse_slope @ products, self.inverse_slope))
-        return bound if bound >= 0 else np.inf
-
-    @property
-    def _most_kept(self) -> int:
-        return MAX_VALUES // self.slope.size
+        least = RANK_TOLERANCE * (values[-1] or 1)
+        return vectors * np.sqrt(np.maximum(values, least))
 
     @cached_property
     def _observed(self) -> Gathered:
         if self.derivatives.whole:
             return self._gather(lambda: self.derivatives.columns)
-        self._require_unchanged()
+        self.require_unchanged()
         return self._gather(lambda: map(self.grouping.sums, self._changes()))
 
-    def _gather(self, columns: Callable[[], Iterable[Array]]) -> Gathered:
-        def scaled() -> Iterator[Array]:
-            for column, length in zip(columns(), self.lengths, strict=True):
-                yield self.inverse_slope / length @ column.T
+    def _gather(self, columns: Columns) -> Gathered:
+        return self.derivatives.gather(columns, self.inverse_slope, self.lengths)
 
-        kept = np.arange(self.n_groups)
-        if self.n_groups > self._most_kept:
-            norms = sum(np.einsum("pk,pk->k", each, each) for each in scaled())
-            kept = np.sort(np.argsort(norms)[-self._most_kept :])
-        matrices = np.empty((*self.slope.shape, len(kept)))
-        for index, column in enumerate(scaled()):
-            matrices[index] = column if len(kept) == self.n_groups else column[:, kept]
-        return Gathered(kept, matrices.T)
 
-    def _require_unchanged(self) -> None:
-        if not self._unchanged():
-            raise DataError(
-                "The function no longer gives the values that it gave in the fit: it is random, "
-                "or reads something that has changed since. Pass all that it needs in `data`."
-            )
+def irregular(count: int) -> Array:
+    """Numbers from 1 to 3, with no pattern that a design could share."""
+    return 2 + np.sin(np.arange(count))
 
 
 def same_values(now: Array, then: Array) -> bool:

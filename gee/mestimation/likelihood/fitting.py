@@ -2,44 +2,49 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.columns.frames import as_frame, as_table
-from gee.columns.user_data import as_numbers, snapshot
-from gee.mestimation.densities import Density, is_family, read_density
-from gee.mestimation.likelihood import Likelihood, maximize
-from gee.mestimation.likelihood_solution import LikelihoodSolution
-from gee.mestimation.mestimate import code_of, groups_of, read_search
-from gee.mestimation.results import FittedDensity, LikelihoodFit, LikelihoodResult
-from gee.mestimation.roots import Search
-from gee.mestimation.user_model import PILOT_ROWS, Grouping, group_names, pilot, require_finite
+from gee.columns.user_data import Function, as_numbers, snapshot
+from gee.mestimation.equations.search import Search, Seed
+from gee.mestimation.likelihood.arguments import Bounds, read_density
+from gee.mestimation.likelihood.densities import Density, FunctionDensity
+from gee.mestimation.likelihood.derivatives import Likelihood
+from gee.mestimation.likelihood.families import Family, is_family
+from gee.mestimation.likelihood.maximum import maximize
+from gee.mestimation.likelihood.members import FittedDensity
+from gee.mestimation.likelihood.result import LikelihoodFit, LikelihoodResult
+from gee.mestimation.likelihood.solving import solve
+from gee.mestimation.steps.missing import refuse_compared_missing
+from gee.mestimation.user.function import code_of
+from gee.mestimation.user.grouping import Grouping, describe_groups, group_names
+from gee.mestimation.user.rows import PILOT_ROWS, pilot, require_finite
 from gee.results.fitted import announced, coefficients
 from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 
 
 def mle(
-    model: Any,
-    data: Any,
-    start: Mapping[str, Any] | None = None,
-    groups: Any = None,
-    fixed: Mapping[str, Any] | None = None,
+    model: Family | Function,
+    data: object,
+    start: Mapping[str, ArrayLike] | None = None,
+    groups: object = None,
+    fixed: Mapping[str, ArrayLike] | None = None,
     cov: str = "auto",
     *,
-    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    bounds: Bounds | None = None,
     df: str | float | None = None,
     tol: float = 1e-8,
     max_iter: int = 200,
     progress: bool | None = None,
     replicates: int = 1000,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> LikelihoodResult:
     """Maximum likelihood, with a sandwich covariance that holds when the model is wrong.
 
@@ -54,8 +59,9 @@ def mle(
         fixed: Values at which to hold parameters. Where `loc` or `scale` would move a boundary
             of the support, it is held at 0 or 1 unless it is set here.
         cov: `"auto"` is a sandwich, as in `mestimate`. `"naive"` is the inverse information.
-        bounds: `(low, high)` by name, outside which the model is never evaluated. Without them,
-            the search steps back from wherever the log density is not finite.
+        bounds: `(low, high)` by name, outside which the model is never evaluated, and within
+            which the interval stays. The search also steps back from wherever the log density
+            is not finite.
         df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number.
         tol: The search stops when a step is below this share of one row's standard error.
         max_iter: The number of steps after which `ConvergenceError` is raised.
@@ -65,36 +71,48 @@ def mle(
 
     Raises:
         DataError: A value is missing or outside the support, or an argument cannot be used.
-        ConvergenceError: There is no smooth maximum inside the parameter space.
+        ConvergenceError: There is no maximum inside the parameter space, or the log density
+            jumps there.
     """
-    request, given = Request(cov, df, replicates, seed, progress), snapshot(data)
+    request = Request(cov, df, replicates, seed, progress)
+    given = snapshot(data)
     data = _sample(given, groups) if is_family(model) else given
     with np.errstate(all="ignore"):
         density = read_density(model, data, start, fixed, bounds)
-        search = read_search(density.names, tol, max_iter, progress)
-        values = density.at_start(data)
-        grouping, size = Grouping.read(groups, given, len(values)), len(values)
-        require_finite(values, data, "The log density")
-        likelihood = Likelihood(partial(density.logpdf, data, size), np.ones(size))
-        first, basis = _pilot_maximum(density, pilot(data, size), search, likelihood)
-        local = maximize(likelihood, first, search, basis)
-        solution = LikelihoodSolution(likelihood, local, grouping, search)
-    options = {"model": code_of(model), "fixed": density.fixed}
+        search = Search.read(density.names, tol, max_iter, progress)
+        at_start = density.at_start()
+        n_rows = len(at_start)
+        grouping = Grouping.read(groups, given, n_rows)
+        require_finite(at_start, data, "The log density")
+        likelihood = Likelihood(partial(density.logpdf, n_rows), np.ones(n_rows))
+        first, basis = _pilot_maximum(density, search, likelihood)
+        solution = solve(likelihood, first, basis, grouping, search)
+        theta = solution.theta
+        log_likelihood = float(likelihood.at(theta).sum())
+        if not solution.smooth:
+            refuse_compared_missing(
+                data, lambda other: density.on(other).logpdf(n_rows, theta[None])
+            )
+    if isinstance(density, FunctionDensity):
+        density.function.estimate = density.all_values(theta)
+        density.function.groups = group_names(groups, n_rows)
+    options = {"model": code_of(model), "fixed": density.fixed, "bounds": density.bounds.T.tolist()}
+    assert solution.model_based is not None
     record = LikelihoodFit(
         names=density.names,
-        quantities=coefficients(solution, request),
+        quantities=coefficients(solution, request, density.interval_scale(theta)),
         title="Maximum likelihood",
-        statistics={"family": density.label, "log_likelihood": float(local.values.sum())},
-        groups=groups_of(groups, given, size),
+        about=solution.facts(),
+        statistics={"family": density.label, "log_likelihood": log_likelihood},
+        groups=describe_groups(groups, given, n_rows),
         solution=solution,
         specification=Specification(estimator="maximum likelihood", options=options),
         fitted=FittedDensity(density, solution.basis @ solution.model_based @ solution.basis.T),
-        data=data,
     )
     return announced(LikelihoodResult(record))
 
 
-def _sample(data: Any, groups: Any) -> Array:
+def _sample(data: object, groups: object) -> Array:
     """The one column of numbers that a distribution is fitted to."""
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         frame = as_frame(as_table(data))
@@ -106,12 +124,14 @@ def _sample(data: Any, groups: Any) -> Array:
             )
         data = frame[names[0]]
     values = as_numbers(data, "`data`")
-    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.shape[1:] == (1,):
+        values = values[:, 0]
     if values.ndim != 1 or len(values) < 2:
         raise DataError(
             f"`data` must be a vector of two or more values, not of shape {values.shape}."
         )
-    if not (finite := np.isfinite(values)).all():
+    finite = np.isfinite(values)
+    if not finite.all():
         name = repr(data.name) if isinstance(data, pd.Series) and data.name else "`data`"
         raise DataError(
             f"{name} has {np.count_nonzero(~finite):,} missing or infinite value(s), first at "
@@ -121,13 +141,14 @@ def _sample(data: Any, groups: Any) -> Array:
 
 
 def _pilot_maximum(
-    density: Density, part: Any, search: Search, likelihood: Likelihood
+    density: Density, search: Search, likelihood: Likelihood
 ) -> tuple[Array, Array | None]:
-    """The maximum on a part of large data, which saves most passes over the whole."""
+    """The maximum on a part of large data and its basis, which save most passes over the whole."""
+    part = pilot(density.data, len(likelihood.weights))
     if part is not None:
-        few = Likelihood(partial(density.logpdf, part, PILOT_ROWS), np.ones(PILOT_ROWS))
+        few = Likelihood(partial(density.on(part).logpdf, PILOT_ROWS), np.ones(PILOT_ROWS))
         with suppress(Exception):  # A function need not work on a part of its data.
-            local = maximize(few, density.start, replace(search, max_iter=50, progress=False))
+            local = maximize(few, density.start, search.for_pilot())
             if np.isfinite(likelihood.at(local.theta)).all():
                 return local.theta, local.basis
     return density.start, None

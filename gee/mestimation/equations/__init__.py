@@ -1,0 +1,1 @@
+"""Equations with numerical derivatives: their roots, and their solutions."""

@@ -1,0 +1,1 @@
+"""Kullback-Leibler divergence, and what a wrong model estimates."""

@@ -1,0 +1,1 @@
+"""Likelihoods that may be wrong."""

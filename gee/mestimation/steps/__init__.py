@@ -1,0 +1,1 @@
+"""Equations that jump as the parameters move, as a quantile's does."""
