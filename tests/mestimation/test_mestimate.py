@@ -252,6 +252,25 @@ def test_missing_column_is_named(trial):
         logistic(trial, ["one", "x"])
 
 
+def test_missing_values_do_not_count_as_below_a_fixed_limit():
+    data = pd.DataFrame({"pressure": np.append(X, np.nan), "unused": np.nan, "text": "a"})
+    with pytest.raises(gee.DataError, match=r"'pressure' is missing in 1 row.*lower"):
+        gee.mestimate(lambda t, d: (d.pressure > 5) - t[0], data, {"share": 0})
+    with pytest.raises(gee.DataError, match="'pressure' is missing"):
+        gee.mle(lambda t, d: -(((d.pressure > 5) - t[0]) ** 2), data, {"share": 0})
+
+    def observed(theta, data):
+        return data.pressure.notna() * ((data.pressure > 5) - theta[0])
+
+    assert_allclose(gee.mestimate(observed, data, {"share": 0}).params, np.mean(X > 5))
+
+
+def test_random_psi_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(gee.GEEError):
+        gee.mestimate(lambda t, x: x + rng.normal(size=60) - t[0], X, {"mean": 0})
+
+
 def test_result_pickles_and_ignores_later_changes(trial):
     result = logistic(trial, ["one", "x"], groups="site")
     expected = result.with_cov("jackknife").se

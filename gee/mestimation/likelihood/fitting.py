@@ -21,9 +21,9 @@ from gee.mestimation.likelihood.maximum import maximize
 from gee.mestimation.likelihood.members import FittedDensity
 from gee.mestimation.likelihood.result import LikelihoodFit, LikelihoodResult
 from gee.mestimation.likelihood.solving import solve
-from gee.mestimation.steps.missing import refuse_compared_missing
 from gee.mestimation.user.function import code_of
 from gee.mestimation.user.grouping import Grouping, describe_groups, group_names
+from gee.mestimation.user.missing import refuse_compared_missing
 from gee.mestimation.user.rows import PILOT_ROWS, pilot, require_finite
 from gee.results.fitted import announced, coefficients
 from gee.results.specification import Specification
@@ -89,13 +89,11 @@ def mle(
         solution = solve(likelihood, first, basis, grouping, search)
         theta = solution.theta
         log_likelihood = float(likelihood.at(theta).sum())
-        if not solution.smooth:
-            refuse_compared_missing(
-                data, lambda other: density.on(other).logpdf(n_rows, theta[None])
-            )
-    if isinstance(density, FunctionDensity):
-        density.function.estimate = density.all_values(theta)
-        density.function.groups = group_names(groups, n_rows)
+        if isinstance(density, FunctionDensity):
+            function = density.function
+            function.estimate = density.all_values(theta)
+            function.groups = group_names(groups, n_rows)
+            refuse_compared_missing(function, function.estimate)
     options = {"model": code_of(model), "fixed": density.fixed, "bounds": density.bounds.T.tolist()}
     assert solution.model_based is not None
     record = LikelihoodFit(

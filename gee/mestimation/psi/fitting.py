@@ -12,9 +12,9 @@ from gee.mestimation.equations.search import Search, Seed
 from gee.mestimation.psi.function import Psi
 from gee.mestimation.psi.jacobian import checked_jacobian
 from gee.mestimation.psi.solving import solve
-from gee.mestimation.steps.missing import refuse_compared_missing
 from gee.mestimation.user.function import UserFunction, code_of
 from gee.mestimation.user.grouping import Grouping, describe_groups, group_names
+from gee.mestimation.user.missing import refuse_compared_missing
 from gee.mestimation.user.rows import count_rows, require_finite
 from gee.results.fitted import FittedModel, announced, coefficients
 from gee.results.record import Fit
@@ -78,9 +78,7 @@ def mestimate(
         grouping = Grouping.read(groups, data, n_rows)
         require_finite(rows, data, "psi")
         solution = solve(checked, rows, grouping, search)
-        if not solution.smooth:
-            theta = solution.theta
-            refuse_compared_missing(data, lambda other: Psi(function.on(other), n_rows)(theta))
+        refuse_compared_missing(function, solution.theta)
     function.estimate = solution.theta
     function.groups = group_names(groups, n_rows)
     if jacobian is not None:

@@ -30,7 +30,7 @@ def solve(psi: Psi, rows: Array, grouping: Grouping, search: Search) -> PsiSolut
     else:
         flat = flat_equations(equations, start, equations.weights @ rows)
     if flat.any():
-        solution = solve_with_steps(equations, grouping, start, search, bool(flat.all()))
+        solution = solve_with_steps(equations, grouping, start, search, gradient_first=flat.all())
         if solution:
             return solution
 
@@ -38,9 +38,9 @@ def solve(psi: Psi, rows: Array, grouping: Grouping, search: Search) -> PsiSolut
     try:
         root = find_root(equations, start, search, near, rows, derivatives.add)
     except ConvergenceError:
-        solution = (
-            None if flat.any() else solve_with_steps(equations, grouping, start, search, True)
-        )
+        if flat.any():
+            raise
+        solution = solve_with_steps(equations, grouping, start, search, gradient_first=True)
         if solution:
             return solution
         raise

@@ -71,6 +71,7 @@ class StepSolution(PsiSolution):
             assert weakest is not None
             raise singular_bread(weakest, search)
         super().__init__(equations, search, Root(root.theta, root.rows, slope), derivatives)
+        self.require_unchanged()  # Random noise looks like steps.
 
     def facts(self) -> dict[str, str]:
         if self.jacobian:

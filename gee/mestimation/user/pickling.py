@@ -26,11 +26,11 @@ def without_unused(
     """Copies that give the same at each of `thetas`; None if there are none that pickle."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        expected = [_outcome(function, theta, data) for theta in thetas]
+        expected = [outcome(function, theta, data) for theta in thetas]
 
         def gives_the_same(function: Function, data: object) -> bool:
             for theta, values in zip(thetas, expected, strict=True):
-                found = _outcome(function, theta, data)
+                found = outcome(function, theta, data)
                 if values is None or found is None:
                     if values is not found:
                         return False
@@ -49,10 +49,11 @@ def without_unused(
     return function, data
 
 
-def _outcome(function: Function, theta: Theta, data: object) -> Array | None:
+def outcome(function: Function, theta: Theta, data: object) -> Array | None:
+    """What the function gives on data that were tampered with; None if it fails on them."""
     try:
         return as_numbers(function(theta.copy(), data), "It").copy()
-    except Exception:  # Any error may come of a column that was taken away.
+    except Exception:
         return None
 
 
