@@ -16,6 +16,7 @@ from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
 from gee.inference.delta import delta_method
 from gee.inference.sampling import asymptotic_draws
+from gee.inference.scales import without_null
 from gee.inference.wald import JointTest, on_interval_scale, wald_test
 from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
@@ -154,6 +155,12 @@ class Estimates(MaketablesHooks, Hints):
         record = self.record
         matrix, target = restrictions(hypothesis, value, record.names, record.terms)
         if target is None:
+            untested = matrix.any(axis=0) & without_null(record.quantities.scale, len(record.names))
+            if untested.any():
+                name = record.names[untested.argmax()]
+                raise DataError(
+                    f"{name!r} cannot be zero. Give a value to test, as in '{name} = 1'."
+                )
             return wald_test(record.quantities.linear(), matrix, np.zeros(len(matrix)))
         return wald_test(*on_interval_scale(record.quantities, matrix, target))
 

@@ -12,6 +12,7 @@ from gee.families.links import Identity
 from gee.inference.multiplicity import ADJUSTMENTS
 from gee.inference.nulls import tests_against
 from gee.inference.quantities import Quantities
+from gee.inference.scales import Range, links_of
 from gee.report.estimates import Measure, Presented
 from gee.results.labels import (
     CONTRAST,
@@ -130,7 +131,8 @@ def caption(record: Record, shown: Presented) -> str:
 
 
 def require_exponentiable(record: Record) -> None:
-    if not isinstance(record.quantities.scale, Identity):
+    links = links_of(record.quantities.scale, len(record.names))
+    if not all(isinstance(link, Identity | Range) for link in links):
         raise DataError(
             "These estimates are probabilities, rates or ratios already. "
             "Leave out exponentiate=True."

@@ -5,6 +5,7 @@ import pandas as pd
 
 from gee.base.errors import listing
 from gee.families.links import Identity
+from gee.inference.scales import links_of, without_null
 from gee.results.footnotes import warning_notes
 from gee.results.nulls import tests_text
 from gee.results.presentation import is_tested, measure_of, tidy_table
@@ -40,9 +41,22 @@ def summary_notes(record: Record, shows_se: bool = True) -> list[str]:
     quantities = record.quantities
     reason = quantities.covariance.method.reason
     notes = [reason] if reason else []
-    if shows_se and not isinstance(scale := quantities.scale, Identity):
-        notes.append(f"Intervals and tests use the {scale.name} scale; SE is not on it.")
+    if shows_se:
+        notes += _scale_notes(record)
     thin = [record.names[row] for row in np.flatnonzero(quantities.df < FEW_DF)]
     if thin:
         notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")
     return notes + warning_notes(record)
+
+
+def _scale_notes(record: Record) -> list[str]:
+    """Which intervals are not symmetric."""
+    links = links_of(record.quantities.scale, len(record.names))
+    notes = []
+    for link in dict.fromkeys(each for each in links if not isinstance(each, Identity)):
+        names = [name for name, own in zip(record.names, links, strict=True) if own is link]
+        which = "" if len(names) == len(links) else f" for {listing(names)}"
+        notes.append(f"Intervals and tests use the {link.name} scale{which}; SE is not on it.")
+    if without_null(record.quantities.scale, len(links)).any():
+        notes.append("A parameter that cannot be zero has no p-value. wald_test() tests any value.")
+    return notes
