@@ -23,8 +23,11 @@ from gee.families.links import Link
 from gee.families.multinomial import Nominal, Ordinal
 from gee.families.scalar import Family, NegativeBinomial, Tweedie
 from gee.fitting import fit
+from gee.imputation.impute import impute
 from gee.imputation.pool import pool
 from gee.imputation.pooled import PooledResult
+from gee.imputation.tipping import tipping_point
+from gee.imputation.tipping_result import TippingPoint
 from gee.inference.wald import JointTest
 from gee.mestimation.huber.fitting import huber
 from gee.mestimation.huber.result import HuberResult
@@ -35,6 +38,8 @@ from gee.mestimation.likelihood.result import LikelihoodResult
 from gee.mestimation.psi.fitting import mestimate
 from gee.missing.missingness import missingness
 from gee.missing.result import Missingness
+from gee.repeated.fitting import mmrm
+from gee.repeated.result import MMRMResult
 from gee.report.table import Table
 from gee.results.anova import Anova
 from gee.results.combined import combine
@@ -76,6 +81,7 @@ __all__ = [
     "Layout",
     "LikelihoodResult",
     "Link",
+    "MMRMResult",
     "Means",
     "MissingExtraError",
     "Missingness",
@@ -88,6 +94,7 @@ __all__ = [
     "SeparationError",
     "Subgroups",
     "Table",
+    "TippingPoint",
     "Toeplitz",
     "Tweedie",
     "Unstructured",
@@ -97,14 +104,17 @@ __all__ = [
     "datasets",
     "fit",
     "huber",
+    "impute",
     "kl_divergence",
     "kl_projection",
     "mestimate",
     "missingness",
     "mle",
+    "mmrm",
     "pool",
     "power",
     "ppl",
     "simulate",
     "table",
+    "tipping_point",
 ]

@@ -40,7 +40,7 @@ def fit(
     weight_kind: str | None = None,
     offset: Any = None,
     exposure: Any = None,
-    dispersion: float | None = None,
+    dispersion: float | str | None = None,
     convention: str = "liang-zeger",
     penalty: str | None = None,
     dropout: str | Dropout | None = None,
@@ -70,8 +70,9 @@ def fit(
         corr: `"independence"`, `"exchangeable"`, `"ar1"`, `"car1"`, `"toeplitz"`,
             `"unstructured"`, or an object such as `gee.AR1(alpha=0.5)` or `gee.Nested("class")`.
         cov: `"auto"` is the classic sandwich (`"robust"`) where its bias is negligible, and
-            `"kc"` otherwise. Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`,
-            `"jackknife"` and `"bootstrap"`.
+            otherwise `"kc"`, or `"kcw"` under `"unstructured"` or a formula for the dispersion.
+            Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`, `"jackknife"` and
+            `"bootstrap"`.
         df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number. By default the
             covariance's own.
         weights: A name or an array. For a binomial proportion, its trials.
@@ -79,7 +80,8 @@ def fit(
             treatment weights. It is needed where the two would give different estimates.
         offset: Added to the linear predictor: a name or an array.
         exposure: Its log is added to the linear predictor: a name or an array.
-        dispersion: A value at which to fix φ. By default it is estimated.
+        dispersion: A value at which to fix φ, or a formula for its log, such as `"~ C(visit)"`.
+            By default one φ is estimated.
         convention: `"liang-zeger"`, or `"geepack"` for that package's moments of φ and α.
         penalty: `"firth"` for separated or sparse binary and count data.
         dropout: A formula for staying in the study, or a `gee.Dropout`, for weighted GEE.
@@ -97,10 +99,12 @@ def fit(
         SeparationError: An estimate is infinite.
         ConvergenceError: The equation was not solved.
     """
+    varying = dispersion if isinstance(dispersion, str) else None
+    fixed = dispersion is not None and varying is None
     model = Model(
         *family_and_link(family, link),
         structure=as_correlation(corr),
-        dispersion=None if dispersion is None else positive("dispersion", dispersion),
+        dispersion=positive("dispersion", dispersion) if fixed else None,
         convention=CONVENTIONS[choose("convention", convention, CONVENTIONS)],
         penalty=Penalty() if penalty is None else PENALTIES[choose("penalty", penalty, PENALTIES)],
         start=start,
@@ -122,6 +126,7 @@ def fit(
         offset=offset,
         exposure=exposure,
         subgroup=model.structure.subgroup,
+        dispersion=varying,
     )
     if recipe.subgroup:
         model = replace(model, structure=model.structure.replace(subgroup=recipe.subgroup))

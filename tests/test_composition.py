@@ -128,7 +128,7 @@ def test_every_method_agrees_or_declines(case, tmp_path):
         "compare": lambda: gee.compare([result])["qic"],
     }
     declined = refusals(case) | (
-        {"alpha": "mended"} if "nearly singular" in str(result.warnings) else {}
+        {"alpha": "mended"} if "correlation invalid" in str(result.warnings) else {}
     )
     for name, ask in optional.items():
         if name in declined:

@@ -66,8 +66,10 @@ class Correlation(Association, ABC):
         ordered: Whether the order of the visits matters.
         stationary: Whether it takes visits to be evenly spaced.
         distinct: Whether it needs one schedule, with one row of a cluster at each time.
+        linear: Whether each parameter is itself the correlation in its class of pairs.
     """
 
+    linear = False
     reach: int  # The most visits that one cluster spans.
 
     @abstractmethod

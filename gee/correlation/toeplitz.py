@@ -23,6 +23,7 @@ class Toeplitz(Correlation):
     alpha: Any = None
     name = "toeplitz"
     stationary = True
+    linear = True
 
     _lags = 0  # Those of `lags` that the data have.
 

@@ -13,6 +13,7 @@ from gee.correlation.structure import Correlation
 from gee.correlation.toeplitz import on_grid
 
 MAX_VISITS = 45  # 990 parameters
+NO_VARIANCE = 1e-12  # As a share of the mean over all visits.
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Unstructured(Correlation):
     alpha: Any = None
     name = "unstructured"
     ordered = False
+    linear = True
 
     def prepare(self, outline: Outline) -> Self:
         visits = len(outline.visits)
@@ -43,14 +45,47 @@ class Unstructured(Correlation):
         return (upper + upper.T)[first, second]
 
     def pair_sums(self, values: Array, layout: Layout) -> Array:
-        grid = on_grid(values, layout, layout.positions, len(self.outline.visits))
-        return grid[self._pairs[0]] * grid[self._pairs[1]]
+        grid = self._on_grid(values, layout)
+        first, second = self._classes
+        return grid[first] * grid[second]
 
     def pair_totals(self, values: Array, layout: Layout) -> Array:
-        return gram(on_grid(values, layout, layout.positions, len(self.outline.visits)))[
-            self._pairs
-        ]
+        return gram(self._on_grid(values, layout))[self._classes]
+
+    def _on_grid(self, values: Array, layout: Layout) -> Array:
+        return on_grid(values, layout, layout.positions, len(self.outline.visits))
 
     @property
     def _pairs(self) -> tuple[Array, ...]:
         return np.triu_indices(len(self.outline.visits), 1)
+
+    @property
+    def _classes(self) -> tuple[Array, ...]:
+        return self._pairs
+
+
+class StandardizedUnstructured(Unstructured):
+    """The correlation of residuals that are standardised by visit.
+
+    After the classes of pairs come those of each visit with itself.
+    """
+
+    def variances(self, means: Array) -> Array:
+        """Each visit's mean square, from those of all classes."""
+        return means[len(self._pairs[0]) :]
+
+    def estimate(self, means: Array, counts: Array) -> Array:
+        first, second = self._pairs
+        variances = self.variances(means)
+        spread = np.sqrt(np.where(variances > NO_VARIANCE, variances, np.inf))
+        return means[: len(first)] / (spread[first] * spread[second])
+
+    @property
+    def _classes(self) -> tuple[Array, ...]:
+        visits = np.arange(len(self.outline.visits))
+        return tuple(np.concatenate([each, visits]) for each in self._pairs)
+
+
+def can_standardize(corr: Correlation) -> bool:
+    """Whether `StandardizedUnstructured` is another estimate of this structure."""
+    return type(corr) is Unstructured and corr.alpha is None

@@ -37,11 +37,13 @@ class Recipe:
     exposure: str | None
     subgroup: str | None
     arrays: Mapping[str, pd.Series]
+    dispersion: Formula | None = None
 
     @cached_property
     def predictors(self) -> list[str]:
         """The columns that a row needs beside its outcome, lags included."""
         others = [name for name in (self.weights, self.subgroup) if name]
+        others += self.dispersion.covariates if self.dispersion else []
         return list(dict.fromkeys([*self.formula.covariates, *others]))
 
     @cached_property
@@ -117,6 +119,7 @@ def read_recipe(
     offset: Any = None,
     exposure: Any = None,
     subgroup: Any = None,
+    dispersion: str | None = None,
 ) -> tuple[Recipe, Frame]:
     """The recipe, and the data as a frame in which later changes cannot reach what it uses."""
     table = as_table(data)
@@ -133,7 +136,8 @@ def read_recipe(
     if n_rows is not None:
         taken += index_names(table)
     parsed = _with_offsets(read_formula(formula, binder, taken), roles["offset"], roles["exposure"])
-    recipe = Recipe(parsed, ids, time, **roles, arrays={})
+    spread = None if dispersion is None else _read_dispersion(dispersion, binder, parsed, taken)
+    recipe = Recipe(parsed, ids, time, **roles, arrays={}, dispersion=spread)
 
     sources = recipe.sources
     vectors = {name: values for name, values in binder.vectors.items() if name in sources}
@@ -142,6 +146,23 @@ def read_recipe(
     for role, values in arguments.arrays.items():
         arrays[array_name(role)] = as_series(role, values, frame.index)
     return replace(recipe, arrays=arrays) if arrays else recipe, frame
+
+
+def _read_dispersion(text: str, binder: Binder, mean: Formula, taken: Sequence[str]) -> Formula:
+    outcome = mean.sources(columns_of(mean.outcome))
+    formula = read_formula(text, binder, [*taken, *outcome]) if "~" in text else None
+    if formula is None or formula.outcome or formula.offsets:
+        raise DataError(
+            "`dispersion` takes a number, or a formula with no left side or offset such as "
+            f"'~ C(visit)', not {text!r}."
+        )
+    for name in formula.covariates:
+        if name not in mean.covariates and set(formula.sources([name])) & set(outcome):
+            raise DataError(
+                f"dispersion={text!r} uses {name}, which is part of the outcome. Weighting rows "
+                "by it would bias the estimates. Leave it out."
+            )
+    return formula
 
 
 def _with_offsets(formula: Formula, offset: str | None, exposure: str | None) -> Formula:

@@ -12,6 +12,12 @@ from gee.columns.labels import as_labels
 from gee.correlation.structure import Association
 from gee.data.blocks import Block, Rows, build_blocks
 from gee.data.conditioning import condition
+from gee.data.dispersion import (
+    DispersionDesign,
+    columns_over,
+    condition_dispersion,
+    learn_dispersion,
+)
 from gee.data.outcome import Observed, Outcome, outcome_reader
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample
@@ -36,6 +42,7 @@ class Study:
     basis: Array
     metric: Array
     warnings: tuple[str, ...]
+    dispersion: DispersionDesign | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +94,10 @@ def build_study(
     outcome = reader.learn([each.outcome for each in outlines])
     factors = [each.factors for each in outlines]
     design, warnings = learn_design(formula, learned, factors, outlines[0].templates)
+    spread = None
+    if recipe.dispersion:
+        spread, more = learn_dispersion(samples, recipe.dispersion, design.templates)
+        warnings += [each for each in more if each not in warnings]
     depth = outcome.family.n_predictors**2
 
     def gather(each: _Evaluated) -> list[Block]:
@@ -103,6 +114,9 @@ def build_study(
             positions=positions,
         )
         blocks = build_blocks(rows, design, depth)
+        if spread:
+            z = columns_over(spread, sample)
+            blocks = [replace(block, z=z[:, block.rows]) for block in blocks]
         if sample.seen is None or not unseen_in_blocks:
             return blocks
         return [replace(block, residual_weight=1.0 * sample.seen[block.rows]) for block in blocks]
@@ -110,7 +124,9 @@ def build_study(
     blocks = evaluated.flat_map(gather).keep()
     _check_counts(blocks, design, recipe)
     warnings = [*selection.warnings, *outcome.warnings, *warnings]
-    return Study(selection, design, outcome, *condition(blocks, design), tuple(warnings))
+    blocks, basis, metric = condition(blocks, design)
+    blocks, dispersion = condition_dispersion(blocks, spread) if spread else (blocks, None)
+    return Study(selection, design, outcome, blocks, basis, metric, tuple(warnings), dispersion)
 
 
 def total_offset(

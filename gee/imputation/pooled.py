@@ -18,7 +18,7 @@ from gee.results.fitted import FittedModel
 from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 
-AVERAGED = ("dispersion", "alpha", "scale", "log_likelihood")
+AVERAGED = ("dispersion", "alpha", "scale", "log_likelihood", "aic", "bic")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -49,8 +49,9 @@ class Rubin:
             if undefined.any()
             else None
         )
+        method = parts[0].covariance.method
         covariance = _PooledCovariance(
-            Method(parts[0].covariance.method.name),
+            Method(method.name, description=method.description),
             dof.within + between,
             dof,
             blind=blind,
@@ -70,16 +71,21 @@ class Rubin:
     def pool_each(self, parts: Sequence[Quantities]) -> Quantities:
         """As `pool`, but with no matrix between the quantities, so there can be any number."""
         scale, linear = _on_common_scale(parts)
-        values = np.array([part.values for part in linear])
-        between = (1 + 1 / len(parts)) * values.var(axis=0, ddof=1)
-        total = np.mean([part.se**2 for part in linear], axis=0) + between
-        centre = values.mean(axis=0)
-        pooled = replace(parts[0], values=scale.inverse(centre), scale=scale)
-        vars(pooled).update(
-            se=np.sqrt(total) * np.abs(scale.derivative(centre, pooled.values)),
-            df=barnard_rubin(between / total, len(parts), self.complete([p.df for p in parts])),
+        centre, se, df = self.pool_numbers(
+            np.array([part.values for part in linear]),
+            np.array([part.se for part in linear]),
+            np.array([part.df for part in parts]),
         )
+        pooled = replace(parts[0], values=scale.inverse(centre), scale=scale)
+        vars(pooled).update(se=se * np.abs(scale.derivative(centre, pooled.values)), df=df)
         return pooled
+
+    def pool_numbers(self, values: Array, se: Array, df: Array) -> tuple[Array, Array, Array]:
+        """The same three arrays, pooled over their first axis."""
+        between = (1 + 1 / len(values)) * values.var(axis=0, ddof=1)
+        total = np.mean(se**2, axis=0) + between
+        pooled_df = barnard_rubin(between / total, len(values), self.complete(df))
+        return values.mean(axis=0), np.sqrt(total), pooled_df
 
 
 def _on_common_scale(parts: Sequence[Quantities]) -> tuple[Link, list[Quantities]]:

@@ -1,25 +1,19 @@
-"""The uncertainty of the correlation parameters: their moments, stacked on the coefficients."""
+"""The uncertainty of α and of the dispersion: their moments, stacked on the coefficients."""
 
 from dataclasses import dataclass
-from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from gee.base.arrays import Array, gram
-from gee.correlation.structure import Correlation
-from gee.data.blocks import Block
 from gee.families.links import Link
 from gee.inference.quantities import Quantities
-from gee.marginal.derivatives import standardized
-from gee.marginal.equation import Equation
-from gee.marginal.scalar_covariance import ScalarCovariance
+from gee.marginal.nuisance import Held
 from gee.marginal.solution import MarginalSolution
-from gee.marginal.state import Point
-from gee.sandwich.averages import Averages, Totals
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.covariance import Covariance, Method
 from gee.sandwich.df import JointDF, harmonic
-from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.influence import Batch
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import with_inputs
 
@@ -27,11 +21,19 @@ STEP = 1e-6
 ONE_STEP_JACKKNIFE = Method("one-step jackknife", power=-1)
 
 
+class Reported(Protocol):
+    """A structure, as far as it converts α to what users see."""
+
+    def to_user(self, alpha: Array) -> Array: ...
+
+    def from_user(self, alpha: Array) -> Array: ...
+
+
 @dataclass(frozen=True, eq=False)
 class FisherZ(Link):
     """Fisher's transformation, for a correlation that cannot fall below `lowest`."""
 
-    corr: Correlation
+    corr: Reported
     lowest: float
     name = "Fisher z"
 
@@ -68,76 +70,39 @@ class _EffectiveClusters:
 
 def alpha_quantities(solution: MarginalSolution) -> Quantities:
     """α with the one-step jackknife covariance, which allows for the estimation of β and φ."""
-    working = _scalar(solution.equation)
-    corr = working.structure
-    counts = working.counts
+    nuisance = solution.nuisance
+    corr = nuisance.working.structure
+    counts = nuisance.working.counts
     alpha = solution.point.alpha
     assert alpha is not None
+    held = nuisance.products(ONE_STEP_JACKKNIFE.power)
+    after_gamma = np.eye(len(held.slopes))[nuisance.working.dispersion_model.size :]
+    covariance = _jackknife(solution, held.through(after_gamma))
 
-    def powers(batch: Batch) -> tuple[Array, Array]:
-        return gram(batch.values.T), np.sum(batch.values**4, axis=0)
-
-    influence = _mean_product_influence(solution)
-    matrix, fourth = influence.batches.total(powers)
-    dof = _EffectiveClusters(np.diag(matrix), np.diag(matrix) ** 2 / fourth)
-    covariance = Covariance(ONE_STEP_JACKKNIFE, matrix, dof, influence)
-
-    means = working.convention.mean_products(solution.moments, counts, len(solution.estimate))
-    slopes = [
-        corr.estimate(means + step, counts.pairs) - corr.estimate(means - step, counts.pairs)
-        for step in STEP * np.eye(len(means))
-    ]
     # The −p correction can take an estimate just past the least that the raw moments allow.
     lowest = min(corr.lowest(2 * counts.pairs.sum() / counts.rows), 1.5 * alpha.min())
     scale = FisherZ(corr, max(lowest, -1.0))
     z_slope = 1 / (alpha - scale.lowest) + 1 / (1 - alpha)
-    gradient = z_slope[:, None] * np.column_stack(slopes) / (2 * STEP)
+    gradient = z_slope[:, None] * nuisance.alpha_slopes()
     return Quantities(scale.link(corr.to_user(alpha)), gradient, covariance).through(scale)
 
 
-def _mean_product_influence(solution: MarginalSolution) -> Influence:
-    """That on each class's mean product over the mean square, times the root of (K − 1)/K."""
-    equation = solution.equation
-    counts = equation.covariance.counts
-    sums = np.append(solution.moments.pairs, solution.moments.squares)
-    totals = equation.blocks.lazy_map(partial(_totals, equation, solution.point))
-    averages = Averages(totals, sums, np.append(counts.pairs, counts.weight))
-    slopes = equation.blocks.total(partial(_slopes, equation, solution.point))
-    coefficients = Input(influence_on(solution, 0), slopes / averages.divisor[:, None])
-    influence = with_inputs(averages.influence(ONE_STEP_JACKKNIFE.power), [coefficients])
-    *products, square = averages.values
-    of_ratios = np.column_stack([np.eye(len(products)), -np.array(products) / square]) / square
-    return influence.through(of_ratios * np.sqrt(1 - 1 / solution.n_groups))
+def dispersion_quantities(solution: MarginalSolution) -> Quantities:
+    """The coefficients of log φ, with the same kind of covariance."""
+    nuisance = solution.nuisance
+    to_user = nuisance.working.dispersion_model.to_user
+    values = np.append(np.log(solution.dispersion), nuisance.working.gamma(solution.point))
+    held = nuisance.dispersion(ONE_STEP_JACKKNIFE.power)
+    covariance = _jackknife(solution, held.through(to_user))
+    return Quantities(to_user @ values, np.eye(len(values)), covariance)
 
 
-def _totals(equation: Equation, point: Point, block: Block) -> Totals:
-    """Each cluster's products in each class of pairs, and then its squares."""
-    working = _scalar(equation)
-    layout = block.layout
-    unit = block.root_copies()
-    weight = working.convention.pair_weight(block)
-    weight = np.ones(()) if weight is None else weight
-    residuals = layout.fold(standardized(equation.mean, working, block, point).residuals) * unit
-    sums = [*working.structure.pair_sums(residuals * weight, layout), np.sum(residuals**2, axis=0)]
-    weighted = unit * weight**2
-    counts = [*working.structure.pair_sums(weighted, layout), np.sum(unit * weighted, axis=0)]
-    return Totals(block.labels, block.clusters, np.transpose(sums), np.transpose(counts))
+def _jackknife(solution: MarginalSolution, held: Held) -> Covariance:
+    def powers(batch: Batch) -> tuple[Array, Array]:
+        return gram(batch.values.T), np.sum(batch.values**4, axis=0)
 
-
-def _slopes(equation: Equation, point: Point, block: Block) -> Array:
-    """The derivative in β of the sums in `_totals`."""
-    working = _scalar(equation)
-    fold = block.layout.fold
-    rows = standardized(equation.mean, working, block, point)
-    unit = block.root_copies()
-    residuals = fold(rows.residuals) * unit
-    changes = fold(rows.x) * (fold(rows.residual_slope) * unit)
-    products = partial(working.convention.pair_totals, working.structure, block=block)
-    # Pair sums are quadratic, so a central difference of any size is their exact derivative.
-    of_products = [(products(residuals + c) - products(residuals - c)) / 2 for c in changes]
-    return np.vstack([np.transpose(of_products), 2 * np.einsum("pmk,mk->p", changes, residuals)])
-
-
-def _scalar(equation: Equation) -> ScalarCovariance:
-    assert isinstance(equation.covariance, ScalarCovariance)
-    return equation.covariance
+    influence = with_inputs(held.influence, [Input(influence_on(solution, 0), held.slopes)])
+    influence = influence.through(np.sqrt(1 - 1 / solution.n_groups) * np.eye(len(held.slopes)))
+    matrix, fourth = influence.batches.total(powers)
+    dof = _EffectiveClusters(np.diag(matrix), np.diag(matrix) ** 2 / fourth)
+    return Covariance(ONE_STEP_JACKKNIFE, matrix, dof, influence)

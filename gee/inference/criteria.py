@@ -1,4 +1,6 @@
-"""QIC, QICu and CIC (Pan 2001; Hin and Wang 2009)."""
+"""QIC, QICu and CIC (Pan 2001; Hin and Wang 2009), and AIC and BIC for a likelihood."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -7,6 +9,24 @@ from gee.base.arrays import Array
 from gee.data.blocks import Block
 from gee.marginal.solution import MarginalSolution
 from gee.marginal.state import Point
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """That of a likelihood. A `restricted` one is of the residuals, so it depends on the terms."""
+
+    log_likelihood: float
+    n_params: int
+    n_groups: int
+    restricted: bool
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_params - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        return float(self.n_params * np.log(self.n_groups) - 2 * self.log_likelihood)
 
 
 def criteria(solution: MarginalSolution, dispersion: float, variance: Array) -> dict[str, float]:

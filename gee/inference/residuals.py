@@ -26,6 +26,7 @@ class RowValues:
     response: Response
     beta: Array
     variance: Callable[[Array], Array]
+    dispersion: Callable[[Sample], Array | float] | None = None  # Each row's, over φ.
 
     def compute(self, kind: str, sample: Sample) -> Array:
         """`kind` is "fitted", "observed", "response" or "pearson"."""
@@ -47,13 +48,16 @@ class RowValues:
             return y - means
         weights = row_weights(sample, self.recipe, trials)
         variance = np.array([self.variance(each) for each in means])
+        if self.dispersion:
+            variance = variance * self.dispersion(sample)
         return (y - means) * np.sqrt((1 if weights is None else weights) / variance)
 
 
 def whitened_residuals(solution: MarginalSolution, sample: Sample) -> Array:
     """Pearson residuals times a root of R⁻¹, which are uncorrelated if R is right."""
     equation = solution.equation
-    equation.covariance.correlation("residuals('whitened')")
+    if equation.mean.categories:
+        equation.covariance.correlation("residuals('whitened')")
     values = np.full(sample.size, np.nan)
     for block in equation.blocks.items:
         if block.residual_weight is not None:

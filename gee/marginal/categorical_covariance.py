@@ -79,7 +79,7 @@ class MultinomialCovariance(WorkingCovariance):
     def parameters(self, alpha: Array) -> Parameters:
         return Parameters([], alpha)
 
-    def warnings(self, point: Point, unmended: Array | None) -> list[str]:
+    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
         return []
 
 
@@ -134,7 +134,7 @@ class OddsRatioCovariance(MultinomialCovariance):
         labels = structure.labels(self.variance.family.levels)
         return Parameters(labels, structure.values(self.log_odds), single=structure.uniform)
 
-    def warnings(self, point: Point, unmended: Array | None) -> list[str]:
+    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
         if self.share == 1:
             return []
         values = self.structure.values

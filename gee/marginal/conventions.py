@@ -24,6 +24,7 @@ class Convention:
 
     name = "liang-zeger"
     counts_pairs = True  # Whether `Counts.pairs` are numbers of pairs, with no weights in them.
+    dispersion_power = 0  # In a model for the dispersion, that of φ which weights a row's term.
 
     def adapt(self, corr: Correlation) -> Correlation:
         """The structure with the classes of pairs that this estimator uses."""
@@ -69,6 +70,7 @@ class Geepack(Convention):
 
     name = "geepack"
     counts_pairs = False
+    dispersion_power = 1  # geese takes the variance of a squared residual to be φ, and not φ².
 
     def adapt(self, corr: Correlation) -> Correlation:
         return _LeastSquaresAR1() if type(corr) is AR1 and corr.alpha is None else corr

@@ -13,8 +13,14 @@ from gee.base.parts import Largest, Parts
 from gee.correlation.layout import Layout, Outline
 from gee.correlation.structure import Association, Correlation
 from gee.data.blocks import Block
+from gee.data.sample import Sample
 from gee.marginal.state import Counts, Fitted, Moments, Point
 from gee.marginal.variance import Variance
+
+WHAT_HOLDS = (
+    "A sandwich does not need the right correlation, but the estimates can be biased if whether an "
+    "outcome is missing depends on other outcomes."
+)
 
 
 class Parameters(NamedTuple):
@@ -62,6 +68,23 @@ class WorkingCovariance(ABC):
     def dispersion(self, moments: Moments, free: int) -> float:
         """The estimate of φ, where `free` coefficients were estimated."""
 
+    def start_variance(self) -> Array:
+        """The first `Point.variance`."""
+        return self.variance.start()
+
+    def next_variance(self, point: Point, moments: Moments, free: int) -> Array:
+        """A better one, from a pass at `point`."""
+        return self.variance.update(point.variance, moments, self.counts.rows - free)
+
+    def feasible_variance(self, parameters: Array) -> Array:
+        """The nearest that is allowed."""
+        return self.variance.feasible(parameters)
+
+    @property
+    def n_loose(self) -> int:
+        """How many estimated parameters can make enough noise for the default to allow for it."""
+        return 0
+
     def held_alpha(self) -> Array | None:
         """The α that the solver leaves alone; None if it comes from `next_alpha`."""
         return np.empty(0)
@@ -77,6 +100,14 @@ class WorkingCovariance(ABC):
     def weakened(self) -> Self | None:
         """What to try if this turns out not to be positive definite."""
         return None
+
+    def fallback(self) -> Self | None:
+        """What to prepare and try, in place of a fit that failed or whose α had to be mended."""
+        return None
+
+    def relative_dispersion(self, point: Point, sample: Sample) -> Array | float:
+        """Each kept row's dispersion over φ."""
+        return 1.0
 
     @abstractmethod
     def row_variance(self, mu: Array, point: Point) -> Array:
@@ -95,7 +126,7 @@ class WorkingCovariance(ABC):
         """The association in use."""
 
     @abstractmethod
-    def warnings(self, point: Point, unmended: Array | None) -> list[str]:
+    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
         """Where the association in use is not the one that was estimated."""
 
 
@@ -124,6 +155,5 @@ def mending_warning(name: str, estimated: Array, used: Array) -> str:
     return (
         f"The estimate of the {name} correlation, alpha = {rounded(estimated)}, would make the "
         f"working correlation invalid (not positive definite) or nearly singular, so the fit "
-        f"uses {rounded(used)}. A GEE needs only the right mean, unless outcomes are missing in a "
-        "way that depends on earlier ones."
+        f"uses {rounded(used)}. {WHAT_HOLDS}"
     )

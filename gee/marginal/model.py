@@ -15,14 +15,17 @@ from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.independence import Independence
 from gee.correlation.odds_ratios import LocalOddsRatios
 from gee.correlation.structure import Association, Correlation
+from gee.correlation.unstructured import StandardizedUnstructured, can_standardize
 from gee.data.study import Study
 from gee.families.links import Link
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.families.names import AnyFamily
+from gee.families.scalar import Family
 from gee.marginal.categorical_covariance import MultinomialCovariance, OddsRatioCovariance
 from gee.marginal.categorical_mean import CategoricalMean
 from gee.marginal.conventions import Convention
 from gee.marginal.covariance import WorkingCovariance
+from gee.marginal.dispersion import Dispersion, LogLinearDispersion
 from gee.marginal.equation import Equation
 from gee.marginal.mean import Mean
 from gee.marginal.penalty import PENALTIES, Penalty
@@ -93,13 +96,14 @@ class Model:
         structure = self.structure
         if not isinstance(family, Multinomial):
             assert isinstance(structure, Correlation)
-            return ScalarMean(self.link, family, study.outcome.text), ScalarCovariance(
-                variance=variance_of(family),
-                structure=self.convention.adapt(structure),
-                fixed_dispersion=self.dispersion,
-                convention=self.convention,
-            )
+            covariance = self._scalar_covariance(study, family, structure)
+            return ScalarMean(self.link, family, study.outcome.text), covariance
         design = study.design
+        if study.dispersion:
+            raise DataError(
+                f"A formula for the dispersion has no meaning for {family.name} categories, whose "
+                "probabilities fix their variance. Leave it out."
+            )
         if design.formula.offsets and not family.takes_offset:
             raise DataError(f"An offset has no meaning for {family.name} categories. Remove it.")
         mapping = family.coefficient_map(len(design.names))
@@ -112,6 +116,23 @@ class Model:
             )
         return mean, MultinomialCovariance(
             variance=variance, structure=structure, fixed_dispersion=fixed
+        )
+
+    def _scalar_covariance(
+        self, study: Study, family: Family, structure: Correlation
+    ) -> ScalarCovariance:
+        dispersion = Dispersion(self.convention)
+        if study.dispersion:
+            dispersion = LogLinearDispersion(self.convention, study.dispersion)
+        # Once variances are modelled, only geepack's own estimate is worth the risk of mending.
+        if dispersion.size and self.convention == Convention() and can_standardize(structure):
+            structure = StandardizedUnstructured()
+        return ScalarCovariance(
+            variance=variance_of(family),
+            structure=self.convention.adapt(structure),
+            fixed_dispersion=self.dispersion,
+            convention=self.convention,
+            dispersion_model=dispersion,
         )
 
 

@@ -10,18 +10,29 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.parts import Parts
 from gee.correlation.structure import SINGULAR, Correlation
+from gee.correlation.unstructured import (
+    NO_VARIANCE,
+    StandardizedUnstructured,
+    Unstructured,
+    can_standardize,
+)
 from gee.data.blocks import Block
+from gee.data.sample import Sample
 from gee.families.scalar import Family
 from gee.marginal.conventions import Convention
 from gee.marginal.covariance import (
+    WHAT_HOLDS,
     Parameters,
     WorkingCovariance,
     count_rows,
     mending_warning,
     outline_of,
 )
+from gee.marginal.dispersion import Dispersion
 from gee.marginal.state import Counts, Fitted, Moments, Point
 from gee.marginal.variance import Variance
+
+UNEQUAL = 2  # The ratio of two visits' variances from which one for all is worth a warning.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,6 +40,7 @@ class ScalarCovariance(WorkingCovariance):
     variance: Variance[Family]
     structure: Correlation
     convention: Convention
+    dispersion_model: Dispersion
 
     def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
         corr = self.structure.prepare(outline_of(blocks, visits))
@@ -45,9 +57,31 @@ class ScalarCovariance(WorkingCovariance):
         return replace(self, structure=corr, counts=counts)
 
     def root_precision(self, fitted: Fitted, block: Block, point: Point) -> Array:
-        """√(w/v) for each cell."""
+        """√(w/v) for each cell, where v includes its dispersion over φ."""
         scale = block.scale()
-        return (1 if scale is None else scale) / np.sqrt(self.row_variance(fitted.mu, point))
+        variance = self.row_variance(fitted.mu, point)
+        if self.dispersion_model.size:
+            variance = variance * self.dispersion_model.relative(block, self.gamma(point))
+        return (1 if scale is None else scale) / np.sqrt(variance)
+
+    def gamma(self, point: Point) -> Array:
+        """The parameters of the dispersion."""
+        return self._split(point.variance)[1]
+
+    def start_variance(self) -> Array:
+        return np.append(self.variance.start(), np.zeros(self.dispersion_model.size))
+
+    def next_variance(self, point: Point, moments: Moments, free: int) -> Array:
+        own, gamma = self._split(point.variance)
+        own = self.variance.update(own, moments, self.counts.rows - free)
+        return np.append(own, self.dispersion_model.update(gamma, moments))
+
+    def feasible_variance(self, parameters: Array) -> Array:
+        own, gamma = self._split(parameters)
+        return np.append(self.variance.feasible(own), gamma)
+
+    def relative_dispersion(self, point: Point, sample: Sample) -> Array | float:
+        return self.dispersion_model.over_rows(self.gamma(point), sample)
 
     def standardize(
         self, fitted: Fitted, residuals: Array, block: Block, point: Point
@@ -60,6 +94,7 @@ class ScalarCovariance(WorkingCovariance):
             np.dot(seen, seen),
             self.convention.pair_totals(self.structure, block.layout.fold(seen), block),
             self.variance.moments(seen, fitted.mu, point.variance),
+            self.dispersion_model.moments(seen, block, self.gamma(point)),
         )
         return factor, residuals, moments
 
@@ -80,14 +115,37 @@ class ScalarCovariance(WorkingCovariance):
         return layout.unfold(self.structure.solve(layout.fold(columns), layout, point.alpha))
 
     def dispersion(self, moments: Moments, free: int) -> float:
-        return self.convention.dispersion(moments, self.counts, free)
+        return self.convention.dispersion(self._levelled(moments), self.counts, free)
 
     def held_alpha(self) -> Array | None:
         return self.structure.held()
 
-    def next_alpha(self, moments: Moments, free: int) -> Array:
+    @property
+    def estimates_alpha(self) -> bool:
+        return self.structure.alpha is None and bool(self.counts.pairs.any())
+
+    @property
+    def n_loose(self) -> int:
+        many = self.estimates_alpha and isinstance(self.structure, Unstructured)
+        return self.dispersion_model.size + many * int(np.count_nonzero(self._pair_counts.pairs))
+
+    def mean_products(self, moments: Moments, free: int) -> Array:
+        """Each class's mean product of standardised residuals; zero if it has too few pairs."""
+        moments = self._levelled(moments)
         means = self.convention.mean_products(moments, self.counts, free)
-        return self.structure.estimate(means, self.counts.pairs)
+        if not isinstance(self.structure, StandardizedUnstructured):
+            return means
+        # Giving up pairs for the coefficients would inflate the classes that have fewest.
+        return np.where(means == 0, 0, self.convention.mean_products(moments, self.counts, 0))
+
+    def next_alpha(self, moments: Moments, free: int) -> Array:
+        return self.structure.estimate(self.mean_products(moments, free), self.counts.pairs)
+
+    def fallback(self) -> Self | None:
+        if not can_standardize(self.structure):
+            return None
+        outline = self.structure.outline
+        return replace(self, structure=StandardizedUnstructured().replace(outline=outline))
 
     def mend(self, alpha: Array) -> Array:
         return self.structure.mend(alpha)
@@ -103,23 +161,55 @@ class ScalarCovariance(WorkingCovariance):
 
     def parameters(self, alpha: Array) -> Parameters:
         labels = self.structure.labels(len(alpha))
-        counted = self.convention.counts_pairs and len(self.counts.pairs) == len(labels)
+        pairs = self._pair_counts.pairs
+        counted = self.convention.counts_pairs and len(pairs) == len(labels)
         return Parameters(
             labels,
             np.array(self.structure.to_user(alpha)),
             single=labels == ["alpha"],
-            pairs=self.counts.pairs.round().astype(int) if counted else None,
+            pairs=pairs.round().astype(int) if counted else None,
         )
 
-    def warnings(self, point: Point, unmended: Array | None) -> list[str]:
+    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
         corr = self.structure
         if corr.alpha is not None:
             return []
-        warnings = self.convention.warnings(corr, self.counts, len(point.theta))
+        warnings = self.convention.warnings(corr, self._pair_counts, len(point.theta))
+        if isinstance(corr, StandardizedUnstructured) and not self.dispersion_model.size:
+            warnings += _unequal(corr.variances(self.mean_products(moments, len(point.theta))))
         if unmended is None or point.alpha is None:
             return warnings
         mended = mending_warning(corr.name, corr.to_user(unmended), corr.to_user(point.alpha))
         return [mended, *warnings]
+
+    @property
+    def _pair_counts(self) -> Counts:
+        """The counts without any classes of a visit with itself."""
+        if not isinstance(self.structure, StandardizedUnstructured):
+            return self.counts
+        return self.counts._replace(pairs=self.counts.pairs[: -len(self.structure.outline.visits)])
+
+    def _split(self, parameters: Array) -> tuple[Array, Array]:
+        """The variance function's own parameters, and γ."""
+        own = len(parameters) - self.dispersion_model.size
+        return parameters[:own], parameters[own:]
+
+    def _levelled(self, moments: Moments) -> Moments:
+        """The moments, with the sum of squares from which the convention estimates φ."""
+        squares, weight = self.dispersion_model.totals(moments, self.counts.weight)
+        return moments._replace(squares=squares * (self.counts.weight / weight))
+
+
+def _unequal(variances: Array) -> list[str]:
+    ratio = variances.max() / variances.min(where=variances > NO_VARIANCE, initial=np.inf)
+    if ratio < UNEQUAL:
+        return []
+    return [
+        f"The visits' variances differ up to {ratio:.3g}-fold. With one for all, the unstructured "
+        "correlation was not positive definite, or nearly singular, so the fit uses that of the "
+        f"residuals standardised by visit. {WHAT_HOLDS} gee.mmrm, or a formula as `dispersion`, "
+        "gives each visit its own variance."
+    ]
 
 
 def _check_held(corr: Correlation, expected: int) -> None:

@@ -54,6 +54,20 @@ def solve(
     equation: Equation, control: Control, start: Array | None = None, span: Array | None = None
 ) -> Converged:
     """Solve the equation, moving only within the columns of `span` if it is given."""
+    fallback = equation.covariance.fallback()
+    try:
+        converged = _solve(equation, control, start, span)
+        if fallback is None or converged.unmended is None:
+            return converged
+    except ConvergenceError:
+        if fallback is None:
+            raise
+    return _solve(replace(equation, covariance=fallback).on(equation.blocks), control, start, span)
+
+
+def _solve(
+    equation: Equation, control: Control, start: Array | None, span: Array | None
+) -> Converged:
     while True:
         try:
             with np.errstate(all="ignore"):
@@ -130,7 +144,7 @@ class _Scoring:
 
     def _begin(self, start: Array | None) -> tuple[Point, Sums]:
         for theta in self.equation.starts(self.space) if start is None else [start]:
-            point = Point(theta, self.covariance.variance.start())
+            point = Point(theta, self.covariance.start_variance())
             sums = self.equation.sums(point)
             if _usable(sums):
                 return point, sums
@@ -205,8 +219,7 @@ class _Scoring:
         return alpha
 
     def _next_variance(self) -> Array:
-        df = self.covariance.counts.rows - self.free
-        return self.covariance.variance.update(self.point.variance, self.sums.moments, df)
+        return self.covariance.next_variance(self.point, self.sums.moments, self.free)
 
     def _shift_in_weights(self, point: Point, target: Point) -> float:
         """About how much the change in the working covariance alters the rows' weights."""
@@ -230,7 +243,7 @@ class _Scoring:
             if not np.array_equal(self.covariance.mend(alpha), alpha):
                 return target
         theta = target.theta + self.space @ extra[: self.free] * unit
-        variance = self.covariance.variance.feasible(target.variance + extra[end_of_alpha:])
+        variance = self.covariance.feasible_variance(target.variance + extra[end_of_alpha:])
         return Point(theta, variance, alpha)
 
     def _advance(self, target: Point) -> None:

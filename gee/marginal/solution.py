@@ -1,6 +1,6 @@
 """A solved marginal model, as the covariances see it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,11 +14,13 @@ from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.marginal.equation import Equation
+from gee.marginal.nuisance import Nuisance
+from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
-from gee.sandwich.solution import Solution
+from gee.sandwich.solution import Input, Solution
 from gee.sandwich.symmetric import UNIT, SymmetricClusters
 
 ROUNDING = 1e-12  # The share of the model-based variance below which a sandwich is zero.
@@ -91,6 +93,30 @@ class MarginalSolution(Solution):
         first, *rest = self.equation.blocks.collect(_labels)
         return first.append(rest).sort_values()
 
+    @property
+    def inverse_slope(self) -> Array:
+        """The inverse of minus the score's derivative in θ, without φ."""
+        return self.inverse_information
+
+    @property
+    def nuisance(self) -> Nuisance:
+        return Nuisance(self.equation, self.point, self.moments)
+
+    @property
+    def working_noise(self) -> float:
+        # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
+        return 2 * self.equation.covariance.n_loose / self.n_obs
+
+    def working_inputs(self, power: float) -> Sequence[Input]:
+        working = self.equation.covariance
+        if not isinstance(working, ScalarCovariance):
+            raise DataError(
+                "cov='kcw' is not defined for categories, whose odds ratios are held. Use 'kc'."
+            )
+        if not working.estimates_alpha and not working.dispersion_model.size:
+            return ()
+        return [self.nuisance.as_input(power, self.inverse_slope, self.converged.unmended)]
+
     def at(self, converged: Converged, free: int) -> "MarginalSolution":
         """The same kind of solution at a root that was found with only `free` parameters."""
         return MarginalSolution(converged, self.control, self.basis, free)
@@ -115,6 +141,10 @@ class MarginalSolution(Solution):
 
         equation = self.equation.on(blocks.map(weigh))
         span = None if weights.all() else self._estimable(equation)
+        return self.solve_again(equation, span)
+
+    def solve_again(self, equation: Equation, span: Array | None) -> Array:
+        """The root of this equation on other blocks, moving from this one only within `span`."""
         return solve(equation, self.control, self.estimate, span).point.theta
 
     @cached_property

@@ -1,14 +1,17 @@
 """What passes between the solver and the parts of a model."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gee.base.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """The parameters of the mean, the variance and the association; None is independence."""
+    """The parameters of the mean, the variance and the association; None is independence.
+
+    `variance` has those of the variance function, and then those of a model for the dispersion.
+    """
 
     theta: Array
     variance: Array
@@ -30,6 +33,7 @@ class Moments(NamedTuple):
     squares: float
     pairs: Array
     variance: Array
+    dispersion: tuple[Any, ...] = ()
 
 
 class Sums(NamedTuple):

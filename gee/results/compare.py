@@ -16,7 +16,8 @@ def compare(
 ) -> pd.DataFrame:
     """QIC, QICu and CIC for fits to the same rows, in the order given. Smaller is better.
 
-    Use QIC or QICu to choose terms, and CIC to choose a working correlation.
+    Use QIC or QICu to choose terms, and CIC to choose a working correlation. Fits of
+    `gee.mmrm` have AIC and BIC instead.
 
     Args:
         fits: A list of fits, or a dict of them by name.
@@ -28,6 +29,10 @@ def compare(
         fits = {f"model {number}": fit for number, fit in enumerate(listed, 1)}
     if not fits or not all(isinstance(fit, GEEResult) for fit in fits.values()):
         raise DataError("compare() needs a list or a dict of results of gee.fit.")
+    if any(fit.record.maximum for fit in fits.values()):
+        return _by_likelihood(fits)
+    if any(fit.record.study.dispersion for fit in fits.values()):
+        raise DataError("QIC is not defined with a formula for the dispersion. Use wald_test.")
     if any(fit.record.solution.stacked for fit in fits.values()):
         raise DataError("QIC is not defined for a fit with estimated weights. Use wald_test.")
     largest = min(fits.values(), key=lambda fit: (-len(fit.record.names), fit.dispersion))
@@ -59,6 +64,38 @@ def compare(
                     "dispersion": common,
                 }
             )
+    return pd.DataFrame(rows)
+
+
+def _by_likelihood(fits: Mapping[str, GEEResult]) -> pd.DataFrame:
+    first = next(iter(fits.values())).record
+    rows = []
+    for name, fit in fits.items():
+        record = fit.record
+        maximum = record.maximum
+        if not maximum or not first.maximum or maximum.restricted != first.maximum.restricted:
+            raise DataError("AIC compares fits of gee.mmrm that all have the same `reml`.")
+        if maximum.restricted and set(record.names) != set(first.names):
+            raise DataError(
+                f"{name} has other terms than the first fit, and REML cannot compare those. Fit "
+                "all with reml=False and cov='naive'."
+            )
+        if fingerprint(record.solution) != fingerprint(first.solution):
+            raise DataError(
+                f"{name} is on other rows, outcomes, weights or subjects than the first fit. Drop "
+                "the rows that any model lacks, and fit them all again."
+            )
+        rows.append(
+            {
+                "model": name,
+                "formula": fit.formula,
+                "corr": record.statistics["corr"],
+                "n_params": maximum.n_params,
+                "log_likelihood": maximum.log_likelihood,
+                "aic": maximum.aic,
+                "bic": maximum.bic,
+            }
+        )
     return pd.DataFrame(rows)
 
 

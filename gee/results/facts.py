@@ -4,7 +4,7 @@ from gee.correlation.layout import Outline
 from gee.data.selection import Selection
 from gee.results.record import Record
 from gee.results.specification import Specification
-from gee.sandwich.estimators import ESTIMATORS
+from gee.sandwich.estimators import description_of
 
 _ADJUSTED = {
     "holm": "Holm p-values, with Bonferroni intervals",
@@ -16,7 +16,7 @@ _ADJUSTED = {
 def covariance_fact(record: Record) -> str:
     covariance = record.quantities.covariance
     name = covariance.method.name
-    described = ESTIMATORS[name].description if name in ESTIMATORS else name
+    described = description_of(covariance.method)
     short = "" if name in described.split() or name == described else f" ({name})"
     return f"{described}{short}, {covariance.dof.label}"
 
@@ -44,6 +44,8 @@ def specification_facts(specification: Specification) -> dict[str, str]:
         facts["Correlation"] = corr.name
         if corr.axis in ("visit", "time") and not specification.time:
             facts["Visits"] = "the order of each cluster's rows, as no `time` was given"
+    if isinstance(specification.dispersion, str):
+        facts["Dispersion"] = specification.dispersion
     if specification.convention:
         facts["Convention"] = specification.convention
     return facts

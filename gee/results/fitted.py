@@ -39,7 +39,7 @@ class FittedModel(Estimates):
     ) -> Self:
         """The same fit under another covariance. `replicates` and `seed` are the bootstrap's."""
         record = self.record
-        request = Request(cov, df, replicates, seed, progress)
+        request = Request(cov, df, replicates, seed, progress, tuple(record.solution.offers))
         quantities = coefficients(record.solution, request, record.quantities.scale)
         result = type(self)(replace(record, quantities=quantities))
         warn(*(warning for warning in result.warnings if warning not in self.warnings))

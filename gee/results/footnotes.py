@@ -11,7 +11,7 @@ from gee.results.nulls import tests_text
 from gee.results.record import Record
 from gee.results.specification import Specification
 from gee.results.wording import Wording, in_sentence, joined, level_of, listed, name_of, phrase
-from gee.sandwich.estimators import ESTIMATORS
+from gee.sandwich.estimators import description_of
 
 _MODELS = {
     ("gaussian", "identity"): "linear",
@@ -31,6 +31,8 @@ _IN_PRINT = {
 }
 _STANDARD_ERRORS = {
     "df": "sandwich standard errors with the factor K/(K - p)",
+    "kcw": "Kauermann-Carroll sandwich standard errors, allowing for the estimated working "
+    "covariance,",
     "floored": "Kauermann-Carroll sandwich standard errors, no smaller than the model-based ones,",
 }
 _ADJUSTED = {
@@ -81,8 +83,7 @@ def model_text(record: Record, lists_terms: bool = True, size: str = "") -> str:
 def inference_text(record: Record) -> str:
     covariance = record.quantities.covariance
     name = covariance.method.name
-    described = ESTIMATORS[name].description if name in ESTIMATORS else name
-    errors = _STANDARD_ERRORS.get(name, f"{described} standard errors")
+    errors = _STANDARD_ERRORS.get(name, f"{description_of(covariance.method)} standard errors")
     return f"{errors} and {covariance.dof.label}"
 
 
@@ -133,15 +134,23 @@ def gee_text(specification: Specification) -> str:
     family = specification.family.name
     link = specification.link.name
     corr = specification.corr
-    parts = [] if (family, link) in _MODELS else [_one(f"{_in_print(link)} link")]
+    parts = [] if (family, link) in _MODELS else [one(f"{in_print(link)} link")]
     if specification.groups:
         held = "" if corr.alpha is None or corr.name == "fixed" else " that is held fixed"
-        parts.append(_one(f"{_in_print(corr.name)} working correlation{held}"))
+        parts.append(one(f"{in_print(corr.name)} working correlation{held}"))
     if specification.penalty:
         parts.append(f"{specification.penalty}'s penalty")
-    parts += _offsets(specification)
-    kind = _MODELS.get((family, link), _in_print(family))
-    model = _one(f"{kind} {'GEE' if specification.groups else 'regression'}")
+    if isinstance(specification.dispersion, str):
+        terms = specification.dispersion.partition("~")[2].strip()
+        parts.append(f"a log-linear dispersion in {terms}")
+    kind = _MODELS.get((family, link), in_print(family))
+    model = one(f"{kind} {'GEE' if specification.groups else 'regression'}")
+    return model_with(model, parts, specification)
+
+
+def model_with(model: str, parts: Sequence[str], specification: Specification) -> str:
+    """A model with these parts, and then with any offsets and weights."""
+    parts = [*parts, *_offsets(specification)]
     return phrase(model, phrase(" with ", listed(parts)) if parts else "", _weights(specification))
 
 
@@ -151,7 +160,7 @@ def _offsets(specification: Specification) -> list[str]:
     for role in ("offset", "exposure"):
         if name := getattr(specification, role):
             is_array = name == f"({role})"
-            parts.append(_one(role) if is_array else phrase(name_of(name), f" as the {role}"))
+            parts.append(one(role) if is_array else phrase(name_of(name), f" as the {role}"))
     if not parts:
         return [phrase("the offset ", name_of(each)) for each in specification.offsets]
     return parts + ["a further offset"] * (len(specification.offsets) > len(parts))
@@ -193,9 +202,9 @@ def _modelled(response: Response) -> str:
     return phrase("The proportion " if outcome.event else "The outcome ", name)
 
 
-def _in_print(name: str) -> str:
+def in_print(name: str) -> str:
     return _IN_PRINT.get(name, name.replace("_", " "))
 
 
-def _one(noun: str) -> str:
+def one(noun: str) -> str:
     return f"{'an' if noun[0].lower() in 'aeiou' else 'a'} {noun}"

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gee.base.arrays import Array
+from gee.data.sample import Sample
 from gee.data.study import Study
+from gee.inference.criteria import Maximum
 from gee.inference.regression import Regression
 from gee.inference.residuals import RowValues
 from gee.inference.response import Response
@@ -20,11 +22,15 @@ from gee.results.working import WorkingCorrelation
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FormulaFit(Fit):
-    """`variance` gives that of each row from its mean, and `rows_text` names the study's rows."""
+    """`variance` gives that of each row from its mean, and `rows_text` names the study's rows.
+
+    `dispersion` gives that of a sample's rows over φ, where it varies.
+    """
 
     study: Study
     response: Response
     variance: Callable[[Array], Array]
+    dispersion: Callable[[Sample], Array | float] | None = None
     rows_text: str = "the observations analysed"
 
     def regressions(self) -> Sequence[Regression]:
@@ -42,14 +48,18 @@ class FormulaFit(Fit):
     def rows(self) -> RowOutputs:
         selection = self.study.selection
         recipe = replace(selection.recipe, arrays={})
-        values = RowValues(recipe, self.response, self.quantities.values, self.variance)
+        beta = self.quantities.values
+        values = RowValues(recipe, self.response, beta, self.variance, self.dispersion)
         return RowOutputs(selection, values)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MarginalFit(FormulaFit):
+    """`maximum` is that of the likelihood, if the equation came from one."""
+
     solution: MarginalSolution
     working: WorkingCorrelation
+    maximum: Maximum | None = None
 
 
 def formula_members(study: Study, mean: Mean) -> dict[str, Any]:

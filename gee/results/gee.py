@@ -30,6 +30,7 @@ from gee.results.fitted import FittedModel, coefficients
 from gee.results.footnotes import gee_text, inference_text, model_text
 from gee.results.formula_fit import MarginalFit, formula_members, specify
 from gee.results.plots import Plots
+from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 from gee.results.wording import phrase
 from gee.results.working import WorkingCorrelation
@@ -54,7 +55,7 @@ class GEEResult(FittedModel, RegressionMembers):
 
     @property
     def dispersion(self) -> float:
-        """φ."""
+        """φ. Under a formula for the dispersion, its geometric mean over the rows."""
         return self.record.solution.dispersion
 
     @property
@@ -72,12 +73,11 @@ class GEEResult(FittedModel, RegressionMembers):
 
     def alpha_estimates(self) -> Estimates:
         """α with its standard error and interval: the intracluster correlation of a trial."""
-        estimates = self.record.working.estimates.record
-        origin = (
-            phrase(model_text(self.record), "."),
-            f"Inference uses {inference_text(estimates)}.",
-        )
-        return Estimates(replace(estimates, origin=origin, warnings=self.warnings))
+        return self._of_this_fit(self.record.working.estimates.record)
+
+    def dispersion_estimates(self) -> Estimates:
+        """The coefficients of log φ, with intervals. `exponentiate=True` gives φ and its ratios."""
+        return self._of_this_fit(self.record.working.dispersion_estimates.record)
 
     def correlations(self) -> xr.Dataset:
         """The `observed` correlation of Pearson residuals by visit, beside the `working` one."""
@@ -95,7 +95,8 @@ class GEEResult(FittedModel, RegressionMembers):
         """Residuals, arranged as `fitted`.
 
         `"response"` is y − μ, and `"pearson"` that over √(v/w). `"whitened"` also removes the
-        working correlation. Neither is divided by √φ.
+        working correlation. Neither is divided by √φ. Under a formula for the dispersion, v
+        includes the row's dispersion over φ.
         """
         kind = choose("kind", kind, ["response", "pearson", "whitened"])
         rows = self.record.rows
@@ -141,6 +142,13 @@ class GEEResult(FittedModel, RegressionMembers):
         with borrow_cores():
             return proportional_odds_test(self.record.solution, self.cov_type == "naive")
 
+    def _of_this_fit(self, estimates: Record) -> Estimates:
+        origin = (
+            phrase(model_text(self.record), "."),
+            f"Inference uses {inference_text(estimates)}.",
+        )
+        return Estimates(replace(estimates, origin=origin, warnings=self.warnings))
+
     def _score_test(self, hypothesis: Array) -> JointTest:
         with borrow_cores():
             return score_test(self.record.solution, hypothesis, self.cov_type == "naive")
@@ -154,8 +162,7 @@ class GEEResult(FittedModel, RegressionMembers):
         facts = {"Formula": self.formula, **specification_facts(record.specification)}
         facts["Family"] = f"{self.family.label}, {self.link.name} link"
         facts["Correlation"] = record.working.describe()
-        fixed = " (fixed)" if working.fixed_dispersion else ""
-        facts["Dispersion"] = f"{self.dispersion:.4g}{fixed}"
+        facts |= record.working.dispersion_facts()
         facts |= super()._facts()
         facts["Rows"] += dropped_causes(record.study.selection)
         groups = record.specification.groups
@@ -185,13 +192,14 @@ def marginal_fit(
         study,
         link=model.link,
         corr=model.structure,
-        dispersion=model.dispersion,
+        dispersion=study.dispersion.design.formula.text if study.dispersion else model.dispersion,
         convention=None if model.convention == Convention() else model.convention.name,
         penalty=model.penalty.name if model.penalty.active else None,
         weight_kind=weight_kind,
     )
     assert solution.point.alpha is not None
     alpha = working.parameters(solution.point.alpha).values
+    of_working = working.warnings(solution.point, solution.converged.unmended, solution.moments)
     return MarginalFit(
         **formula_members(study, equation.mean),
         quantities=coefficients(solution, request),
@@ -207,10 +215,11 @@ def marginal_fit(
             "alpha": alpha.item() if alpha.size == 1 else np.nan,
             "iterations": solution.converged.iterations,
         },
-        warnings=(*study.warnings, *working.warnings(solution.point, solution.converged.unmended)),
+        warnings=(*study.warnings, *of_working),
         solution=solution,
         specification=specification,
         n_dropped=study.selection.n_rows - solution.n_obs,
         variance=partial(working.row_variance, point=solution.point),
+        dispersion=partial(working.relative_dispersion, solution.point),
         working=WorkingCorrelation(solution, study.selection),
     )

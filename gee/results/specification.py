@@ -25,7 +25,7 @@ class Specification:
     family: AnyFamily | None = None
     link: Link | None = None
     corr: Association | None = None
-    dispersion: float | None = None
+    dispersion: float | str | None = None
     convention: str | None = None
     penalty: str | None = None
     groups: tuple[str, ...] = ()

@@ -13,8 +13,9 @@ from gee.base.errors import DataError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
 from gee.correlation.structure import Correlation
+from gee.correlation.unstructured import StandardizedUnstructured
 from gee.data.selection import Selection
-from gee.inference.alpha import alpha_quantities
+from gee.inference.alpha import alpha_quantities, dispersion_quantities
 from gee.inference.residuals import observed_correlation
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.solution import MarginalSolution
@@ -56,7 +57,7 @@ class WorkingCorrelation:
                 f"The matrix would have {len(positions):,} rows; the limit is {MAX_MATRIX_ROWS:,}. "
                 "`alpha` describes it in full."
             )
-        return _by_visit(corr.dense(self._alpha, positions), labels, "working_correlation")
+        return by_visit(corr.dense(self._alpha, positions), labels, "working_correlation")
 
     def beside_observed(self, rows: RowOutputs) -> xr.Dataset:
         corr = self._covariance.correlation("A correlation by visit")
@@ -72,7 +73,7 @@ class WorkingCorrelation:
             "working": corr.dense(self._alpha, positions),
             "pairs": pairs,
         }
-        return xr.Dataset({n: _by_visit(each, panel.visits, n) for n, each in arrays.items()})
+        return xr.Dataset({n: by_visit(each, panel.visits, n) for n, each in arrays.items()})
 
     @cached_property
     def estimates(self) -> Estimates:
@@ -89,6 +90,29 @@ class WorkingCorrelation:
             )
         )
 
+    @cached_property
+    def dispersion_estimates(self) -> Estimates:
+        if self._covariance.fixed_dispersion:
+            raise DataError("The dispersion has no standard error, as it was held fixed.")
+        with borrow_cores(), np.errstate(all="ignore"):
+            quantities = dispersion_quantities(self.solution)
+        model = self.solution.nuisance.working.dispersion_model
+        return Estimates(
+            Record(
+                names=tuple(model.names),
+                quantities=quantities,
+                title="Log of the dispersion",
+                terms=model.term_columns,
+                groups=Groups.of(self.selection),
+            )
+        )
+
+    def dispersion_facts(self) -> dict[str, str]:
+        value = f"{self.solution.dispersion:.4g}"
+        if formula := self.selection.recipe.dispersion:
+            return {"Dispersion": f"{formula.text}, with the geometric mean {value}"}
+        return {"Dispersion": value + (" (fixed)" if self._covariance.fixed_dispersion else "")}
+
     def describe(self) -> str:
         corr = self._covariance.structure
         labels, values, *_ = self._covariance.parameters(self._alpha)
@@ -96,9 +120,10 @@ class WorkingCorrelation:
             return f"{corr.name}, not estimated: no cluster has two rows"
         if isinstance(corr, CAR1) and not 0.01 < values[0] < 0.99 and self._alpha[0] > 0:
             return f"car1, {self._alpha[0]:.4g} across a typical gap of {corr.typical_gap:.4g}"
+        name = corr.name + " (standardised by visit)" * isinstance(corr, StandardizedUnstructured)
         if len(values) > SHOWN_PARAMETERS:
             span = f"from {values.min():.3f} to {values.max():.3f}"
-            return f"{corr.name}, {len(values)} parameters {span}"
+            return f"{name}, {len(values)} parameters {span}"
         shown = [f"{label} = {value:.4g}" for label, value in zip(labels, values, strict=True)]
         if len(values) > 2:
             shown = [f"({label}) {value:.3f}" for label, value in zip(labels, values, strict=True)]
@@ -108,7 +133,7 @@ class WorkingCorrelation:
                 f"{text} (95% CI {low:.3f} to {high:.3f})" if low < high else text
                 for text, (low, high) in zip(shown, limits, strict=True)
             ]
-        return ", ".join([corr.name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
+        return ", ".join([name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
 
     def _no_interval(self) -> str:
         corr = self._covariance.structure
@@ -146,6 +171,6 @@ def _elapsed(visits: pd.Index) -> Array:
     return in_days(visits) if visits.dtype.kind in "mM" else visits.to_numpy(float)
 
 
-def _by_visit(matrix: Array, visits: pd.Index, name: str) -> xr.DataArray:
+def by_visit(matrix: Array, visits: pd.Index, name: str) -> xr.DataArray:
     labels = visits.to_numpy()
     return xr.DataArray(matrix, {"visit": labels, "visit_2": labels}, ["visit", "visit_2"], name)

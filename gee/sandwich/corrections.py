@@ -10,12 +10,15 @@ from gee.sandwich.leverage import Clusters
 from gee.sandwich.solution import Solution
 from gee.sandwich.stack import with_inputs
 
-POWERS = {"robust": 0.0, "kc": -0.5, "fg": -0.5, "md": -1.0}
+POWERS = {"robust": 0.0, "kc": -0.5, "kcw": -0.5, "fg": -0.5, "md": -1.0}
 MAX_OWN_SHARE = 0.75  # Fay and Graubard's bound.
 
 
 def corrected_influence(solution: Solution, name: str) -> Influence:
-    """The whole influence on the estimate, under "robust", "kc", "md" or "fg"."""
+    """The whole influence on the estimate, under "robust", "kc", "kcw", "md" or "fg"."""
+    if name == "kcw":
+        power = POWERS[name]
+        return with_inputs(influence_on(solution, power), solution.working_inputs(power))
     if name != "fg":
         return influence_on(solution, POWERS[name])
     leverage = solution.leverage

@@ -33,12 +33,14 @@ class Method:
         power: The power of I − H that corrects such an equation's scores.
         fixed_df: Whether the user chose one df for every contrast, which then holds for it too.
         reason: Why `auto` chose it; empty if the user did.
+        description: What a solution calls a covariance of its own.
     """
 
     name: str
     power: float = 0.0
     fixed_df: bool = True
     reason: str = ""
+    description: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,22 +13,26 @@ AS_NORMAL = 1e6
 
 
 class JointDF(NamedTuple):
-    """The df of the covariance of several contrasts. `hotelling` takes it for a Wishart matrix."""
+    """The df of the covariance of several contrasts. `hotelling` takes it for a Wishart matrix.
+
+    `factor` multiplies the F statistic.
+    """
 
     df: float
     hotelling: bool = False
+    factor: float = 1.0
 
     def f_test(self, restrictions: int) -> tuple[float, float]:
         """The factor on χ²/q, and the denominator df of that F."""
         if not self.hotelling or np.isinf(self.df):
-            return 1.0, self.df
+            return self.factor, self.df
         denominator = self.df - restrictions + 1
         if denominator <= LEAST_DF:
             raise UntestableError(
                 f"Cannot test {restrictions} restrictions at once: they rest on too few clusters "
                 f"({self.df:.1f} effective df). Test fewer at a time."
             )
-        return denominator / self.df, denominator
+        return self.factor * denominator / self.df, denominator
 
 
 class DegreesOfFreedom(Protocol):
@@ -87,6 +91,25 @@ class SecantDF:
     def _lowered(self, df: Array) -> Array:
         cost = (1 / df - 1 / (self.n_groups - 1)).clip(min=0)
         return (1 / (1 / df + cost)).clip(min=1)
+
+
+@dataclass(frozen=True, eq=False)
+class ReducedDF:
+    """The `share` of some df that other estimates have left."""
+
+    whole: DegreesOfFreedom
+    share: float
+
+    @property
+    def label(self) -> str:
+        return self.whole.label
+
+    def each(self, contrasts: Array) -> Array:
+        return np.maximum(self.share * self.whole.each(contrasts), 1)
+
+    def joint(self, contrasts: Array) -> JointDF:
+        whole = self.whole.joint(contrasts)
+        return whole._replace(df=max(self.share * whole.df, 1))
 
 
 def welch(variances: Array, df: Array) -> Array:

@@ -8,9 +8,9 @@ import numpy as np
 from gee.base.arrays import Array, inverse_root, matrix_power
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
-from gee.sandwich.corrections import corrected_influence
+from gee.sandwich.corrections import POWERS, corrected_influence
 from gee.sandwich.covariance import Covariance, Method
-from gee.sandwich.df import ConstantDF, DegreesOfFreedom, SecantDF
+from gee.sandwich.df import ConstantDF, DegreesOfFreedom, ReducedDF, SecantDF
 from gee.sandwich.influence import Influence
 from gee.sandwich.leverage import MAX_BIAS
 from gee.sandwich.resampling import bootstrap, jackknife
@@ -34,6 +34,9 @@ ESTIMATORS = {
     "robust": Estimator("classic sandwich", "normal", power=0),
     "naive": Estimator("model-based", "normal", model_based=True),
     "kc": Estimator("Kauermann-Carroll sandwich", "satterthwaite"),
+    "kcw": Estimator(
+        "Kauermann-Carroll sandwich, allowing for the estimated working covariance", "satterthwaite"
+    ),
     "md": Estimator("Mancl-DeRouen sandwich", power=-1),
     "fg": Estimator("Fay-Graubard sandwich"),
     "mbn": Estimator("Morel-Bokossa-Neerchal sandwich", model_based=True),
@@ -48,16 +51,21 @@ ESTIMATORS = {
 
 @dataclass(frozen=True)
 class Request:
-    """The user's choice of covariance, checked before any work is done."""
+    """The user's choice of covariance, checked before any work is done.
+
+    `offered` are the values of `cov` that the solution will have of its own.
+    """
 
     cov: str = "auto"
     df: str | float | None = None
     replicates: int = 1000
     seed: Any = 0
     progress: bool | None = None
+    offered: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cov", choose("cov", self.cov, ["auto", *ESTIMATORS]))
+        names = dict.fromkeys(["auto", *self.offered, *ESTIMATORS])
+        object.__setattr__(self, "cov", choose("cov", self.cov, names))
         if isinstance(self.df, str):
             df = choose("df", self.df, ["normal", "satterthwaite", "clusters"])
             object.__setattr__(self, "df", df)
@@ -68,8 +76,17 @@ class Request:
             whole_number("seed", self.seed, least=0)
 
 
+def description_of(method: Method) -> str:
+    """What a summary or a footnote calls it."""
+    known = ESTIMATORS.get(method.name)
+    return method.description or (known.description if known else method.name)
+
+
 def estimate_covariance(solution: Solution, request: Request) -> Covariance:
     """The covariance that `request` asks for."""
+    chosen = next(iter(solution.offers), "") if request.cov == "auto" else request.cov
+    if chosen in solution.offers:
+        return _offered(solution, chosen, request.df)
     method = _method(solution, request)
     name = method.name
     dof = _degrees_of_freedom(solution, name, request.df)
@@ -77,7 +94,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
     if name == "jackknife":
         influence = jackknife(solution, request.progress)
         matrix = influence.squares()
-    elif name in ("robust", "kc", "md", "fg"):
+    elif name in POWERS:
         influence, matrix = _sandwich(solution, name)
     else:
         influence, sandwich = _sandwich(solution, "kc" if name == "floored" else "robust")
@@ -98,6 +115,19 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         blind=None if from_model else solution.leverage.blind,
         rounding=solution.rounding,
         warnings=warnings,
+        remote=influence.batches.distributed,
+    )
+
+
+def _offered(solution: Solution, name: str, df: str | float | None) -> Covariance:
+    offer = solution.offers[name]
+    given_df = df not in (None, "satterthwaite")
+    influence, sandwich = _sandwich(solution, "robust")
+    return Covariance(
+        Method(name, ESTIMATORS["kc"].power, given_df, description=offer.description),
+        offer.matrix,
+        _degrees_of_freedom(solution, name, df) if given_df else offer.dof,
+        _rescaled(influence, sandwich, offer.matrix),
         remote=influence.batches.distributed,
     )
 
@@ -126,13 +156,20 @@ def _auto(solution: Solution) -> tuple[str, str]:
             "A sandwich is too small for a separated or sparse term, so the default with a "
             "penalty keeps each variance at least the model-based one."
         )
-    bias = solution.leverage.bias
+    # An estimated working covariance takes as much from the sandwich as it adds to the variance.
+    bias = solution.leverage.bias + 2 * solution.working_noise
     if not solution.smooth and bias > MAX_BIAS_OF_SECANTS:
         return "kc", "Few rows inform the slope of the steps, so the default's df allow for that."
     if bias <= MAX_BIAS:
         return "robust", (
             f"The classic sandwich is the default here, as its variances are at most "
             f"{max(bias, 0.001):.1%} too small."
+        )
+    if solution.working_noise:
+        return "kcw", (
+            "With these clusters the classic sandwich is too small, in part as it takes the "
+            "working covariance for known, so the default corrects it. cov='robust' gives the "
+            "classic one."
         )
     return "kc", (
         f"With these clusters the classic sandwich's variances can be {min(bias, 1):.1%} too "
@@ -192,8 +229,10 @@ def _degrees_of_freedom(solution: Solution, name: str, df: str | float | None) -
     if not isinstance(df, str):
         return ConstantDF(df)
     if df == "satterthwaite":
-        own = Satterthwaite(solution.expected_leverage)
-        return own if solution.smooth else SecantDF(own, solution.n_groups)
+        dof = Satterthwaite(solution.expected_leverage)
+        if not solution.smooth:
+            return SecantDF(dof, solution.n_groups)
+        return ReducedDF(dof, 1 / (1 + solution.working_noise)) if name == "kcw" else dof
     return ConstantDF(np.inf if df == "normal" else _spare_clusters(solution, name))
 
 

@@ -1,7 +1,7 @@
 """The narrow waist: what any estimator hands to the covariances and the results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
+from gee.sandwich.df import DegreesOfFreedom
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Leverage
 
@@ -28,6 +29,15 @@ class Input:
     feedback: Array | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """A covariance that an estimator works out from its own model, with the df that go with it."""
+
+    description: str
+    matrix: Array
+    dof: DegreesOfFreedom
+
+
 class Solution(ABC):
     """A root of Σᵢ Uᵢ(θ) = 0 over independent clusters: their scores and derivatives, and `refit`.
 
@@ -40,6 +50,7 @@ class Solution(ABC):
         rounding: The covariance below which a sandwich is only rounding error, if that is known.
         stacked: Whether the equation has `inputs`, which `sandwich` leaves out.
         smooth: False if the equation has steps, so that A is a secant and the jackknife fails.
+        offers: Covariances of its own, by their values of `cov`. The first is its default.
     """
 
     estimate: Array
@@ -52,6 +63,7 @@ class Solution(ABC):
     rounding: Array | None = None
     stacked = False
     smooth = True
+    offers: Mapping[str, Offer] = {}
 
     @property
     @abstractmethod
@@ -75,6 +87,15 @@ class Solution(ABC):
 
     def inputs(self, power: float) -> Sequence[Input]:
         """The estimates that went into the equation, with scores corrected by (I − Hᵢ)^power."""
+        return ()
+
+    @property
+    def working_noise(self) -> float:
+        """About the share that the `working_inputs` can add to a variance, where it matters."""
+        return 0.0
+
+    def working_inputs(self, power: float) -> Sequence[Input]:
+        """Estimates that only set the equation's precision, so that large samples can skip them."""
         return ()
 
     @abstractmethod

@@ -109,7 +109,8 @@ class StackedDF:
                 shares.append(values.sum())
                 found.append(part.dof.joint(combinations.T @ rows))
         df = self.rule(np.array(shares), np.array([each.df for each in found]))
-        return JointDF(float(df), any(each.hotelling for each in found))
+        factor = np.average([each.factor for each in found], weights=shares)
+        return JointDF(float(df), any(each.hotelling for each in found), float(factor))
 
 
 def places(parts: Sequence[Covariance]) -> list[slice]:

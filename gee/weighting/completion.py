@@ -12,6 +12,7 @@ from gee.base.errors import DataError, listing, show
 from gee.columns.column import read_column
 from gee.columns.labels import Labels
 from gee.data.attendance import Attendance
+from gee.data.filling import source_rows, take_or_missing, visit_rows
 
 
 def monotone(visits: Attendance, cut: bool) -> tuple[Attendance, list[str]]:
@@ -61,12 +62,7 @@ class Completion:
         return series.array if self._as_given else self._take(series, self.visits.row[:, :1])
 
     def per_visit(self, series: pd.Series) -> Any:
-        if self._as_given:
-            return series.array
-        rows = np.empty(self.place.shape[1], int)
-        order = self.visits.panel.chronological
-        rows[self.visits.panel.visit[order]] = order
-        return self._take(series, rows[None])
+        return series.array if self._as_given else self._take(series, visit_rows(self.visits))
 
     def covariate(self, name: str, series: pd.Series, required: bool) -> Any:
         """The column, filled in at missed visits if it is constant in the subject or the visit."""
@@ -74,15 +70,7 @@ class Completion:
         if missing is None and self._as_given:
             return series.array
         values = values.codes if isinstance(values, Labels) else np.asarray(values)
-        source = self.visits.row
-        if missing is not None:
-            source = np.where(missing[source], -1, source)
-        known = source >= 0
-        for axis in (1, 0) if not known.all() else ():
-            example = source.max(axis=axis, keepdims=True)
-            if ((values[source] == values[example]) | ~known).all():
-                source = np.where(known | self.visits.seen, source, example)
-                break
+        source = source_rows(self.visits, values, missing)
         if required and source.min() < 0:
             subject, visit = np.unravel_index(source.argmin(), source.shape)
             panel = self.visits.panel
@@ -96,12 +84,7 @@ class Completion:
         return self._take(series, source)
 
     def _take(self, series: pd.Series, source: Array) -> Any:
-        rows = self.spread(source, -1)
-        if rows.min() >= 0:
-            return series.array.take(rows)
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biu":
-            series = series.convert_dtypes()  # Missing values must not turn them into floats.
-        return series.array.take(rows, allow_fill=True)
+        return take_or_missing(series, self.spread(source, -1))
 
 
 def without_unknown(visits: Attendance, unknown: Collection[Array]) -> Attendance:

@@ -208,7 +208,8 @@ def _complete(
     panel = panel_of(given, recipe)
     formula = recipe.formula
     outcome = columns_of(formula.outcome)
-    only_outcome = replace(recipe, formula=replace(formula, factors={}, offsets=()), subgroup=None)
+    no_terms = replace(formula, factors={}, offsets=())
+    only_outcome = replace(recipe, formula=no_terms, subgroup=None, dispersion=None)
     has_outcome = read_sample(given, only_outcome, panel).position >= 0
     visits, warnings = monotone(attendance(panel, has_outcome, "`dropout`"), options.gaps == "cut")
     required = [name for name in recipe.predictors if name not in formula.lags]

@@ -93,7 +93,7 @@ def test_holding_the_estimate_or_its_matrix_gives_the_same_fit(name, holder):
         gee.Fixed(matrix.values),
         gee.Fixed(matrix[::-1, ::-1]),
     ):
-        assert_allclose(fit(data, corr).cov, free.cov, rtol=1e-6)
+        assert_allclose(fit(data, corr, cov="kc").cov, free.with_cov("kc").cov, rtol=1e-6)
 
 
 def test_parameters_are_labelled_by_visit_with_their_pair_counts():

@@ -206,7 +206,7 @@ def test_32_unstructured_estimate_not_positive_definite():
     data = DATA.assign(y=DATA["y"] + shared * DATA["visit"] ** 2)
     with pytest.warns(gee.GEEWarning, match="not positive definite"):
         result = fit_ar1(data, corr="unstructured")
-    assert np.linalg.eigvalsh(result.working_correlation)[0] > 0.01
+    assert_allclose(result.working_correlation, result.correlations()["observed"], rtol=1e-6)
 
 
 def test_33_unstructured_with_skipped_visits():

@@ -221,5 +221,5 @@ def test_datasets_have_unique_subjects_and_credit(name):
     visit = next(column for column in ("visit", "week", "day", "age") if column in data)
     assert not data.duplicated(["subject", visit]).any()
     description = gee.datasets.describe(name)
-    assert "Licence: GPL" in description
+    assert "Licence: GPL" in description or "Licence: Apache" in description
     assert all(f"  {column}: " in description for column in data)

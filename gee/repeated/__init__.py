@@ -1,0 +1,1 @@
+"""Mixed models for repeated measures: a covariance over visits, estimated by REML."""
