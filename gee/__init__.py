@@ -9,6 +9,7 @@ from gee.base.errors import (
     MissingExtraError,
     SeparationError,
 )
+from gee.clustering.crossed import Crossed
 from gee.correlation.ar1 import AR1
 from gee.correlation.car1 import CAR1
 from gee.correlation.exchangeable import Exchangeable
@@ -46,7 +47,8 @@ from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
 from gee.simulation.power import power
 from gee.weighting.dropout import Dropout
-from gee.weighting.result import DropoutResult
+from gee.weighting.propensity import Propensity
+from gee.weighting.result import DropoutResult, PropensityResult
 
 __version__ = "0.1.0"
 
@@ -55,6 +57,7 @@ __all__ = [
     "CAR1",
     "ConvergenceError",
     "Correlation",
+    "Crossed",
     "DataError",
     "Dropout",
     "DropoutResult",
@@ -81,6 +84,8 @@ __all__ = [
     "Ordinal",
     "PooledResult",
     "Projection",
+    "Propensity",
+    "PropensityResult",
     "SeparationError",
     "Table",
     "Toeplitz",

@@ -5,6 +5,8 @@ from typing import Any
 
 from gee.base.cores import borrow_cores
 from gee.base.options import choose, positive, whole_number
+from gee.clustering.crossed import Crossed
+from gee.clustering.reading import clustering_of, refuse_undefined_design
 from gee.correlation.names import as_correlation
 from gee.correlation.structure import Correlation
 from gee.data.recipe import read_recipe
@@ -20,7 +22,10 @@ from gee.marginal.penalty import PENALTIES, Penalty
 from gee.results.fitted import announced
 from gee.results.gee import GEEResult, marginal_fit
 from gee.sandwich.estimators import Request
-from gee.weighting.dropout import Dropout, complete_schedule, fit_weighted
+from gee.weighting.dropout import Dropout
+from gee.weighting.fitting import fit_weighted, select_weighted
+from gee.weighting.given import solve_given, with_spread
+from gee.weighting.propensity import split_weights
 
 
 def fit(
@@ -36,6 +41,7 @@ def fit(
     df: str | float | None = None,
     weights: Any = None,
     weight_kind: str | None = None,
+    strata: Any = None,
     offset: Any = None,
     exposure: Any = None,
     dispersion: float | None = None,
@@ -58,7 +64,7 @@ def fit(
         data: A pandas, polars or Dask DataFrame, an Arrow table, an xarray Dataset or a dict of
             arrays. It is never changed.
         groups: The clusters: a column name, a list of names, or an array. `None` says that rows
-            are independent.
+            are independent, and `gee.Crossed(a, b)` that they have two kinds of cluster.
         time: A numeric, date or ordered categorical column. By default, the order of the rows in
             each cluster.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"gamma"`, `"inverse_gaussian"`,
@@ -72,9 +78,13 @@ def fit(
             `"jackknife"` and `"bootstrap"`.
         df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number. By default the
             covariance's own.
-        weights: A name or an array. For a binomial proportion, its trials.
-        weight_kind: `"precision"` for inverse variances, or `"probability"` for sampling and
-            treatment weights. It is needed where the two would give different estimates.
+        weights: A name or an array, or a `gee.Propensity` to estimate treatment weights. For a
+            binomial proportion, its trials.
+        weight_kind: `"precision"` for inverse variances, `"probability"` for sampling and
+            treatment weights, or `"frequency"` for counts of identical clusters. Without it, the
+            default covariance holds for the first two, and a fit in which their estimates differ
+            is refused.
+        strata: A survey's strata, within which the `groups` were drawn: a name or an array.
         offset: Added to the linear predictor: a name or an array.
         exposure: Its log is added to the linear predictor: a name or an array.
         dispersion: A value at which to fix φ. By default it is estimated.
@@ -108,28 +118,35 @@ def fit(
     ).checked(groups is not None, time is not None)
     request = Request(cov, df, replicates, seed, progress)
     missing = choose("missing", missing, ["drop", "raise"])
-    weight_kind = read_weight_kind(weight_kind, weights)
+    weights, weight_kind, propensity = split_weights(weights, weight_kind)
+    weight_kind = read_weight_kind(weight_kind, weights, strata)
+    crossed = isinstance(groups, Crossed)
     scope = caller_scope()
     recipe, frame = read_recipe(
         formula,
         data,
         scope,
-        groups=groups,
+        groups=[groups.first, groups.second] if crossed else groups,
         time=time,
         weights=weights,
         offset=offset,
         exposure=exposure,
         subgroup=model.structure.subgroup,
+        strata=strata,
     )
+    recipe = replace(recipe, weight_kind=weight_kind, crossed=crossed)
+    refuse_undefined_design(model, recipe, frame)
     if recipe.subgroup:
         model = replace(model, structure=model.structure.replace(subgroup=recipe.subgroup))
     with borrow_cores():
-        if dropout is not None:
-            options = dropout if isinstance(dropout, Dropout) else Dropout(dropout)
-            schedule = complete_schedule(model, recipe, frame, options, scope, missing)
-            return announced(fit_weighted(model, schedule, request, weight_kind))
+        if dropout is not None or propensity:
+            leaving = dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
+            rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
+            return announced(fit_weighted(model, rows, clustering_of(rows.selection), request))
         selection = select_rows(frame, recipe, model.structure, missing)
+        clustering = clustering_of(selection)
         study = build_study(selection, model.family, model.structure)
-        weight_kind = settle_weight_kind(study, model.structure, weight_kind)
-        record = marginal_fit(model, study, model.solve(study), request, weight_kind)
-        return announced(GEEResult(record))
+        weight_kind = settle_weight_kind(study, model.structure)
+        solution = solve_given(model, study, weight_kind).under(clustering)
+        record = marginal_fit(model, study, solution, request, weight_kind)
+        return announced(GEEResult(with_spread(record)))

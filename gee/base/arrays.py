@@ -24,6 +24,17 @@ def matrix_power(matrix: Array, power: float) -> Array:
     return vectors[:, kept] * values[kept] ** power @ vectors[:, kept].T
 
 
+def stretch_between(matrix: Array, target: Array) -> Array:
+    """The S nearest to I, whatever the units, with S · matrix · Sᵀ = target."""
+    scale = np.sqrt(np.diag(target))
+    scale[scale == 0] = 1
+    units = np.outer(scale, scale)
+    root = matrix_power(target / units, 0.5)
+    whiten = matrix_power(target / units, -0.5)
+    stretch = root @ matrix_power(whiten @ (matrix / units) @ whiten, -0.5) @ whiten
+    return scale[:, None] * stretch / scale
+
+
 def flatten(columns: Array) -> Array:
     """(column, row, cluster) as (column, cell), in memory order so that nothing is copied."""
     if columns.strides[1] < columns.strides[2]:

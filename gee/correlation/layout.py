@@ -108,7 +108,7 @@ class Outline:
         largest: The number of rows in the largest cluster.
         mean_size: The mean number of rows in a cluster.
         total: Sums `function(layout, frequency)` over all blocks, where `frequency` is how often
-            each cluster counts: 1, except in resampling.
+            each cluster counts: 1, except under frequency weights and in resampling.
     """
 
     visits: pd.Index

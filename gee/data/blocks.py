@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class Block:
     rows: Array  # Each cell's row in the sample.
     clusters: Array  # Codes into `labels`.
     labels: pd.Index
-    frequency: Array | None = None  # How often each cluster counts, in resampling.
+    frequency: Array | None = None  # How often each cluster counts.
     residual_weight: Array | None = None  # The W of DᵀV⁻¹W(y − μ); zero for a missing outcome.
 
     def __sizeof__(self) -> int:
@@ -57,6 +58,9 @@ class Block:
     def copies(self) -> Array:
         """How often each cluster counts."""
         return np.ones(len(self.clusters)) if self.frequency is None else self.frequency
+
+    def one_copy(self) -> Self:
+        return self if self.frequency is None else replace(self, frequency=None)
 
     def root_copies(self) -> Array:
         """The root of how often each observed row counts, as (row, cluster)."""
@@ -91,6 +95,7 @@ class Rows:
     labels: pd.Index
     order: Array
     positions: Array | None
+    copies: Array | None = None  # By cluster.
 
 
 def block_cells(width: int) -> int:
@@ -131,6 +136,7 @@ def build_blocks(rows: Rows, design: Design, values_per_cell: int = 1) -> list[B
             rows=cells,
             clusters=clusters,
             labels=rows.labels,
+            frequency=None if rows.copies is None else rows.copies[clusters],
         )
 
     return Parts(range(len(groups))).collect(gather)

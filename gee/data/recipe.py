@@ -27,7 +27,14 @@ MAX_GROUP_COLUMNS = 9  # A longer list holds the ids themselves.
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """A formula and column names. `arrays` are the columns that came beside the data."""
+    """A formula and column names.
+
+    Attributes:
+        arrays: The columns that came beside the data.
+        weight_kind: What the user said that the `weights` are.
+        crossed: Whether the two `groups` are clusters each, and not only in combination.
+        also_read: The columns of another model that goes with this one.
+    """
 
     formula: Formula
     groups: tuple[str, ...]
@@ -37,11 +44,25 @@ class Recipe:
     exposure: str | None
     subgroup: str | None
     arrays: Mapping[str, pd.Series]
+    weight_kind: str | None = None
+    strata: str | None = None
+    crossed: bool = False
+    also_read: tuple[str, ...] = ()
+
+    @property
+    def frequency(self) -> str | None:
+        """The column that says how many copies of its cluster a row stands for."""
+        return self.weights if self.weight_kind == "frequency" else None
+
+    @property
+    def precision(self) -> str | None:
+        """The column of weights that divides a row's variance."""
+        return self.weights if self.weight_kind in (None, "precision") else None
 
     @cached_property
     def predictors(self) -> list[str]:
         """The columns that a row needs beside its outcome, lags included."""
-        others = [name for name in (self.weights, self.subgroup) if name]
+        others = [name for name in (self.weights, self.subgroup, self.strata) if name]
         return list(dict.fromkeys([*self.formula.covariates, *others]))
 
     @cached_property
@@ -53,7 +74,7 @@ class Recipe:
     def sources(self) -> list[str]:
         """The columns to read, which are also those that a pickle keeps."""
         time = [self.time] if self.time else []
-        return self.formula.sources([*self.variables, *self.groups, *time])
+        return self.formula.sources([*self.variables, *self.groups, *time, *self.also_read])
 
     def series(self, frame: pd.DataFrame, name: str) -> pd.Series:
         return self.arrays[name] if name in self.arrays else get_column(frame, name)
@@ -117,6 +138,7 @@ def read_recipe(
     offset: Any = None,
     exposure: Any = None,
     subgroup: Any = None,
+    strata: Any = None,
 ) -> tuple[Recipe, Frame]:
     """The recipe, and the data as a frame in which later changes cannot reach what it uses."""
     table = as_table(data)
@@ -125,7 +147,8 @@ def read_recipe(
     arguments = _Arguments(names)
     ids = arguments.groups(groups, n_rows)
     given = {"weights": weights, "offset": offset, "exposure": exposure, "subgroup": subgroup}
-    roles = {role: arguments.optional(role, value) for role, value in given.items()}
+    roles: dict[str, Any] = {role: arguments.optional(role, each) for role, each in given.items()}
+    roles["strata"] = arguments.optional("strata", strata)
     time = arguments.optional("time", time)
 
     binder = Binder(names, scope, n_rows)

@@ -1,8 +1,8 @@
 """The rows that are used: one mask for missing values, applied before anything is learned."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -77,6 +77,21 @@ class Sample:
             return table, self.size
         return take_rows(table, self.seen), int(np.count_nonzero(self.seen))
 
+    def without(self, causes: Mapping[str, Array], recipe: Recipe) -> "Sample":
+        """Fewer rows. Each cause marks some of the frame's."""
+        used = self.position >= 0
+        causes = {cause: rows & used for cause, rows in causes.items()}
+        remain = self.take(~any_missing(causes, len(used)))
+        if remain.all():
+            return self
+        counts = {cause: count_given(self.frame, recipe, rows) for cause, rows in causes.items()}
+        return replace(
+            self,
+            table=take_rows(self.table, remain),
+            kept=np.flatnonzero(used)[remain],
+            dropped=self.dropped + Counter(counts),
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"frame": only_columns(self.frame, self.sources)}
 
@@ -116,7 +131,7 @@ def read_sample(
         _refuse_gaps(gaps, recipe, frame.index)
     causes = {f"{name} missing": gap for name, gap in gaps.items()}
     causes |= _weightless(recipe, table, gaps, len(frame))
-    dropped = Counter({cause: int(rows.sum()) for cause, rows in causes.items()})
+    dropped = +Counter({cause: count_given(frame, recipe, rows) for cause, rows in causes.items()})
     if seen is not None:
         only_in_outcome = set(recipe.variables) - set(recipe.predictors)
         causes = {name: gap for name, gap in gaps.items() if name not in only_in_outcome}
@@ -135,6 +150,27 @@ def read_sample(
         recipe.sources,
         reader.lagged_code,
     )
+
+
+def count_given(frame: pd.DataFrame, recipe: Recipe, rows: Array | None = None) -> int:
+    """How many rows these stand for, or all do. One with no valid frequency counts once."""
+    if not recipe.frequency:
+        return len(frame) if rows is None else int(np.count_nonzero(rows))
+    column = pd.to_numeric(recipe.series(frame, recipe.frequency), errors="coerce")
+    copies = np.nan_to_num(column.to_numpy(float, na_value=np.nan), nan=1, posinf=1, neginf=1)
+    return round(copies.sum() if rows is None else copies @ rows)
+
+
+def varies_in(sample: Sample, values: Array, tolerance: float = 0.0) -> list[object]:
+    """A cluster in which these numbers over the kept rows differ, if there is one. NaN is none."""
+    ids = sample.panel.ids
+    known = ~np.isnan(values)
+    codes = sample.take(ids.codes)[known]
+    values = values[known].astype(float, copy=False)
+    example = np.empty(len(ids.levels))
+    example[codes] = values
+    differs = np.abs(values - example[codes]) > tolerance * np.abs(values)
+    return [ids.levels[codes[differs.argmax()]]] if differs.any() else []
 
 
 def _all_gaps(column_gaps: Gaps, panel: Panel, recipe: Recipe) -> dict[str, Array]:

@@ -24,7 +24,7 @@ from gee.data.dask_parts import partitions
 from gee.data.ids import count_repeats, refuse_lone_rows
 from gee.data.panel import Panel
 from gee.data.recipe import Recipe
-from gee.data.sample import Sample, panel_of, read_sample
+from gee.data.sample import Sample, count_given, panel_of, read_sample
 from gee.data.schedule import Schedule
 from gee.formula.parsing import Formula
 
@@ -37,6 +37,7 @@ class Selection:
 
     Attributes:
         given: The user's frame. Where `samples` hold a completed frame, these rows come first.
+        n_rows: How many they are, with each counted as often as a frequency weight says.
         unpickled: Whether `given` has lost the columns that the model does not use.
     """
 
@@ -99,7 +100,8 @@ def select_rows(
         return read_sample(part.frame, recipe, part.panel, by_visit, missing, seen)
 
     def summarize(sample: Sample) -> tuple[int, int, Counter[str], list[str]]:
-        return len(sample.frame), sample.size, sample.dropped, _id_warnings(sample, recipe)
+        n_rows = count_given(sample.frame, recipe)
+        return n_rows, sample.size, sample.dropped, _id_warnings(sample, recipe)
 
     samples = placed.map(read)
     n_rows, n_kept, dropped, id_warnings = samples.total(summarize)
@@ -109,7 +111,7 @@ def select_rows(
             f"No rows are left of the {n_rows:,} given: {causes}. "
             "Fill in those columns, or leave them out."
         )
-    if len(recipe.groups) > 1:
+    if len(recipe.groups) > 1 and not recipe.crossed:
         refuse_lone_rows(recipe.groups, placed.total(lambda part: count_repeats(part.panel.ids)))
     warnings += id_warnings[:1]
     return Selection(recipe, frame, samples, visits, by_visit, n_rows, dropped, tuple(warnings))

@@ -12,11 +12,11 @@ from gee.columns.labels import as_labels
 from gee.correlation.structure import Association
 from gee.data.blocks import Block, Rows, build_blocks
 from gee.data.conditioning import condition
+from gee.data.frequencies import cluster_copies, learn_from
 from gee.data.outcome import Observed, Outcome, outcome_reader
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample
 from gee.data.selection import Selection
-from gee.data.shared_state import learn_across
 from gee.data.user_code import try_user_code
 from gee.families.names import AnyFamily
 from gee.formula.coding import outline
@@ -66,7 +66,7 @@ def build_study(
     formula = recipe.formula
     reader = outcome_reader(formula, family)
     samples = selection.samples.flat_map(lambda sample: [sample] if sample.size else [])
-    learned = learn_across(samples, formula)
+    learned = learn_from(samples, recipe, formula)
 
     def evaluate(sample: Sample) -> _Evaluated:
         factors = {
@@ -101,6 +101,7 @@ def build_study(
             labels=sample.panel.ids.levels,
             order=order,
             positions=positions,
+            copies=cluster_copies(sample, recipe),
         )
         blocks = build_blocks(rows, design, depth)
         if sample.seen is None or not unseen_in_blocks:
@@ -121,9 +122,10 @@ def total_offset(
 
 
 def row_weights(sample: Sample, recipe: Recipe, trials: Array | None) -> Array | None:
-    if not recipe.weights:
+    """What divides each row's variance."""
+    if not recipe.precision:
         return trials
-    weights = sample.table[recipe.weights].astype(float, copy=False)
+    weights = sample.table[recipe.precision].astype(float, copy=False)
     return weights if trials is None else weights * trials
 
 
@@ -169,7 +171,8 @@ def _templates(sample: Sample) -> Table:
 
 def _check_counts(blocks: Parts[Block], design: Design, recipe: Recipe) -> None:
     def count(block: Block) -> tuple[int, int]:
-        return len(block.clusters), block.layout.sizes.sum()
+        copies = block.copies()
+        return int(copies.sum()), int(copies @ block.layout.sizes)
 
     n_clusters, n_rows = blocks.tally(count)
     if n_clusters < 2 and recipe.groups:

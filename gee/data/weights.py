@@ -2,34 +2,34 @@
 
 import numpy as np
 
-from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.base.options import choose
 from gee.correlation.independence import Independence
 from gee.correlation.structure import Association
 from gee.data.blocks import Block
-from gee.data.sample import Sample
+from gee.data.sample import varies_in
 from gee.data.study import Study
 from gee.families.scalar import Binomial
 
-KINDS = ("precision", "probability")
+KINDS = ("precision", "probability", "frequency")
 TRIALS = "trials"
 WHOLE = 1e-6  # Single precision leaves this much of a fraction in trials times a proportion.
 EQUAL = 1e-9
 
 
-def read_weight_kind(kind: str | None, weights: object) -> str | None:
+def read_weight_kind(kind: str | None, weights: object, strata: object = None) -> str | None:
     if kind is None:
-        return None
+        return None if weights is None or strata is None else "probability"
     if weights is None:
         raise DataError("`weight_kind` says what `weights` are. Pass those too, or leave it out.")
     return choose("weight_kind", kind, KINDS)
 
 
-def settle_weight_kind(study: Study, structure: Association, stated: str | None) -> str | None:
+def settle_weight_kind(study: Study, structure: Association) -> str | None:
     """The stated kind, or `TRIALS`, or None where all kinds give the same estimates."""
     name = study.selection.recipe.weights
-    if name is None:
+    stated = study.selection.recipe.weight_kind
+    if name is None or stated == "frequency":
         return stated
     if stated in (None, "precision") and _are_trials(study):
         return TRIALS
@@ -49,18 +49,6 @@ def settle_weight_kind(study: Study, structure: Association, stated: str | None)
         "variances, pass weight_kind='precision'. Sampling and treatment weights need "
         "corr='independence', with weight_kind='probability'. For trials, use cbind()."
     )
-
-
-def varies_in(sample: Sample, values: Array, tolerance: float = 0.0) -> list[object]:
-    """A cluster in which these numbers over the kept rows differ, if there is one. NaN is none."""
-    ids = sample.panel.ids
-    known = ~np.isnan(values)
-    codes = sample.take(ids.codes)[known]
-    values = values[known].astype(float, copy=False)
-    example = np.empty(len(ids.levels))
-    example[codes] = values
-    differs = np.abs(values - example[codes]) > tolerance * np.abs(values)
-    return [ids.levels[codes[differs.argmax()]]] if differs.any() else []
 
 
 def _are_trials(study: Study) -> bool:

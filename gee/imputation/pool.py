@@ -106,4 +106,5 @@ def _rules(first: FittedModel, df: float | None) -> Rubin:
     if df is not None:
         return Rubin(df if df == np.inf else positive("df", df), forced=True)
     spare = first.n_groups - len(first.record.names)
-    return Rubin(spare if spare > 0 else first.n_groups - 1, most=first.n_groups)
+    most = first.record.solution.n_groups
+    return Rubin(spare if spare > 0 else first.n_groups - 1, most=most)

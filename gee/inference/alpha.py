@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gee.base.arrays import Array, gram
+from gee.base.arrays import Array
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
 from gee.families.links import Link
@@ -19,7 +19,7 @@ from gee.sandwich.averages import Averages, Totals
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.covariance import Covariance, Method
 from gee.sandwich.df import JointDF, harmonic
-from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.influence import Batch, Influence, times_root
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import with_inputs
 
@@ -75,11 +75,14 @@ def alpha_quantities(solution: MarginalSolution) -> Quantities:
     assert alpha is not None
 
     def powers(batch: Batch) -> tuple[Array, Array]:
-        return gram(batch.values.T), np.sum(batch.values**4, axis=0)
+        second = np.square(times_root(batch.values, batch.copies))
+        return second.sum(axis=0), np.sum(second * batch.values**2, axis=0)
 
     influence = _mean_product_influence(solution)
-    matrix, fourth = influence.batches.total(powers)
-    dof = _EffectiveClusters(np.diag(matrix), np.diag(matrix) ** 2 / fourth)
+    matrix = influence.squares()
+    second, fourth = influence.batches.total(powers)
+    most = solution.clustering.df.value if solution.clustering.df else np.inf
+    dof = _EffectiveClusters(np.diag(matrix), np.minimum(second**2 / fourth, most))
     covariance = Covariance(ONE_STEP_JACKKNIFE, matrix, dof, influence)
 
     means = working.convention.mean_products(solution.moments, counts, len(solution.estimate))
@@ -104,7 +107,8 @@ def _mean_product_influence(solution: MarginalSolution) -> Influence:
     averages = Averages(totals, sums, np.append(counts.pairs, counts.weight))
     slopes = equation.blocks.total(partial(_slopes, equation, solution.point))
     coefficients = Input(influence_on(solution, 0), slopes / averages.divisor[:, None])
-    influence = with_inputs(averages.influence(ONE_STEP_JACKKNIFE.power), [coefficients])
+    own = solution.clustering.on_averages(averages, ONE_STEP_JACKKNIFE.power)
+    influence = with_inputs(own, [coefficients])
     *products, square = averages.values
     of_ratios = np.column_stack([np.eye(len(products)), -np.array(products) / square]) / square
     return influence.through(of_ratios * np.sqrt(1 - 1 / solution.n_groups))
@@ -117,11 +121,14 @@ def _totals(equation: Equation, point: Point, block: Block) -> Totals:
     unit = block.root_copies()
     weight = working.convention.pair_weight(block)
     weight = np.ones(()) if weight is None else weight
-    residuals = layout.fold(standardized(equation.mean, working, block, point).residuals) * unit
+    rows = standardized(equation.mean, working, block, point)
+    residuals = layout.fold(rows.residuals * block.observed())
     sums = [*working.structure.pair_sums(residuals * weight, layout), np.sum(residuals**2, axis=0)]
     weighted = unit * weight**2
     counts = [*working.structure.pair_sums(weighted, layout), np.sum(unit * weighted, axis=0)]
-    return Totals(block.labels, block.clusters, np.transpose(sums), np.transpose(counts))
+    return Totals(
+        block.labels, block.clusters, np.transpose(sums), np.transpose(counts), block.frequency
+    )
 
 
 def _slopes(equation: Equation, point: Point, block: Block) -> Array:
@@ -129,9 +136,9 @@ def _slopes(equation: Equation, point: Point, block: Block) -> Array:
     working = _scalar(equation)
     fold = block.layout.fold
     rows = standardized(equation.mean, working, block, point)
-    unit = block.root_copies()
-    residuals = fold(rows.residuals) * unit
-    changes = fold(rows.x) * (fold(rows.residual_slope) * unit)
+    seen = block.observed()
+    residuals = fold(rows.residuals * seen)
+    changes = fold(rows.x) * fold(rows.residual_slope * seen)
     products = partial(working.convention.pair_totals, working.structure, block=block)
     # Pair sums are quadratic, so a central difference of any size is their exact derivative.
     of_products = [(products(residuals + c) - products(residuals - c)) / 2 for c in changes]

@@ -17,7 +17,8 @@ def criteria(solution: MarginalSolution, dispersion: float, variance: Array) -> 
     def one_block(block: Block) -> float:
         mu = equation.mean.in_block(block, point.theta).mu
         terms = equation.covariance.quasi_likelihood(block.y, mu, point)
-        return terms.sum() if block.root_weight is None else terms @ block.root_weight**2
+        scale = block.scale()
+        return terms.sum() if scale is None else terms @ scale**2
 
     fit = equation.blocks.total(one_block) / dispersion
     robust = solution.sandwich
@@ -39,7 +40,8 @@ def fingerprint(solution: MarginalSolution) -> int:
 
         labels = block.labels[block.clusters].to_frame()
         hashed = pd.util.hash_pandas_object(labels, index=False).to_numpy()
-        weight = np.ones(len(block.y)) if block.root_weight is None else block.root_weight
+        scale = block.scale()
+        weight = np.ones(len(block.y)) if scale is None else scale
         hashed = block.layout.unfold(np.broadcast_to(hashed, block.layout.present.shape))
         return int(mix(mix(hashed, block.y), weight)[block.observed()].sum())
 

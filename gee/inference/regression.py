@@ -1,6 +1,6 @@
 """A fitted regression, as predictions and marginal means need it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,26 @@ from gee.data.selection import Selection
 from gee.formula.rowwise import require_rowwise
 from gee.inference.quantities import Quantities
 from gee.inference.response import Response
+from gee.sandwich.clustering import Clustering
+from gee.sandwich.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Tilt:
+    """Weights over a fit's rows in memory, which make them stand for the population of its means.
+
+    Attributes:
+        text: The weights in words.
+        model: What estimated them, if anything did.
+        log_slopes: Gives the derivative of their logs in its parameters, as (parameter, row).
+        for_missed_visits: Whether they only make up for subjects who left.
+    """
+
+    text: str
+    weights: Array
+    model: Solution | None = None
+    log_slopes: Callable[[], Array] | None = None
+    for_missed_visits: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +41,8 @@ class Regression:
     n_groups: int
     weight_kind: str | None
     rows_text: str
+    clustering: Clustering
+    tilts: tuple[Tilt, ...] = ()
     from_pooled: Array | None = None  # Takes a pooled result's coefficients to this fit's.
 
     def on(self, scale: str) -> "Regression":

@@ -62,13 +62,18 @@ def whitened_residuals(solution: MarginalSolution, sample: Sample) -> Array:
                 "Use residuals('pearson')."
             )
         real = block.observed()
-        columns, _ = equation.whitened(block, solution.point)
+        columns, _ = equation.whitened(block.one_copy(), solution.point)
         values[block.rows[real]] = block.layout.unfold(columns[-1])[real]
     return sample.spread(values[None])
 
 
-def observed_correlation(residuals: Array, panel: Panel) -> tuple[Array, Array]:
-    """The residuals' correlation between each two visits, and the clusters that have both."""
+def observed_correlation(
+    residuals: Array, panel: Panel, copies: Array | None = None
+) -> tuple[Array, Array]:
+    """The residuals' correlation between each two visits, and the clusters that have both.
+
+    `copies` says how often each cluster counts.
+    """
     visits = len(panel.visits)
     if visits > MAX_SHOWN_VISITS:
         raise DataError(
@@ -86,9 +91,11 @@ def observed_correlation(residuals: Array, panel: Panel) -> tuple[Array, Array]:
     for part in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(chunk)) + 1):
         grid, seen = np.zeros((2, visits, cluster[part].max() + 1))
         cells = panel.visit[rows[part]], cluster[part]
-        grid[cells] = residuals[rows[part]]
-        seen[cells] = 1
+        root = 1 if copies is None else np.sqrt(copies[panel.ids.codes[rows[part]]])
+        grid[cells] = residuals[rows[part]] * root
+        seen[cells] = root
         products += gram(grid)
-        squares += grid**2 @ seen.T
+        squares += grid**2 @ np.sign(seen).T
         pairs += gram(seen)
-    return products / np.sqrt(np.where(pairs > 1, squares * squares.T, np.nan)), pairs.astype(int)
+    pairs = pairs.round().astype(int)
+    return products / np.sqrt(np.where(pairs > 1, squares * squares.T, np.nan)), pairs

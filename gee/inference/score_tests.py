@@ -49,7 +49,7 @@ def _outside(
     solution: MarginalSolution, within: Converged, span: Array, model_based: bool
 ) -> JointTest:
     """The test that a scoring step from a root `within` the span does not leave it."""
-    null = solution.at(within, free=span.shape[1])
+    null = solution.at(within, free=span.shape[1]).under(solution.clustering)
     to_axes = np.linalg.inv(null.axes)
     across = null_space((to_axes @ span).T).T @ to_axes
     covariance = estimate_covariance(null, Request("naive" if model_based else "robust"))
@@ -59,4 +59,5 @@ def _outside(
     if not model_based and len(across) >= solution.n_groups:
         spread = np.ones_like(spread)  # The statistic would equal K whatever the data.
     step = null.inverse_information @ within.equation.sums(within.point).score
-    return JointTest.of(quadratic_statistic(across @ step, spread), len(across))
+    chi2 = quadratic_statistic(across @ step, spread)
+    return JointTest.of(chi2, len(across), *covariance.f_test(across))

@@ -1,9 +1,10 @@
 """A solved marginal model, as the covariances see it."""
 
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from gee.data.blocks import Block
 from gee.marginal.equation import Equation
 from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
+from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
 from gee.sandwich.solution import Solution
@@ -78,10 +80,14 @@ class MarginalSolution(Solution):
     @property
     def scores(self) -> Influence:
         steps = partial(_steps, self.equation, self.point, self.axes)
-        return Influence(self.equation.blocks.lazy_map(steps))
+        return self.clustering.influence(Influence(self.equation.blocks.lazy_map(steps)))
 
     @cached_property
     def leverage(self) -> Leverage:
+        return self.clustering.leverage(self.own_leverage())
+
+    def own_leverage(self) -> Leverage:
+        """That of the clusters, were they independent."""
         clusters = partial(_clusters, self.equation, self.point, self.axes)
         parts = self.equation.blocks.lazy_map(clusters)
         return Leverage(parts, self.axes, self.axes, self.n_groups, bias_bound=self._bias_bound)
@@ -90,6 +96,20 @@ class MarginalSolution(Solution):
     def labels(self) -> pd.Index:
         first, *rest = self.equation.blocks.collect(_labels)
         return first.append(rest).sort_values()
+
+    @cached_property
+    def copies(self) -> Array:
+        return pd.concat(self.equation.blocks.collect(_copies)).sort_index().to_numpy()
+
+    def under(self, clustering: Clustering) -> Self:
+        """The same root, for clusters that were drawn in this way."""
+        if clustering is self.clustering:
+            return self
+        drawn = copy(self)
+        vars(drawn).pop("leverage", None)
+        drawn.clustering = clustering
+        drawn.sandwich = drawn.scores.squares()
+        return drawn
 
     def at(self, converged: Converged, free: int) -> "MarginalSolution":
         """The same kind of solution at a root that was found with only `free` parameters."""
@@ -152,35 +172,47 @@ def by_cluster(columns: Array, axes: Array) -> Array:
 
 
 def _steps(equation: Equation, point: Point, axes: Array, block: Block) -> Batch:
-    columns, _ = equation.whitened(block, point)
-    return Batch(block.labels, block.clusters, cluster_scores(columns).T @ axes @ axes.T)
+    columns, _ = equation.whitened(block.one_copy(), point)
+    steps = cluster_scores(columns).T @ axes @ axes.T
+    return Batch(block.labels, block.clusters, steps, block.frequency)
 
 
 def _clusters(equation: Equation, point: Point, axes: Array, block: Block) -> Clusters:
-    columns, _ = equation.whitened(block, point)
-    return SymmetricClusters(block.labels, block.clusters, by_cluster(columns, axes), columns[-1].T)
+    columns, _ = equation.whitened(block.one_copy(), point)
+    design = by_cluster(columns, axes)
+    return SymmetricClusters(
+        block.labels, block.clusters, design, columns[-1].T, copies=block.frequency
+    )
 
 
 def _last_pass(equation: Equation, point: Point, root: Array, block: Block) -> tuple[Any, ...]:
     """The information, what bounds the leverages, the meat along `root`, and the counts."""
     columns, moments = equation.whitened(block, point)
-    meat = gram(root @ cluster_scores(columns))
-    return *_information_and_leverage(columns[:-1], root), meat, moments, len(block.clusters)
+    copies = block.copies()
+    meat = gram(root @ cluster_scores(columns) / np.sqrt(copies))
+    return *_information_and_leverage(columns[:-1], root, copies), meat, moments, int(copies.sum())
 
 
-def _information_and_leverage(design: Array, root: Array) -> tuple[Array, Array | float, Largest]:
+def _information_and_leverage(
+    design: Array, root: Array, copies: Array
+) -> tuple[Array, Array | float, Largest]:
     """ΣAᵢ, with ΣHᵢ² if the clusters are large, and otherwise with their largest trace."""
     size, height, _ = design.shape
     if height > max(size, LARGE_CLUSTER) and design.strides[1] < design.strides[2]:
         each = design.transpose(2, 0, 1) @ design.T
-        leverages = (root @ each @ root.T).reshape(-1, size)
+        leverages = (root @ each @ root.T / np.sqrt(copies)[:, None, None]).reshape(-1, size)
         return each.sum(axis=0), gram(leverages.T), Largest(0.0)
     rotated = rotate(root, design)
-    return gram(flatten(design)), 0.0, Largest(np.einsum("pmk,pmk->k", rotated, rotated).max())
+    traces = np.einsum("pmk,pmk->k", rotated, rotated) / copies
+    return gram(flatten(design)), 0.0, Largest(traces.max())
 
 
 def _labels(block: Block) -> pd.Index:
     return block.labels[block.clusters].to_flat_index()
+
+
+def _copies(block: Block) -> pd.Series:
+    return pd.Series(block.copies(), _labels(block))
 
 
 def _first_label(block: Block) -> Hashable:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -17,8 +16,8 @@ from gee.results.estimates import Estimates
 from gee.results.record import Record
 from gee.sandwich.covariance import Covariance, Method
 from gee.sandwich.df import harmonic
-from gee.sandwich.influence import Batch, Influence
-from gee.sandwich.stack import Stacked, StackedDF, stack
+from gee.sandwich.influence import Influence
+from gee.sandwich.stack import Stacked, StackedDF
 
 
 def combine(results: Mapping[str, Estimates]) -> Estimates:
@@ -41,15 +40,12 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
     if len(set(names)) < len(names):
         raise DataError("Two terms would have one name. Name the results without colons.")
     with borrow_cores():
-        frames = {name: _influence(name, record) for name, record in records.items()}
-        _require_same_clusters(records, frames)
-        clusters = reduce(lambda a, b: a.union(b, sort=False), (f.index for f in frames.values()))
-        tables = [each.reindex(clusters, fill_value=0).to_numpy() for each in frames.values()]
+        influences = {name: _influence(name, record) for name, record in records.items()}
+        labels = {name: each.whole.labels for name, each in influences.items()}
+        _require_same_clusters(records, labels)
+        influence = _matched(influences)
         parts = [record.quantities for record in records.values()]
-        covariance = _joint(
-            [part.covariance for part in parts],
-            stack([Influence.of(clusters, each) for each in tables]),
-        )
+        covariance = _joint([part.covariance for part in parts], influence)
     links = [link for part in parts for link in links_of(part.scale, len(part.values))]
     quantities = Quantities(
         np.concatenate([part.values for part in parts]),
@@ -62,7 +58,7 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
             names=names,
             quantities=quantities,
             title="Combined estimates",
-            model=f"Joint estimates on {len(clusters):,} clusters",
+            model=f"Joint estimates on {influence.n_groups:,} clusters",
             about={name: each.model or each.title for name, each in records.items()},
             terms=_terms(records),
             warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.warnings),
@@ -72,30 +68,39 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
     )
 
 
-def _influence(name: str, record: Record) -> pd.DataFrame:
+def _influence(name: str, record: Record) -> Influence:
     influence = record.quantities.covariance.influence
     if influence is None:
         raise DataError(
             f"{name!r} has no clusters of its own, as it is pooled or not from data, so it has no "
             "covariance with the others. Leave it out."
         )
-    frame = pd.concat(influence.batches.collect(Batch.frame))
-    if not frame.index.is_unique:
+    influence = influence.gathered()
+    if not influence.whole.labels.is_unique:
         raise DataError(f"{name!r} has no `groups` that tell its rows apart. Name a column of ids.")
-    return frame
+    return influence
 
 
-def _require_same_clusters(
-    records: Mapping[str, Record], frames: Mapping[str, pd.DataFrame]
-) -> None:
+def _matched(influences: Mapping[str, Influence]) -> Influence:
+    first, *others = influences.values()
+    try:
+        return first.matched(others)
+    except DataError as error:
+        raise DataError(
+            f"The clusters of {listing(influences)} cannot be matched: {error}. Fit all to one "
+            "table and design, with a missing outcome in the rows that a fit is to leave out."
+        ) from error
+
+
+def _require_same_clusters(records: Mapping[str, Record], labels: Mapping[str, pd.Index]) -> None:
     for first, second in combinations(records, 2):
         if problem := records[first].groups.mismatch(records[second].groups):
             raise DataError(
                 f"The clusters of {first!r} and {second!r} cannot be matched: {problem}. Fit both "
                 "with one column of ids as `groups`."
             )
-        ours = frames[first].index
-        theirs = frames[second].index
+        ours = labels[first]
+        theirs = labels[second]
         if ours.inferred_type == theirs.inferred_type or ours.isin(theirs).any():
             continue
         if (alike := _as_text(ours).isin(_as_text(theirs))).any():

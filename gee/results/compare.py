@@ -30,6 +30,12 @@ def compare(
         raise DataError("compare() needs a list or a dict of results of gee.fit.")
     if any(fit.record.solution.stacked for fit in fits.values()):
         raise DataError("QIC is not defined for a fit with estimated weights. Use wald_test.")
+    chosen = [fit.record.specification for fit in fits.values()]
+    if any(each.weight_kind == "probability" or each.strata or each.crossed for each in chosen):
+        raise DataError(
+            "QIC is not defined with probability weights, `strata` or gee.Crossed, as it takes the "
+            "rows for a plain sample of independent clusters. Use wald_test."
+        )
     largest = min(fits.values(), key=lambda fit: (-len(fit.record.names), fit.dispersion))
     common = largest.dispersion if dispersion is None else positive("dispersion", dispersion)
     variance = largest.record.solution.point.variance

@@ -1,5 +1,6 @@
 """Plots of a fit's rows and clusters."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ def plot_subjects(fit: MarginalFit, look: Look, by: str | None = None, subjects:
 def _weights(fit: MarginalFit) -> Array:
     """How much each row counts in a mean."""
     sample = fit.rows.sample
-    weight = Question().rows(fit.regressions()[0], {}, []).members(sample).weight
+    model = replace(fit.regressions()[0], tilts=())
+    weight = Question().rows(model, {}, []).members(sample).weight
     return sample.spread(np.ones(sample.size) if weight is None else weight)
 
 

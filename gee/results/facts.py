@@ -38,7 +38,7 @@ def specification_facts(specification: Specification) -> dict[str, str]:
         facts["Family"] = f"{specification.family.label}, {specification.link.name} link"
     if specification.event:
         facts["Event"] = specification.event
-    for role in ("weights", "offset", "exposure"):
+    for role in ("weights", "strata", "offset", "exposure"):
         if name := getattr(specification, role):
             facts[role.capitalize()] = "an array" if name == f"({role})" else name
     if specification.weight_kind:
@@ -73,4 +73,11 @@ def gee_text(specification: Specification) -> str:
     family = specification.family.name.replace("_", " ")
     penalty = f", {specification.penalty}'s penalty" if specification.penalty else ""
     working = _IN_PRINT.get(specification.corr.name, specification.corr.name)
-    return f"GEE ({family}, {specification.link.name} link{penalty}), {working} working correlation"
+    text = f"GEE ({family}, {specification.link.name} link{penalty}), {working} working correlation"
+    if specification.weight_kind in ("probability", "frequency"):
+        text += f", {specification.weight_kind} weights"
+    if specification.strata:
+        text += ", stratified design"
+    if specification.crossed:
+        text += f", clustered by {' and by '.join(specification.groups)}"
+    return text

@@ -94,8 +94,8 @@ class FittedModel(Estimates):
 
     @property
     def n_groups(self) -> int:
-        """The number of clusters."""
-        return self.record.solution.n_groups
+        """The number of clusters. With `gee.Crossed`, that of the side with fewer."""
+        return self.record.n_groups
 
     @property
     def n_dropped(self) -> int:

@@ -1,12 +1,12 @@
 """The record of a fit that came from a formula."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gee.base.arrays import Array
 from gee.data.study import Study
-from gee.inference.regression import Regression
+from gee.inference.regression import Regression, Tilt
 from gee.inference.residuals import RowValues
 from gee.inference.response import Response
 from gee.marginal.mean import Mean
@@ -25,6 +25,7 @@ class FormulaFit(Fit):
     response: Response
     variance: Callable[[Array], Array]
     rows_text: str = "the observed rows"
+    tilts: tuple[Tilt, ...] = ()
 
     def regressions(self) -> Sequence[Regression]:
         regression = Regression(
@@ -34,6 +35,8 @@ class FormulaFit(Fit):
             self.solution.n_groups,
             self.specification.weight_kind,
             self.rows_text,
+            self.solution.clustering,
+            self.tilts,
         )
         return [regression]
 
@@ -47,8 +50,11 @@ class FormulaFit(Fit):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MarginalFit(FormulaFit):
+    """`facts` add to the summary's, or replace them."""
+
     solution: MarginalSolution
     working: WorkingCorrelation
+    facts: Mapping[str, str] = field(default_factory=dict)
 
 
 def formula_members(study: Study, mean: Mean) -> dict[str, Any]:
@@ -75,6 +81,8 @@ def specify(estimator: str, study: Study, **choices: Any) -> Specification:
         family=study.outcome.family,
         groups=recipe.groups,
         time=recipe.time,
+        crossed=recipe.crossed,
+        strata=recipe.strata,
         weights=recipe.weights,
         offset=recipe.offset,
         exposure=recipe.exposure,

@@ -152,7 +152,7 @@ class GEEResult(FittedModel, RegressionMembers):
         facts["Rows"] += dropped_causes(record.study.selection)
         groups = record.specification.groups
         facts["Clusters"] = cluster_fact(self.n_groups, groups, working.structure.outline)
-        return facts
+        return facts | dict(record.facts)
 
     def _plots(self) -> Plots:
         return super()._plots() | {
@@ -199,10 +199,15 @@ def marginal_fit(
             "alpha": alpha.item() if alpha.size == 1 else np.nan,
             "iterations": solution.converged.iterations,
         },
-        warnings=(*study.warnings, *working.warnings(solution.point, solution.converged.unmended)),
+        warnings=(
+            *study.warnings,
+            *solution.clustering.warnings,
+            *working.warnings(solution.point, solution.converged.unmended),
+        ),
         solution=solution,
         specification=specification,
         n_dropped=study.selection.n_rows - solution.n_obs,
         variance=partial(working.row_variance, point=solution.point),
         working=WorkingCorrelation(solution, study.selection),
+        facts=solution.clustering.facts(),
     )

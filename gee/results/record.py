@@ -103,13 +103,17 @@ class Fit(Record):
     specification: Specification
     n_dropped: int = 0
 
+    @property
+    def n_groups(self) -> int:
+        return self.solution.clustering.count(self.solution.n_groups)
+
     def glance(self) -> dict[str, Any]:
         leading = {
             n: self.statistics[n] for n in ("family", "link", "corr") if n in self.statistics
         }
         return leading | {
             "n_obs": self.solution.n_obs,
-            "n_groups": self.solution.n_groups,
+            "n_groups": self.n_groups,
             "n_dropped": self.n_dropped,
             "n_params": len(self.names),
             "cov_type": self.quantities.covariance.method.name,

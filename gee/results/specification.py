@@ -29,6 +29,8 @@ class Specification:
     convention: str | None = None
     penalty: str | None = None
     groups: tuple[str, ...] = ()
+    crossed: bool = False
+    strata: str | None = None
     time: str | None = None
     weights: str | None = None
     weight_kind: str | None = None

@@ -13,6 +13,7 @@ from gee.base.errors import DataError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
 from gee.correlation.structure import Correlation
+from gee.data.frequencies import cluster_copies
 from gee.data.selection import Selection
 from gee.inference.alpha import alpha_quantities
 from gee.inference.residuals import observed_correlation
@@ -60,7 +61,8 @@ class WorkingCorrelation:
     def beside_observed(self, rows: RowOutputs) -> xr.Dataset:
         corr = self._covariance.correlation("A correlation by visit")
         panel = rows.sample.panel
-        observed, pairs = observed_correlation(rows.in_memory("pearson")[0], panel)
+        copies = cluster_copies(rows.sample, self.selection.recipe)
+        observed, pairs = observed_correlation(rows.in_memory("pearson")[0], panel, copies)
         positions = np.arange(len(observed))
         if corr.axis == "time":
             positions = _elapsed(panel.visits)

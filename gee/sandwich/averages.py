@@ -7,22 +7,26 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.parts import Parts
-from gee.sandwich.covariance import Covariance
-from gee.sandwich.df import ConstantDF, JointDF, welch
-from gee.sandwich.influence import Batch, Influence
-from gee.sandwich.stack import Stacked, StackedDF, stack
+from gee.sandwich.influence import Batch, Influence, times_root
 
 ALL_OF_IT = 1 - 1e-10  # The share of an average that leaves the other clusters nothing.
 
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Sums Sᵢ and weights Wᵢ as (cluster, average), for the clusters at `codes` in `labels`."""
+    """Sums Sᵢ and weights Wᵢ as (cluster, average), for the clusters at `codes` in `labels`.
+
+    Where a cluster stands for several `copies`, they are those of all together.
+    """
 
     labels: pd.Index
     codes: Array
     sums: Array
     weights: Array
+    copies: Array | None = None
+
+    def of_one_copy(self, values: Array) -> Array:
+        return values if self.copies is None else values / self.copies[:, None]
 
     def summed(self) -> Array:
         """ΣS and ΣW."""
@@ -56,59 +60,23 @@ class Averages:
         divisor = self.divisor
 
         def batch(totals: Totals) -> Batch:
-            shifts = totals.sums - totals.weights * values
+            shifts = totals.of_one_copy(totals.sums - totals.weights * values)
             shifts /= divisor
-            leverage = totals.weights / divisor
+            leverage = totals.of_one_copy(totals.weights) / divisor
             if power:
                 shifts *= (1 - leverage) ** power
             shifts[leverage > ALL_OF_IT] = 0
-            return Batch(totals.labels, totals.codes, shifts)
+            return Batch(totals.labels, totals.codes, shifts, totals.copies)
 
         return Influence(self.totals.lazy_map(batch))
 
     def effective_clusters(self) -> Array:
         """Kish's (ΣW)²/ΣW²."""
         divisor = self.divisor
-        squares = self.totals.total(lambda each: np.square(each.weights / divisor).sum(axis=0))
+
+        def squared_shares(totals: Totals) -> Array:
+            shares = totals.of_one_copy(totals.weights) / divisor
+            return np.square(times_root(shares, totals.copies)).sum(axis=0)
+
+        squares = self.totals.total(squared_shares)
         return 1 / np.where(squares > 0, squares, np.inf)
-
-
-def stack_averages(
-    covariance: Covariance, averages: Averages, populations: Array, effective_clusters: Array
-) -> Stacked:
-    """The joint covariance of a fit's parameters and of averages with those parameters held.
-
-    `populations` numbers the sets of rows that the averages are over.
-    """
-    assert covariance.influence is not None
-    method = covariance.method
-    influence = stack([covariance.influence, averages.influence(method.power)])
-    squares = influence.squares()
-    size = len(covariance.matrix)
-    matrix = squares[size:, size:]
-    own_df = _AverageDF(matrix, populations, effective_clusters - 1)
-    parts = [covariance, Covariance(method, matrix, own_df)]
-    label = "Welch df" if isinstance(covariance.dof, ConstantDF) else covariance.dof.label
-    dof = covariance.dof if method.fixed_df else StackedDF(parts, welch, label)
-    return Stacked.of(parts, dof, influence, squares)
-
-
-@dataclass(frozen=True, eq=False)
-class _AverageDF:
-    """The effective number of clusters less one, combined over populations by Welch's rule."""
-
-    matrix: Array
-    populations: Array
-    df: Array
-
-    label = "df from the effective number of clusters"
-
-    def each(self, contrasts: Array) -> Array:
-        _, first, population = np.unique(self.populations, return_index=True, return_inverse=True)
-        within = self.matrix * (population[:, None] == population)
-        members = population[:, None] == np.arange(len(first))
-        variances = (contrasts @ within * contrasts) @ members
-        return welch(variances.clip(min=0), self.df[first].clip(min=1))
-
-    def joint(self, contrasts: Array) -> JointDF:
-        return JointDF(float(self.each(contrasts).min()))

@@ -10,12 +10,12 @@ from gee.sandwich.leverage import Clusters
 from gee.sandwich.solution import Solution
 from gee.sandwich.stack import with_inputs
 
-POWERS = {"robust": 0.0, "kc": -0.5, "fg": -0.5, "md": -1.0}
+POWERS = {"robust": 0.0, "kc": -0.5, "kcp": -0.5, "fg": -0.5, "md": -1.0}
 MAX_OWN_SHARE = 0.75  # Fay and Graubard's bound.
 
 
 def corrected_influence(solution: Solution, name: str) -> Influence:
-    """The whole influence on the estimate, under "robust", "kc", "md" or "fg"."""
+    """The whole influence on the estimate, under a covariance in `POWERS`."""
     if name != "fg":
         return influence_on(solution, POWERS[name])
     leverage = solution.leverage
@@ -29,8 +29,7 @@ def influence_on(solution: Solution, power: float) -> Influence:
         return with_inputs(solution.scores, solution.inputs(power))
     # The power −1 is a one-step deletion, which wants the derivatives as they were observed.
     leverage = solution.expected_leverage if power == POWERS["kc"] else solution.leverage
-    own = leverage.influence(lambda clusters: clusters.influence(power))
-    return with_inputs(own, solution.inputs(power))
+    return with_inputs(leverage.corrected(power), solution.inputs(power))
 
 
 def _fay_graubard(bread: Array, clusters: Clusters) -> Array:

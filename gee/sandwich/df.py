@@ -50,6 +50,7 @@ class ConstantDF:
     """The same df for every contrast."""
 
     value: float
+    hotelling: bool = False
 
     @property
     def label(self) -> str:
@@ -59,7 +60,7 @@ class ConstantDF:
         return np.full(len(contrasts), float(self.value))
 
     def joint(self, contrasts: Array) -> JointDF:
-        return JointDF(float(self.value))
+        return JointDF(float(self.value), self.hotelling)
 
 
 def welch(variances: Array, df: Array) -> Array:

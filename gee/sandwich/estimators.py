@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, inverse_root, matrix_power
+from gee.base.arrays import Array, inverse_root, stretch_between
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
-from gee.sandwich.corrections import corrected_influence
+from gee.sandwich.corrections import POWERS, corrected_influence
 from gee.sandwich.covariance import Covariance, Method
-from gee.sandwich.df import ConstantDF, DegreesOfFreedom
+from gee.sandwich.df import ConstantDF
 from gee.sandwich.influence import Influence
-from gee.sandwich.leverage import MAX_BIAS
 from gee.sandwich.resampling import bootstrap, jackknife
-from gee.sandwich.satterthwaite import Satterthwaite
 from gee.sandwich.solution import Solution
 
 
@@ -32,6 +30,7 @@ ESTIMATORS = {
     "robust": Estimator("classic sandwich", "normal", power=0),
     "naive": Estimator("model-based", "normal", model_based=True),
     "kc": Estimator("Kauermann-Carroll sandwich", "satterthwaite"),
+    "kcp": Estimator("Kauermann-Carroll sandwich for probability weights", "satterthwaite"),
     "md": Estimator("Mancl-DeRouen sandwich", power=-1),
     "fg": Estimator("Fay-Graubard sandwich"),
     "mbn": Estimator("Morel-Bokossa-Neerchal sandwich", model_based=True),
@@ -70,12 +69,15 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
     """The covariance that `request` asks for."""
     method = _method(solution, request)
     name = method.name
-    dof = _degrees_of_freedom(solution, name, request.df)
+    if name == "kcp":
+        assert solution.as_sampled is not None
+        solution = solution.as_sampled
+    dof = _constant_df(solution, name, request.df)
     warnings: tuple[str, ...] = ()
     if name == "jackknife":
         influence = jackknife(solution, request.progress)
         matrix = influence.squares()
-    elif name in ("robust", "kc", "md", "fg"):
+    elif name in POWERS:
         influence, matrix = _sandwich(solution, name)
     else:
         influence, sandwich = _sandwich(solution, "kc" if name == "floored" else "robust")
@@ -85,13 +87,13 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
             )
         else:
             matrix = _from_sandwich(solution, name, sandwich)
-        influence = _rescaled(influence, sandwich, matrix)
+        influence = influence.through(stretch_between(sandwich, matrix))
     # With a row to a cluster, the model-based floor misses no correlation.
     from_model = name == "naive" or (name == "floored" and solution.n_obs == solution.n_groups)
     return Covariance(
         method,
         matrix,
-        dof,
+        dof or solution.clustering.satterthwaite(solution.expected_leverage, influence),
         influence,
         blind=None if from_model else solution.leverage.blind,
         rounding=solution.rounding,
@@ -106,15 +108,26 @@ def _method(solution: Solution, request: Request) -> Method:
         name, reason = _auto(solution)
         return Method(name, ESTIMATORS["kc"].power, given_df, reason)
     estimator = ESTIMATORS[request.cov]
-    if estimator.model_based and solution.model_based is None:
-        others = [name for name, each in ESTIMATORS.items() if not each.model_based]
+    if obstacle := _obstacle(solution, request.cov):
+        others = [name for name in ESTIMATORS if not _obstacle(solution, name)]
         raise DataError(
-            f"cov={request.cov!r} is not defined here: it needs a model-based covariance, and "
-            f"neither an estimating function alone nor estimated weights give one. "
+            f"cov={request.cov!r} is not defined here: {obstacle}. "
             f"Choose from {listing(others, 20)}."
         )
     normal = request.df is None and estimator.df == "normal"
     return Method(request.cov, estimator.power, given_df or normal)
+
+
+def _obstacle(solution: Solution, name: str) -> str:
+    """Why that covariance is not defined; empty if it is."""
+    if ESTIMATORS[name].model_based and solution.model_based is None:
+        return (
+            "it needs a model-based covariance, and neither an estimating function alone nor "
+            "sampling, treatment or dropout weights give one"
+        )
+    if name == "kcp" and solution.as_sampled is None:
+        return "it is 'kc' for `weights` that have no `weight_kind`"
+    return solution.clustering.obstacle(name)
 
 
 def _auto(solution: Solution) -> tuple[str, str]:
@@ -124,15 +137,21 @@ def _auto(solution: Solution) -> tuple[str, str]:
             "A sandwich is too small for a separated or sparse term, so the default with a "
             "penalty keeps each variance at least the model-based one."
         )
-    bias = solution.leverage.bias
-    if bias <= MAX_BIAS:
+    bias = (solution.as_sampled or solution).leverage.bias
+    if bias <= solution.clustering.max_bias:
         return "robust", (
             f"The classic sandwich is the default here, as its variances are at most "
             f"{max(bias, 0.001):.1%} too small."
         )
-    return "kc", (
+    reason = (
         f"With these clusters the classic sandwich's variances can be {min(bias, 1):.1%} too "
         "small, so the default corrects them. cov='robust' gives the classic one."
+    )
+    if solution.as_sampled is None:
+        return "kc", reason
+    return "kcp", (
+        f"{reason} The correction holds for sampling weights too. If yours are inverse variances "
+        "or counts, say so with weight_kind='precision' or 'frequency'."
     )
 
 
@@ -171,25 +190,18 @@ def _at_least(matrix: Array, floor: Array) -> Array:
     return directions * np.maximum(ratios, 1) @ directions.T
 
 
-def _rescaled(influence: Influence, sandwich: Array, matrix: Array) -> Influence:
-    """A sandwich's influence, stretched as little as makes its squares `matrix`."""
-    scale = np.sqrt(np.diag(matrix))
-    scale[scale == 0] = 1
-    units = np.outer(scale, scale)
-    root = matrix_power(matrix / units, 0.5)
-    whiten = matrix_power(matrix / units, -0.5)
-    stretch = root @ matrix_power(whiten @ (sandwich / units) @ whiten, -0.5) @ whiten
-    return influence.through(scale[:, None] * stretch / scale)
-
-
-def _degrees_of_freedom(solution: Solution, name: str, df: str | float | None) -> DegreesOfFreedom:
+def _constant_df(solution: Solution, name: str, df: str | float | None) -> ConstantDF | None:
+    """None stands for Satterthwaite's."""
+    of_design = solution.clustering.df
     if df is None:
-        df = ESTIMATORS[name].df
+        df = "clusters" if of_design and name == "robust" else ESTIMATORS[name].df
     if not isinstance(df, str):
         return ConstantDF(df)
     if df == "satterthwaite":
-        return Satterthwaite(solution.expected_leverage)
-    return ConstantDF(np.inf if df == "normal" else _spare_clusters(solution, name))
+        return None
+    if df == "normal":
+        return ConstantDF(np.inf)
+    return of_design or ConstantDF(_spare_clusters(solution, name))
 
 
 def _spare_clusters(solution: Solution, name: str) -> int:

@@ -30,7 +30,11 @@ class GeneralClusters(Clusters):
 
     def __getitem__(self, which: Any) -> "GeneralClusters":
         return replace(
-            self, codes=self.codes[which], steps=self.steps[which], matrices=self.matrices[which]
+            self,
+            codes=self.codes[which],
+            steps=self.steps[which],
+            matrices=self.matrices[which],
+            copies=self.copies_of(which),
         )
 
     def influence(self, power: float) -> Array:
@@ -42,7 +46,11 @@ class GeneralClusters(Clusters):
         return np.einsum("kjb,bj->kj", left @ self.matrices, right)
 
     def squared(self) -> Array:
-        return np.tensordot(self.matrices, self.matrices, axes=([0, 2], [0, 1]))
+        matrices = self.counted(self.matrices)
+        return np.tensordot(matrices, matrices, axes=([0, 2], [0, 1]))
+
+    def leverages_and_variances(self) -> tuple[Array, Array]:
+        return self.matrices, self.matrices @ self.working_root @ self.working_root.T
 
     def bounds(self) -> Array:
         """The Frobenius norms."""

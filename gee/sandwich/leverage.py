@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import pandas as pd
 from gee.base.arrays import Array, spans
 from gee.base.parts import Parts, add
 from gee.sandwich.covariance import BlindDirections
-from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.influence import Batch, Influence, times_root
 
 MAX_BIAS = 0.025  # The classic sandwich is the default up to this downward bias in variance.
 SERIES_LIMIT = 0.05  # Below this norm, a power of I − H is a short series.
@@ -25,11 +25,13 @@ SLIGHT = 5e-4  # Among many clusters, a leverage that is left out of the first l
 class Clusters(ABC):
     """Some clusters, at `codes` in a partition's `labels`.
 
-    Contrasts are columns of unit variance under the working model.
+    Contrasts are columns of unit variance under the working model. Where a cluster stands for
+    several `copies`, its score and leverage are those of each one.
     """
 
     labels: pd.Index
     codes: Array
+    copies: Array | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def __getitem__(self, which: Any) -> Self:
@@ -45,7 +47,11 @@ class Clusters(ABC):
 
     @abstractmethod
     def squared(self) -> Array:
-        """ΣHᵢ²."""
+        """ΣHᵢ², over all copies."""
+
+    @abstractmethod
+    def leverages_and_variances(self) -> tuple[Array, Array]:
+        """Hᵢ, and the working variance of A⁻¹Uᵢ, each as (cluster, parameter, parameter)."""
 
     @abstractmethod
     def bounds(self) -> Array:
@@ -69,6 +75,13 @@ class Clusters(ABC):
 
         The corrected residuals of two clusters have the covariance −tᵢᵀtⱼ.
         """
+
+    def counted(self, values: Array) -> Array:
+        """(cluster, ...) scaled so that a sum of squares or products counts every copy."""
+        return times_root(values, self.copies)
+
+    def copies_of(self, which: Any) -> Array | None:
+        return None if self.copies is None else self.copies[which]
 
     def chunks(self, values_per_cluster: int) -> Iterator[Self]:
         """Parts small enough for arrays with that many values a cluster to stay in cache."""
@@ -105,9 +118,13 @@ class Leverage:
 
         def batch(clusters: Clusters) -> Batch:
             values = np.vstack([corrected(some) for some in clusters.chunks(per_cluster)])
-            return Batch(clusters.labels, clusters.codes, values @ transposed)
+            return Batch(clusters.labels, clusters.codes, values @ transposed, clusters.copies)
 
         return Influence(self.clusters.lazy_map(batch))
+
+    def corrected(self, power: float) -> Influence:
+        """The influence on θ, with each score corrected by (I − Hᵢ)^power."""
+        return self.influence(lambda clusters: clusters.influence(power))
 
     @property
     def bias(self) -> float:
@@ -126,7 +143,7 @@ class Leverage:
         if self.bias_bound <= MAX_BIAS:
             return self.bias_bound, np.empty((0, len(self.axes)))
         # All the clusters below a floor add no more than that floor.
-        floor = SLIGHT if self.n_groups > MANY_CLUSTERS else 0.0
+        floor = negligible_leverage(self.n_groups)
         bias, directions = self._above(floor)
         if bias + floor <= MAX_BIAS:
             return bias + floor, directions
@@ -142,6 +159,10 @@ class Leverage:
 
         squared, directions = self.clusters.total(heavy)
         return float(np.abs(np.linalg.eigvals(squared)).max()), np.vstack(directions)
+
+
+def negligible_leverage(n_groups: int) -> float:
+    return SLIGHT if n_groups > MANY_CLUSTERS else 0.0
 
 
 def power_series(matrices: Array, right: Array, power: float, terms: int) -> Array:

@@ -17,31 +17,33 @@ MAX_FAILED_SHARE = 0.2
 
 
 def jackknife(solution: Solution, progress: bool | None) -> Influence:
-    """The shifts of the leave-one-cluster-out refits, times the root of (K − 1)/K."""
-    count = solution.n_groups
+    """Each cluster's influence, from the refit that leaves it out."""
+    copies = solution.copies
+    count = len(copies)
     if count > MAX_JACKKNIFE_CLUSTERS:
         raise DataError(
             f"The jackknife refits once a cluster, and takes at most {MAX_JACKKNIFE_CLUSTERS:,}; "
             f"these data have {count:,}. Use cov='md', its one-step form, or cov='bootstrap'."
         )
+    labels = solution.labels
+    leave_out = solution.clustering.deletion(
+        labels, copies, lambda weights: solution.estimate - solution.refit(weights)
+    )
     shifts = np.empty((count, len(solution.estimate)))
     for left_out in track(range(count), "Jackknife", progress, count):
         try:
-            shifts[left_out] = solution.estimate - solution.refit(
-                1.0 * (np.arange(count) != left_out)
-            )
+            shifts[left_out] = leave_out(left_out)
         except GEEError as error:
             raise ConvergenceError(
                 f"The jackknife is not defined: there is no estimate without cluster "
-                f"{show(solution.labels[left_out])}. Choose another `cov`. The cause: {error}"
+                f"{show(labels[left_out])}. Choose another `cov`. The cause: {error}"
             ) from error
-    shifts *= np.sqrt((count - 1) / count)
-    labels = solution.labels
 
     def in_place_of(scores: Batch) -> Batch:
         return replace(scores, values=shifts[labels.get_indexer(scores.index())])
 
-    return Influence(solution.scores.batches.lazy_map(in_place_of))
+    scores = solution.scores
+    return replace(scores, batches=scores.batches.lazy_map(in_place_of))
 
 
 def bootstrap(
@@ -49,11 +51,7 @@ def bootstrap(
 ) -> tuple[Array, tuple[str, ...]]:
     """The covariance of refits to clusters drawn with replacement, and any warning."""
     rng = np.random.default_rng(seed)
-    count = solution.n_groups
-
-    def weights() -> Array:
-        return np.bincount(rng.integers(count, size=count), minlength=count).astype(float)
-
+    weights = solution.clustering.resampler(solution.labels, solution.copies, rng)
     estimates, warnings = _refits(solution, weights, replicates, progress)
     return np.atleast_2d(np.cov(estimates.T)), warnings
 
@@ -62,8 +60,8 @@ def bayesian_bootstrap(
     solution: Solution, replicates: int, rng: np.random.Generator
 ) -> tuple[Array, tuple[str, ...]]:
     """Refits under flat Dirichlet cluster weights, and any warning."""
-    flat = np.ones(solution.n_groups)
-    return _refits(solution, lambda: len(flat) * rng.dirichlet(flat), replicates, None)
+    copies = solution.copies
+    return _refits(solution, lambda: solution.n_groups * rng.dirichlet(copies), replicates, None)
 
 
 def _refits(

@@ -51,9 +51,9 @@ class Satterthwaite:
 
         def chunk(clusters: Clusters) -> tuple[float, Array]:
             couplings = clusters.couplings(unit)
-            own = _wishart_spread(clusters.cross_shares(unit))
-            own -= _wishart_spread(couplings.mT @ couplings)
-            return own, _outer_products(couplings)
+            own = _wishart_spread(clusters.counted(clusters.cross_shares(unit)))
+            own -= _wishart_spread(clusters.counted(couplings.mT @ couplings))
+            return own, _outer_products(clusters.counted(couplings))
 
         # Each chunk makes a matrix of the full size, so large ones take all clusters of a block.
         own, outer = self._total(chunk, count * size if count * size < 300 else 40)
@@ -71,9 +71,11 @@ class Satterthwaite:
 
     def _directly(self, unit: Array) -> Array:
         def chunk(clusters: Clusters) -> tuple[Array, Array]:
-            couplings = np.ascontiguousarray(clusters.couplings(unit).transpose(2, 1, 0))
-            own = np.square(clusters.shares(unit)).sum(axis=0)
-            own -= np.square(np.einsum("qpk,qpk->qk", couplings, couplings)).sum(axis=1)
+            couplings = np.ascontiguousarray(clusters.couplings(unit).T)
+            lengths = np.einsum("qpk,qpk->qk", couplings, couplings).T
+            own = np.square(clusters.counted(clusters.shares(unit))).sum(axis=0)
+            own -= np.square(clusters.counted(lengths)).sum(axis=0)
+            couplings = clusters.counted(couplings.T).T
             return own, couplings @ couplings.mT
 
         own, outer = self._total(chunk, min(unit.size, 4_000))
@@ -86,9 +88,9 @@ class Satterthwaite:
 
         def chunk(clusters: Clusters) -> tuple[Array, Array]:
             couplings = clusters.couplings(identity)
-            own = _outer_products(clusters.cross_shares(identity))
-            own -= _outer_products(couplings.mT @ couplings)
-            return own, _outer_products(couplings)
+            own = _outer_products(clusters.counted(clusters.cross_shares(identity)))
+            own -= _outer_products(clusters.counted(couplings.mT @ couplings))
+            return own, _outer_products(clusters.counted(couplings))
 
         own, outer = self._total(chunk, min(size**2, 200))
         outer = outer.reshape((size,) * 4).swapaxes(1, 2).reshape(size**2, -1)

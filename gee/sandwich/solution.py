@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
+from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Leverage
 
@@ -38,6 +40,7 @@ class Solution(ABC):
         floor: The least credible covariance, where a penalty makes the residuals too small.
         rounding: The covariance below which a sandwich is only rounding error, if that is known.
         stacked: Whether the equation has `inputs`, which `sandwich` leaves out.
+        clustering: How the clusters were drawn, which `scores` and `leverage` allow for.
     """
 
     estimate: Array
@@ -49,6 +52,7 @@ class Solution(ABC):
     floor: Array | None = None
     rounding: Array | None = None
     stacked = False
+    clustering = Clustering()
 
     @property
     @abstractmethod
@@ -70,6 +74,11 @@ class Solution(ABC):
         """The same with the derivatives nearer their expectation, if they were observed ones."""
         return self.leverage
 
+    @property
+    def as_sampled(self) -> "Solution | None":
+        """If it has weights of no stated kind, the same root with them as probability weights."""
+        return None
+
     def inputs(self, power: float) -> Sequence[Input]:
         """The estimates that went into the equation, with scores corrected by (I − Hᵢ)^power."""
         return ()
@@ -82,8 +91,13 @@ class Solution(ABC):
     def refit(self, weights: Array) -> Array:
         """The root of Σ wᵢUᵢ(θ) = 0, with its inputs estimated again. Raises a `GEEError` if none.
 
-        The weights are in the order of `labels`.
+        The weights are in the order of `labels`, and take the place of `copies`.
         """
+
+    @property
+    def copies(self) -> Array:
+        """How many independent clusters each of the `labels` stands for."""
+        return np.ones(self.n_groups)
 
     @cached_property
     def labels(self) -> pd.Index:

@@ -7,13 +7,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gee.base.arrays import Array, quadratic_forms
+from gee.base.arrays import Array, quadratic_forms, stretch_between
 from gee.sandwich.covariance import Covariance
 from gee.sandwich.df import DegreesOfFreedom, JointDF
 from gee.sandwich.influence import Influence
 from gee.sandwich.solution import Input
 
 RANK_TOLERANCE = 1e-10
+SAME_VARIANCE = 1e-8
 Rule = Callable[[Array, Array], Array]  # From variances and their df to those of the sum.
 
 
@@ -53,6 +54,12 @@ class Stacked(Covariance):
         """Each part keeps its own matrix, and the `squares` of their influence give the rest."""
         matrix = squares.copy()
         for part, place in zip(parts, places(parts), strict=True):
+            own = squares[place, place]
+            if not np.allclose(np.diag(own), np.diag(part.matrix), rtol=SAME_VARIANCE, atol=0):
+                # Squares that were mended as a whole stay positive semi-definite only so.
+                stretch = stretch_between(own, part.matrix)
+                matrix[place] = stretch @ matrix[place]
+                matrix[:, place] = matrix[:, place] @ stretch.T
             matrix[place, place] = part.matrix
         return cls(
             parts[0].method,

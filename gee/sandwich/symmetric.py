@@ -27,7 +27,11 @@ class SymmetricClusters(Clusters):
 
     def __getitem__(self, which: Any) -> "SymmetricClusters":
         return SymmetricClusters(
-            self.labels, self.codes[which], self.design[which], self.residuals[which]
+            self.labels,
+            self.codes[which],
+            self.design[which],
+            self.residuals[which],
+            copies=self.copies_of(which),
         )
 
     def influence(self, power: float) -> Array:
@@ -45,9 +49,14 @@ class SymmetricClusters(Clusters):
     def squared(self) -> Array:
         size = self.design.shape[2]
         if self._by_rows:
-            return self.design.reshape(-1, size).T @ (self._small @ self.design).reshape(-1, size)
-        stacked = self._small.reshape(-1, size)
+            design = self.counted(self.design)
+            return design.reshape(-1, size).T @ (self._small @ design).reshape(-1, size)
+        stacked = self.counted(self._small).reshape(-1, size)
         return stacked.T @ stacked
+
+    def leverages_and_variances(self) -> tuple[Array, Array]:
+        leverages = np.ascontiguousarray(self.design.mT) @ self.design
+        return leverages, leverages
 
     def bounds(self) -> Array:
         """The traces."""

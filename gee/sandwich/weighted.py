@@ -2,47 +2,66 @@
 
 A cluster's step then has a variance Vᵢ of its own, in place of its leverage Hᵢ. One with a large
 weight pulls the fit towards itself by Hᵢ, and yet holds far more than that share of the variance.
+The coordinates are those in which the Vᵢ sum to I.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gee.base.arrays import Array
 from gee.sandwich.general import GeneralClusters
+from gee.sandwich.leverage import Clusters
+from gee.sandwich.symmetric import SymmetricClusters
 
 NO_VARIANCE = 1e-10  # As a share of the cluster's largest.
+NO_SQUARE = 1e-14  # The same for a product of two variances.
 
 
 @dataclass(frozen=True, eq=False)
 class WeightedClusters(GeneralClusters):
-    """`variances` is (cluster, parameter, parameter), in coordinates where they sum to I."""
+    """`variances` is (cluster, parameter, parameter).
+
+    `with_total` is each step's covariance with the sum of all, where they are not independent.
+    """
 
     variances: Array
+    with_total: Array | None = None
 
-    def __getitem__(self, which: Any) -> "WeightedClusters":
+    def __getitem__(self, which: Any) -> Self:
         return replace(
             self,
             codes=self.codes[which],
             steps=self.steps[which],
             matrices=self.matrices[which],
             variances=self.variances[which],
+            with_total=None if self.with_total is None else self.with_total[which],
+            copies=self.copies_of(which),
         )
 
     def influence(self, power: float) -> Array:
         """For the power −½, the least change that gives each step its working variance Vᵢ."""
         if power != -0.5:
             return super().influence(power)
-        root = _powers(self.variances, 0.5)
-        stretch = root @ _powers(root @ self._residual_variances @ root, -0.5) @ root
-        untouched = np.eye(root.shape[1]) - root @ _powers(self.variances, -0.5)
-        return np.einsum("kij,kj->ki", stretch + untouched, self.steps)
+        values, axes = np.linalg.eigh(self.variances)
+        varies = values > NO_VARIANCE * values[:, -1:].clip(min=0)
+        scaled = axes * np.sqrt(values * varies)[:, None]
+        squares, turn = np.linalg.eigh(scaled.mT @ self._residual_variances @ scaled)
+        directions = scaled @ turn
+        seen = squares > NO_SQUARE * values[:, -1:] ** 2
+        factors = seen / np.sqrt(np.where(seen, squares, 1))
+        stretched = _along(directions, factors, self.steps)
+        return stretched + _along(axes, ~varies, self.steps)
 
     def squared(self) -> Array:
         """What the classic sandwich lacks, which is ΣHᵢ² where Vᵢ = Hᵢ."""
-        return (self.variances - self._residual_variances).sum(axis=0)
+        lacking = self.variances - self._residual_variances
+        return self.counted(self.counted(lacking)).sum(axis=0)
+
+    def leverages_and_variances(self) -> tuple[Array, Array]:
+        return self.matrices, self.variances
 
     def bounds(self) -> Array:
         return super().bounds() + np.einsum("kpp->k", self.variances)
@@ -59,7 +78,7 @@ class WeightedClusters(GeneralClusters):
     @cached_property
     def _residual_variances(self) -> Array:
         """The variance of each step at the estimate."""
-        pulled = self.matrices @ self.variances
+        pulled = self.matrices @ (self.variances if self.with_total is None else self.with_total)
         return self.variances - pulled - pulled.mT + self.matrices @ self.matrices.mT
 
     @cached_property
@@ -69,9 +88,83 @@ class WeightedClusters(GeneralClusters):
         )
 
 
-def _powers(matrices: Array, power: float) -> Array:
-    """Of symmetric matrices, with zero along the eigenvalues that are only rounding."""
-    values, vectors = np.linalg.eigh(matrices)
-    kept = values > NO_VARIANCE * values[:, -1:].clip(min=0)
-    factors = np.where(kept, values, 1) ** power * kept
-    return vectors * factors[:, None] @ vectors.mT
+@dataclass(frozen=True, eq=False)
+class WeightedRows(Clusters):
+    """The same held as rows, so that only clusters that matter get matrices of their own.
+
+    Hᵢ = leftᵢᵀ rightᵢ and Vᵢ = carriedᵢᵀ carriedᵢ, where each is (cluster, row, parameter). A
+    cluster whose leverage is within `negligible` is corrected to the first order.
+    """
+
+    steps: Array
+    left: Array
+    right: Array
+    carried: Array
+    negligible: float
+
+    def __getitem__(self, which: Any) -> Self:
+        return replace(
+            self,
+            codes=self.codes[which],
+            steps=self.steps[which],
+            left=self.left[which],
+            right=self.right[which],
+            carried=self.carried[which],
+            copies=self.copies_of(which),
+        )
+
+    def influence(self, power: float) -> Array:
+        if not power:
+            return self.steps
+        heavy = self.bounds() > self.negligible
+        # For the rest, the first term of the series.
+        pulled = np.einsum("kmp,kp->km", self.right, self.steps)
+        steps = self.steps - power * np.einsum("kmp,km->kp", self.left, pulled)
+        if heavy.any():
+            steps[heavy] = self[heavy].whole().influence(power)
+        return steps
+
+    def own_shares(self, left: Array, right: Array) -> Array:
+        return np.einsum("kmp,kmp->kp", self.left @ left.T, self.right @ right)
+
+    def squared(self) -> Array:
+        size = self.steps.shape[1]
+        each = (some.whole().squared() for some in self.chunks(size**2))
+        return sum(each, np.zeros((size, size)))
+
+    def leverages_and_variances(self) -> tuple[Array, Array]:
+        return self.left.mT @ self.right, self.carried.mT @ self.carried
+
+    def bounds(self) -> Array:
+        left, right, carried = (
+            np.einsum("kmp,kmp->k", each, each) for each in (self.left, self.right, self.carried)
+        )
+        return np.sqrt(left * right) + carried
+
+    def blind_directions(self) -> Array:
+        return self[self.bounds() >= 1].whole().blind_directions()
+
+    def shares(self, contrasts: Array) -> Array:
+        return self._by_variance.shares(contrasts)
+
+    def cross_shares(self, contrasts: Array) -> Array:
+        return self._by_variance.cross_shares(contrasts)
+
+    def couplings(self, contrasts: Array) -> Array:
+        return self._by_variance.couplings(contrasts)
+
+    def whole(self) -> WeightedClusters:
+        leverages, variances = self.leverages_and_variances()
+        identity = np.eye(self.steps.shape[1])
+        return WeightedClusters(
+            self.labels, self.codes, self.steps, leverages, identity, variances, copies=self.copies
+        )
+
+    @cached_property
+    def _by_variance(self) -> SymmetricClusters:
+        return SymmetricClusters(self.labels, self.codes, self.carried, np.empty(0))
+
+
+def _along(directions: Array, factors: Array, steps: Array) -> Array:
+    """D diag(factors) Dᵀ times each cluster's step."""
+    return np.einsum("kpq,kq->kp", directions, factors * np.einsum("kpq,kp->kq", directions, steps))

@@ -1,9 +1,8 @@
 """GEE weighted for dropout (Robins, Rotnitzky and Zhao 1995; Preisser et al. 2002)."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,25 +11,20 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import choose, positive
+from gee.base.parts import Parts
 from gee.columns.copies import with_own_columns
 from gee.columns.frames import as_series, column_names
+from gee.correlation.independence import Independence
 from gee.data.attendance import attendance
 from gee.data.recipe import Recipe
-from gee.data.sample import panel_of, read_columns, read_sample
+from gee.data.sample import count_given, panel_of, read_columns, read_sample
 from gee.data.selection import Selection, select_rows
-from gee.data.study import build_study
-from gee.data.weights import settle_weight_kind
 from gee.formula.binding import Binder
 from gee.formula.parsing import columns_of, read_formula
 from gee.marginal.model import Model
-from gee.results.gee import GEEResult, marginal_fit
-from gee.sandwich.estimators import Request
+from gee.results.gee import GEEResult
 from gee.weighting.completion import Completion, monotone, without_unknown
-from gee.weighting.result import DropoutFit, DropoutResult
-from gee.weighting.solution import EstimatedWeights, EstimatedWeightsSolution
-from gee.weighting.staying import DropoutWeights, fit_staying
-
-EXTREME_WEIGHT = 20  # Times the median weight.
+from gee.weighting.staying import fit_staying
 
 
 @dataclass(frozen=True)
@@ -65,13 +59,36 @@ class Dropout:
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """Every scheduled visit, seen or not, and the fitted model for being seen."""
+    """Every scheduled visit, seen or not, and the fitted model for being seen.
+
+    Under weights, the `selection` lacks any missed visit at which they or a covariate are unknown.
+    """
 
     options: Dropout
     selection: Selection
     completion: Completion
     stay: GEEResult
     warnings: list[str]
+    n_given: int
+
+    @property
+    def is_complete(self) -> bool:
+        return self.selection.samples.items[0].size == self.completion.visits.seen.size
+
+    @property
+    def at_risk(self) -> Array:
+        """The rows of the completed frame at which a subject could have left."""
+        return self.stay.record.rows.sample.position >= 0
+
+    def depends_on(self, columns: Collection[str]) -> bool:
+        """Whether staying for a visit is modelled on any of these at that same visit."""
+        return not set(columns).isdisjoint(self.stay.record.study.design.formula.covariates)
+
+    def only_seen(self) -> Selection:
+        (sample,) = self.selection.samples.items
+        unseen = ~self.completion.spread(self.completion.visits.seen, False)
+        seen = replace(sample, seen=None).without({"not seen": unseen}, self.selection.recipe)
+        return replace(self.selection, samples=Parts([seen]))
 
 
 def complete_schedule(
@@ -85,85 +102,42 @@ def complete_schedule(
     _refuse_undefined(model, recipe, given, options)
     recipe, stay_recipe = _recipes(recipe, given, options, scope)
     given = with_own_columns(given, set(stay_recipe.sources) - set(recipe.sources))
-    frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing)
+    # Without a correlation, a missed visit has no part in the equation, and such weights and their
+    # treatments are seldom known there.
+    weighted = recipe.also_read or (recipe.weights and not recipe.frequency)
+    whole = not (weighted and isinstance(model.structure, Independence))
+    frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing, whole)
     stay = fit_staying(frame, replace(stay_recipe, arrays={}), completion)
     seen = completion.visits.seen
     selection = select_rows(
         frame, replace(recipe, arrays={}), model.structure, seen=completion.spread(seen, False)
     )
-    if selection.samples.items[0].size < seen.size:
-        raise DataError(
-            "With `dropout`, the mean model needs its covariates at every scheduled visit, which "
-            "lag() does not give. Keep lag() to the dropout formula."
-        )
-    dropped = +Counter({"not seen, or no id, time or covariate": len(given) - int(seen.sum())})
+    _require_known(selection, completion, whole)
+    n_given = count_given(given, recipe)
+    n_seen = count_given(frame, selection.recipe, completion.spread(seen, False))
+    dropped = +Counter({"not seen, or no id, time or covariate": n_given - n_seen})
     selection = replace(selection, given=given, dropped=dropped)
-    return Schedule(options, selection, completion, stay, warnings)
+    return Schedule(options, selection, completion, stay, warnings, n_given)
 
 
-def fit_weighted(
-    model: Model, schedule: Schedule, request: Request, weight_kind: str | None
-) -> DropoutResult:
-    options = schedule.options
-    completion = schedule.completion
-    seen = completion.visits.seen
-    in_blocks = options.level == "observation"
-    study = build_study(schedule.selection, model.family, model.structure, in_blocks)
-    weight_kind = settle_weight_kind(study, model.structure, weight_kind)
-    weights = _weights(schedule)
-    estimated = EstimatedWeights(
-        weights.stay, weights.weigh, study.blocks, options.truncate is None
+def _require_known(selection: Selection, completion: Completion, whole: bool) -> None:
+    (sample,) = selection.samples.items
+    recipe = selection.recipe
+    needed = completion.place if whole else completion.place[completion.visits.seen]
+    if (sample.position[needed] >= 0).all():
+        return
+    if recipe.formula.lags:
+        raise DataError(
+            "With `dropout`, the mean model needs its covariates from the first visit, which "
+            "lag() does not give. Keep lag() to the dropout formula, and make a column with a "
+            "value for that visit, as groupby(...).shift(fill_value=0) does."
+        )
+    _, gaps = read_columns(sample.frame, recipe, recipe.predictors, sample.panel, True)
+    name = next(name for name, gap in gaps.items() if gap is not None and gap[needed].any())
+    raise DataError(
+        f"Weights for dropout need the column {name!r} at every visit with an outcome. Fill it "
+        "in, or impute and use gee.pool."
     )
-    gamma = weights.stay.estimate
-    study = replace(study, blocks=estimated.blocks(gamma))
-    solution = replace(model, remedies=()).solve(
-        study, partial(EstimatedWeightsSolution, estimated)
-    )
-    plain = marginal_fit(model, study, solution, request, weight_kind)
-
-    used = np.where(seen, weights.at(gamma), np.nan)
-    n_given = len(schedule.selection.given)
-    scheme = f"{options.level}-level weights"
-    changes: dict[str, Any] = {
-        "title": f"{plain.title}, weighted for dropout",
-        "model": f"{plain.model}, weighted for dropout ({schedule.stay.formula})",
-        "warnings": (*schedule.warnings, *plain.warnings, *_extreme(used[seen])),
-        "specification": replace(plain.specification, options={"dropout": _as_read(schedule)}),
-        "n_dropped": n_given - int(seen.sum()),
-        "rows_text": "all scheduled rows",
-    }
-    record = DropoutFit(
-        **vars(plain) | changes,
-        stay=schedule.stay,
-        weights=completion.spread(used, np.nan)[:n_given],
-        scheme=scheme if options.truncate is None else f"truncated {scheme}",
-        n_absent=len(completion.visits.panel.ids.census()) - len(seen),
-    )
-    return DropoutResult(record)
-
-
-def _as_read(schedule: Schedule) -> Dropout:
-    """The options, with one spelling for the formula."""
-    return replace(schedule.options, formula="~ " + " + ".join(schedule.stay.record.terms))
-
-
-def _weights(schedule: Schedule) -> DropoutWeights:
-    stay = schedule.stay.record
-    seen = schedule.completion.visits.seen
-    cell = schedule.completion.spread(np.arange(seen.size).reshape(seen.shape), -1)
-    weights = DropoutWeights(
-        stay.solution,
-        seen,
-        stay_cells=stay.rows.sample.take(cell),
-        cells=schedule.selection.samples.items[0].take(cell),
-        by_subject=schedule.options.level == "subject",
-    )
-    cap = schedule.options.truncate
-    if cap is None:
-        return weights
-    if cap < 1:
-        cap = float(np.quantile(weights.at(stay.solution.estimate)[seen], cap))
-    return replace(weights, cap=cap)
 
 
 def _refuse_undefined(model: Model, recipe: Recipe, given: Any, options: Dropout) -> None:
@@ -171,6 +145,8 @@ def _refuse_undefined(model: Model, recipe: Recipe, given: Any, options: Dropout
         raise DataError("`dropout` needs data in memory. Call .compute() on the frame.")
     if not recipe.groups or not recipe.time:
         raise DataError("`dropout` needs `groups` for the subject and `time` for the visit.")
+    if recipe.crossed:
+        raise DataError("`dropout` is not defined with gee.Crossed. Pass the subject as `groups`.")
     if model.penalty.active:
         raise DataError("`penalty` is not defined with `dropout`. Use one or the other.")
     if len(recipe.formula.outcome) == 2 and options.level == "observation":
@@ -192,15 +168,19 @@ def _recipes(
     formula = read_formula(text, binder, [*recipe.groups, *columns_of(recipe.formula.outcome)])
     vectors = {name: as_series(name, each, given.index) for name, each in binder.vectors.items()}
     recipe = replace(recipe, arrays={**recipe.arrays, **vectors})
-    return recipe, Recipe(
-        formula, recipe.groups, recipe.time, None, None, None, None, recipe.arrays
-    )
+    stay = Recipe(formula, recipe.groups, recipe.time, None, None, None, None, recipe.arrays)
+    if recipe.frequency:
+        stay = replace(stay, weights=recipe.weights, weight_kind=recipe.weight_kind)
+    return recipe, stay
 
 
 def _complete(
-    given: pd.DataFrame, recipe: Recipe, stay: Recipe, options: Dropout, missing: str
+    given: pd.DataFrame, recipe: Recipe, stay: Recipe, options: Dropout, missing: str, whole: bool
 ) -> tuple[pd.DataFrame, Completion, list[str]]:
-    """The frame with a row for each scheduled visit, and the outcome of the stay model."""
+    """The frame with a row for each scheduled visit, and the outcome of the stay model.
+
+    `whole` says that the mean model needs its columns in all of them.
+    """
     panel = panel_of(given, recipe)
     formula = recipe.formula
     outcome = columns_of(formula.outcome)
@@ -208,7 +188,7 @@ def _complete(
     has_outcome = read_sample(given, only_outcome, panel).position >= 0
     visits, warnings = monotone(attendance(panel, has_outcome, "`dropout`"), options.gaps == "cut")
     required = [name for name in recipe.predictors if name not in formula.lags]
-    _, gaps = read_columns(given, recipe, required, panel, True)
+    _, gaps = read_columns(given, recipe, [*required, *recipe.also_read], panel, True)
     if missing == "drop":
         visits = without_unknown(visits, [gap for gap in gaps.values() if gap is not None])
     if not len(visits.seen) or visits.seen.all():
@@ -227,17 +207,7 @@ def _complete(
             columns[name] = completion.observed(series)
         else:
             series = series.where(series != 0) if name == recipe.weights else series
-            columns[name] = completion.covariate(name, series, name in required)
+            columns[name] = completion.covariate(name, series, whole and name in required)
     at_risk = np.pad(visits.seen[:, :-1], [(0, 0), (1, 0)])
     columns[stayed] = completion.spread(np.where(at_risk, visits.seen, np.nan), np.nan)
     return pd.DataFrame(columns, copy=False), completion, warnings
-
-
-def _extreme(weights: Array) -> list[str]:
-    if weights.max() <= EXTREME_WEIGHT * np.median(weights):
-        return []
-    return [
-        f"The dropout weights are extreme: the largest is {weights.max():.3g}, against a median "
-        f"of {np.median(weights):.3g}, so a few subjects may dominate the fit. Simplify the "
-        "dropout model, or cap them with gee.Dropout(..., truncate=)."
-    ]

@@ -1,16 +1,12 @@
-"""The model for staying in a study, and the weights that follow from it."""
+"""The model for staying in a study."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from gee.base.arrays import Array
 from gee.base.errors import DataError, SeparationError
 from gee.correlation.independence import Independence
-from gee.data.blocks import Block
 from gee.data.reader import any_missing
 from gee.data.recipe import Recipe
 from gee.data.sample import panel_of, read_columns
@@ -21,41 +17,14 @@ from gee.families.scalar import Binomial
 from gee.marginal.model import Model
 from gee.marginal.solution import MarginalSolution
 from gee.results.fitted import announced
+from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult, marginal_fit
 from gee.sandwich.estimators import Request
-from gee.weighting.blocks import weigh_residuals, weigh_rows
 from gee.weighting.completion import Completion
 
 MODEL = Model(Binomial(), LOGIT, Independence(), dispersion=1.0, remedies=())
 NEARLY_SURE = 1 - 1e-7
 NO_CHANCE = 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class DropoutWeights:
-    """`stay_cells` and `cells` give each sample row's place in the flattened `seen` grid."""
-
-    stay: MarginalSolution
-    seen: Array  # (subject, visit)
-    stay_cells: Array
-    cells: Array
-    by_subject: bool
-    cap: float = np.inf
-
-    def at(self, gamma: Array) -> Array:
-        """Each (subject, visit)'s inverse-probability weight; zero where unseen."""
-        equation = self.stay.equation
-        chance = np.ones(self.seen.size)  # Of what happened at each visit, given the one before.
-        for block in equation.blocks.items:
-            staying = equation.mean.in_block(block, gamma).mu
-            chance[self.stay_cells[block.rows]] = np.where(block.y > 0, staying, 1 - staying)
-        path = np.cumprod(chance.reshape(self.seen.shape), axis=1)
-        return self.seen * np.minimum(1 / (path[:, -1:] if self.by_subject else path), self.cap)
-
-    def weigh(self, gamma: Array) -> Callable[[Block], Block]:
-        by_row = self.at(gamma).ravel()[self.cells]
-        weigh = weigh_rows if self.by_subject else weigh_residuals
-        return lambda block: weigh(block, by_row[block.rows])
 
 
 def fit_staying(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> GEEResult:
@@ -64,7 +33,7 @@ def fit_staying(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> 
         solution = MODEL.solve(study)
     except SeparationError as error:
         return _with_sure_rows(study, error)
-    return announced(GEEResult(marginal_fit(MODEL, study, solution, Request("naive"))))
+    return announced(GEEResult(_record(study, solution)))
 
 
 def _with_sure_rows(study: Study, separation: SeparationError) -> GEEResult:
@@ -81,9 +50,13 @@ def _with_sure_rows(study: Study, separation: SeparationError) -> GEEResult:
             f"In the dropout model, some subjects have no chance of staying, so nobody can stand "
             f"for them. {separation}"
         ) from separation
-    record = marginal_fit(MODEL, study, solution, Request("naive"))
     about = {"Limit": "nobody left in some group, so a huge coefficient stands for an infinite one"}
-    return announced(GEEResult(replace(record, about=about)))
+    return announced(GEEResult(replace(_record(study, solution), about=about)))
+
+
+def _record(study: Study, solution: MarginalSolution) -> MarginalFit:
+    kind = study.selection.recipe.weight_kind
+    return marginal_fit(MODEL, study, solution, Request("naive"), kind)
 
 
 def _at_risk(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> Selection:

@@ -17,7 +17,10 @@ from gee.inference.means.standardize import Standardization
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.inference.sampling import asymptotic_draws
-from gee.sandwich.averages import stack_averages
+from gee.sandwich.averages import Averages
+from gee.sandwich.corrections import influence_on
+from gee.sandwich.solution import Input
+from gee.sandwich.stacked_averages import stack_averages
 
 ONE_CLUSTER = 1 + 1e-9
 
@@ -53,12 +56,12 @@ def answer(question: Question, plan: Plan, model: Regression, random: bool) -> A
     lone = False
     if random:
         populations = plan.cells.subgroup.repeat(len(filled) // len(plan.cells.keys))
-        clusters = averages.effective_clusters()
-        lone = bool((clusters[filled] < ONE_CLUSTER).any())
+        lone = bool((averages.effective_clusters()[filled] < ONE_CLUSTER).any())
+        inputs = _estimated_weights(task, averages, quantities.covariance.method.power)
         quantities = Quantities(
             averages.values,
             np.hstack([quantities.gradient, np.eye(len(filled))]),
-            stack_averages(quantities.covariance, averages, populations, clusters),
+            stack_averages(quantities.covariance, averages, populations, model.clustering, inputs),
         )
     scale: Link = IDENTITY
     if not question.slope:
@@ -98,6 +101,14 @@ def _standardization(question: Question, plan: Plan, model: Regression) -> Stand
     model.require_rowwise("to set its variables", settings.changed)
     population = question.rows(model, cells.settings, list(plan.splits))
     return Standardization(model, replace(population, subgroups=plan.subgroups), cells, settings)
+
+
+def _estimated_weights(task: Standardization, averages: Averages, power: float) -> list[Input]:
+    return [
+        Input(influence_on(tilt.model, power), task.sensitivity(averages, tilt.log_slopes()))
+        for tilt in task.population.weighting.tilts
+        if tilt.model and tilt.log_slopes
+    ]
 
 
 def _require_smooth(task: Standardization, slopes: Array, divisor: Array) -> None:

@@ -17,6 +17,7 @@ from gee.formula.expressions import Expression
 from gee.inference.means.cells import EVERYONE, Levels, Subgroups
 from gee.inference.means.columns import Columns, Condition
 from gee.inference.means.variables import MAX_NUMERIC_LEVELS, census
+from gee.inference.regression import Tilt
 from gee.inference.response import Response
 
 
@@ -34,6 +35,7 @@ class Weighting:
     Attributes:
         person_time: The offsets whose exponential is the exposure.
         per_visit: Whether each cluster's visits share one weight.
+        frequency: The column of the fit's frequency weights.
     """
 
     column: str | None = None
@@ -41,10 +43,13 @@ class Weighting:
     trial_column: str | None = None
     person_time: tuple[Expression, ...] = ()
     per_visit: bool = False
+    frequency: str | None = None
+    tilts: tuple[Tilt, ...] = ()
 
     def describe(self) -> str:
         factors = {
-            str(self.column).strip("()"): self.column,
+            **{name.strip("()"): True for name in (self.column, self.frequency) if name},
+            **{tilt.text: True for tilt in self.tilts},
             "trials": self.trials or self.trial_column not in (None, self.column),
             "exposure": self.person_time,
             "1/(the cluster's visits)": self.per_visit,
@@ -134,6 +139,9 @@ class Population:
             # Weights that are the trials themselves say nothing more.
             if not (factors and np.array_equal(factors[0], trials)):
                 factors.append(trials)
+        if weighting.frequency not in (None, weighting.column):
+            factors.append(self._weight_column(sample, str(weighting.frequency)))
+        factors += [tilt.weights for tilt in weighting.tilts]
         state = self.response.design.state
         for offset in weighting.person_time:
             factors.append(np.exp(offset.numbers(sample.table, sample.size, state)))

@@ -12,8 +12,8 @@ from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.columns.frames import as_frame, as_series, as_table, column_names, get_column
 from gee.data.new_rows import read_new_rows
-from gee.data.sample import Sample, panel_of
-from gee.data.weights import TRIALS, varies_in
+from gee.data.sample import Sample, panel_of, varies_in
+from gee.data.weights import TRIALS
 from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
 from gee.inference.means.cells import EVERYONE, Cells, Levels, Subgroups
@@ -176,15 +176,21 @@ class Question:
 
     def _weighting(self, model: Regression, sets: Levels) -> Weighting:
         recipe = model.selection.recipe
-        column = None if model.weight_kind in ("precision", TRIALS) else recipe.weights
+        column = recipe.weights if model.weight_kind in (None, "probability") else None
+        has_subjects = bool(recipe.groups) and not recipe.crossed
+        per_visit = has_subjects and any(is_time(model, name) for name in sets)
+        tilts = tuple(each for each in model.tilts if not (per_visit and each.for_missed_visits))
         if self.weights is not None:
             column = WEIGHTS if pd.api.types.is_list_like(self.weights) else str(self.weights)
+            tilts = ()
         return Weighting(
             column,
             trials=len(recipe.formula.outcome) == 2,
             trial_column=recipe.weights if model.weight_kind == TRIALS else None,
             person_time=_exposures(model, sets),
-            per_visit=bool(recipe.groups) and any(is_time(model, name) for name in sets),
+            per_visit=per_visit,
+            frequency=recipe.frequency,
+            tilts=tilts,
         )
 
     def _other_table(
@@ -209,6 +215,7 @@ class Question:
             trial_column=weighting.trial_column if weighting.trial_column in present else None,
             person_time=tuple(e for e in weighting.person_time if set(e.columns) <= present),
             per_visit=weighting.per_visit and {*recipe.groups, recipe.time} <= present,
+            frequency=weighting.frequency if weighting.frequency in present else None,
         )
         model.require_rowwise("on another population")
         frame = frame.assign(**{name: sets[name][0] for name in sets if name not in present})

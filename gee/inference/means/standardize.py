@@ -10,6 +10,7 @@ import numpy as np
 from gee.base.arrays import Array, spans
 from gee.base.parts import Parts
 from gee.data.blocks import block_cells
+from gee.data.frequencies import cluster_copies
 from gee.data.panel import sort_rows
 from gee.data.sample import Sample
 from gee.inference.means.cells import Cells
@@ -32,6 +33,7 @@ class _Run:
     codes: Array
     rows: Array
     cluster: Array
+    copies: Array | None
 
     def pieces(self, length: int) -> Iterator[tuple[int, Rows, Array]]:
         """A subgroup, up to `length` of its rows, and their clusters."""
@@ -66,14 +68,33 @@ class Standardization:
         averages = Averages(passes.lazy_map(lambda each: each[0]), *summed)
         return averages, gradient / averages.divisor[:, None]
 
+    def sensitivity(self, averages: Averages, log_slopes: Array) -> Array:
+        """The averages' derivative in whatever moves the rows' log weights by (parameter, row)."""
+        response = self.model.response
+        beta = self.model.coefficients.values
+
+        def sums(run: _Run) -> tuple[Array, Array]:
+            of_sums = np.zeros((len(self.cells.keys), self._categories, len(log_slopes)))
+            for cell, rows, _, weight, each in self._counterfactuals(run):
+                means, _ = response.values(each.x, each.offset, beta)
+                of_sums[cell] += means * weight @ log_slopes[:, rows].T
+            of_weights = np.zeros((self.cells.n_subgroups, len(log_slopes)))
+            assert run.members.weight is not None
+            for subgroup, rows, _ in run.pieces(self._length):
+                of_weights[subgroup] += log_slopes[:, rows] @ run.members.weight[rows]
+            return of_sums.reshape(-1, len(log_slopes)), of_weights
+
+        of_sums, of_weights = self._runs().total(sums)
+        of_weights = of_weights[self.cells.subgroup.repeat(self._categories)]
+        return (of_sums - averages.values[:, None] * of_weights) / averages.divisor[:, None]
+
     def at_draws(self, betas: Array) -> Array:
         """The weighted sums of the predictions, as (draw, output)."""
         response = self.model.response
 
         def sums(run: _Run) -> Array:
             total = np.zeros((len(betas), len(self.cells.keys), self._categories))
-            for cell, _, weight, each in self._counterfactuals(run):
-                weight = weight if each.factor is None else weight * each.factor
+            for cell, _, _, weight, each in self._counterfactuals(run):
                 for part in spans(len(betas), RUN_VALUES // len(weight)):
                     total[part, cell] += response.drawn(each.x, each.offset, betas[part]) @ weight
             return total.reshape(len(betas), -1)
@@ -100,6 +121,8 @@ class Standardization:
             return []
         unchanged = self.settings.unchanged(sample.table, sample.size)
         members = self.population.members(sample)
+        recipe = self.model.selection.recipe
+        copies = cluster_copies(sample, recipe) if self.population.sampled else None
         ids = sample.take(sample.panel.ids.codes)
         if not by_cluster:  # Each run of rows then stands in for one cluster.
             ids = np.arange(sample.size) // self._length
@@ -115,19 +138,24 @@ class Standardization:
         def run(first: int, stop: int) -> _Run:
             cluster = np.repeat(np.arange(stop - first), sizes[first:stop])
             rows = order[starts[first] : starts[stop]]
-            return _Run(sample, unchanged, members, codes[first:stop], rows, cluster)
+            own = codes[first:stop]
+            counts = None if copies is None else copies[own]
+            return _Run(sample, unchanged, members, own, rows, cluster, counts)
 
         return [run(first, stop) for first, stop in pairwise(cuts)]
 
-    def _counterfactuals(self, run: _Run) -> Iterator[tuple[int, Array, Array, Counterfactual]]:
-        """A cell, and some of its rows' clusters, weights and design."""
+    def _counterfactuals(
+        self, run: _Run
+    ) -> Iterator[tuple[int, Rows, Array, Array, Counterfactual]]:
+        """A cell, and some of its rows with their clusters, weights and design."""
         cell = np.empty((self.cells.n_subgroups, self.settings.count), int)
         cell[self.cells.subgroup, self.cells.setting] = np.arange(len(self.cells.keys))
         weights = run.members.weight
         for subgroup, rows, cluster in run.pieces(self._length):
             weight = np.ones(len(cluster)) if weights is None else weights[rows]
             for each in self.settings.each(run.sample.table, run.unchanged, rows):
-                yield cell[subgroup, each.setting], cluster, weight, each
+                whole = weight if each.factor is None else weight * each.factor
+                yield cell[subgroup, each.setting], rows, cluster, whole, each
 
     def _totals(self, run: _Run) -> tuple[Totals, Array]:
         response = self.model.response
@@ -135,14 +163,13 @@ class Standardization:
         count = len(run.codes)
         sums = np.zeros((len(self.cells.keys), self._categories, count))
         gradient = np.zeros((*sums.shape[:2], len(beta)))
-        for cell, cluster, weight, each in self._counterfactuals(run):
-            weight = weight if each.factor is None else weight * each.factor
+        for cell, _, cluster, weight, each in self._counterfactuals(run):
             means, slopes = response.values(each.x, each.offset, beta)
             sums[cell] += [np.bincount(cluster, values, count) for values in means * weight]
             gradient[cell] += response.summed_gradient(each.x, slopes * weight)
         weights = self._cluster_weights(run)[self.cells.subgroup.repeat(self._categories)]
         labels = run.sample.panel.ids.levels
-        totals = Totals(labels, run.codes, sums.reshape(-1, count).T, weights.T)
+        totals = Totals(labels, run.codes, sums.reshape(-1, count).T, weights.T, run.copies)
         return totals, gradient.reshape(-1, len(beta))
 
     def _cluster_weights(self, run: _Run) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import suggestion
 from gee.base.parts import Largest
@@ -71,12 +72,18 @@ def census(labels: Labels, factor: bool) -> Labels:
 
 
 def numeric_range(model: Regression, name: str) -> Range:
-    def sums(sample: Sample) -> tuple[int, float, Largest]:
+    frequency = model.selection.recipe.frequency
+
+    def summed(sample: Sample, values: Array) -> float:
+        return values @ sample.table[frequency] if frequency else values.sum()
+
+    def sums(sample: Sample) -> tuple[float, float, Largest]:
         x = sample.table[name].astype(float, copy=False)
-        return len(x), x.sum(), Largest(np.array([-x.min(initial=np.inf), x.max(initial=-np.inf)]))
+        extremes = Largest(np.array([-x.min(initial=np.inf), x.max(initial=-np.inf)]))
+        return summed(sample, np.ones(len(x))), summed(sample, x), extremes
 
     samples = model.selection.samples
     count, total, extremes = samples.total(sums)
     mean = total / count
-    squares = samples.total(lambda sample: np.square(sample.table[name] - mean).sum())
+    squares = samples.total(lambda sample: summed(sample, np.square(sample.table[name] - mean)))
     return Range(-extremes.value[0], extremes.value[1], mean, np.sqrt(squares / count))

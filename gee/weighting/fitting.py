@@ -1,0 +1,147 @@
+"""A fit whose weights are estimated: for treatment, for dropout, or for both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from gee.base.errors import DataError
+from gee.columns.frames import Frame
+from gee.correlation.independence import Independence
+from gee.data.recipe import Recipe
+from gee.data.selection import Selection, select_rows
+from gee.data.study import build_study
+from gee.data.weights import settle_weight_kind
+from gee.marginal.model import Model
+from gee.results.gee import GEEResult, marginal_fit
+from gee.sandwich.clustering import Clustering
+from gee.sandwich.estimators import Request
+from gee.weighting.decisions import Decisions, find_decisions
+from gee.weighting.diagnostics import check_overlap
+from gee.weighting.dropout import Dropout, Schedule, complete_schedule
+from gee.weighting.estimated import (
+    EstimatedWeights,
+    EstimatedWeightsSolution,
+    Factor,
+    own_estimate,
+)
+from gee.weighting.given import given_blocks, with_spread
+from gee.weighting.leaving import dropout_weights, weighted_for_dropout
+from gee.weighting.propensity import Propensity, Treatment, read_treatment
+from gee.weighting.result import DropoutResult, PropensityResult, WeightedFit
+from gee.weighting.treatment import TreatmentWeights, fit_treatment
+
+POPULATIONS = {"att": "the treated", "overlap": "the overlap of the arms", "ate": "everyone"}
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows of the outcome, and those of the models for its weights."""
+
+    selection: Selection
+    schedule: Schedule | None
+    treatment: Treatment | None
+    decisions: Decisions | None
+
+
+def select_weighted(
+    model: Model,
+    recipe: Recipe,
+    frame: Frame,
+    scope: Mapping[str, Any],
+    missing: str,
+    propensity: Propensity | None,
+    dropout: Dropout | None,
+) -> Rows:
+    treatment = schedule = decisions = at_risk = None
+    if propensity:
+        treatment, recipe, frame = read_treatment(propensity, model, recipe, frame, scope)
+    if dropout:
+        schedule = complete_schedule(model, recipe, frame, dropout, scope, missing)
+        selection = schedule.selection
+        if treatment and schedule.depends_on(treatment.columns):
+            at_risk = schedule.at_risk
+    else:
+        selection = select_rows(frame, recipe, model.structure, missing)
+    if treatment:
+        decisions, selection = find_decisions(treatment, selection, missing, at_risk)
+        if not decisions.once:
+            _require_independence(model, treatment)
+    if schedule and not (schedule.is_complete and (not decisions or decisions.once)):
+        selection = schedule.only_seen()
+    return Rows(selection, schedule, treatment, decisions)
+
+
+def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Request) -> GEEResult:
+    selection = rows.selection
+    factors: list[Factor] = []
+    treatment = leaving = None
+    warnings: list[str] = []
+    if rows.treatment and rows.decisions:
+        treatment = fit_treatment(rows.treatment, rows.decisions, selection, clustering)
+        warnings = check_overlap(treatment)
+        factors.append(treatment)
+    if rows.schedule:
+        leaving = dropout_weights(rows.schedule, selection, clustering)
+        factors.append(leaving)
+    over_schedule = bool(leaving and leaving.on_residuals)
+    study = build_study(selection, model.family, model.structure, over_schedule)
+    kind = settle_weight_kind(study, model.structure)
+    balanced = bool(leaving and leaving.is_exact and not treatment) and clustering.df is None
+    weights = EstimatedWeights(factors, given_blocks(study, kind).keep(), balanced)
+    study = replace(study, blocks=weights.blocks(own_estimate))
+    solution = replace(model, remedies=()).solve(study, partial(EstimatedWeightsSolution, weights))
+    plain = with_spread(marginal_fit(model, study, solution.under(clustering), request, kind))
+    record = WeightedFit(**vars(plain))
+    if treatment:
+        record = _weighted_for_treatment(record, treatment, warnings)
+    if rows.schedule and leaving:
+        record = weighted_for_dropout(record, rows.schedule, leaving)
+    reasons = " and ".join(["treatment"] * bool(treatment) + ["dropout"] * bool(leaving))
+    record = replace(record, title=f"{record.title}, weighted for {reasons}")
+    return PropensityResult(record) if treatment else DropoutResult(record)
+
+
+def _require_independence(model: Model, treatment: Treatment) -> None:
+    if not isinstance(model.structure, Independence):
+        raise DataError(
+            f"The weights for {treatment.name} change within a cluster, as it or a term of its "
+            f"model does, and corr={model.structure.name!r} would carry each row's weight to the "
+            "others, which biases the estimates. Use corr='independence'."
+        )
+
+
+def _weighted_for_treatment(
+    record: WeightedFit, weights: TreatmentWeights, warnings: list[str]
+) -> WeightedFit:
+    options = weights.options
+    population = POPULATIONS[options.estimand]
+    if (treated := weights.arms.treated) is not None:
+        population += f" ({weights.arms.label(treated)})"
+    timing = "once to each cluster" if weights.decisions.once else "to each row"
+    if not record.specification.groups:
+        timing = "to each row"
+    if options.cumulative:
+        timing = "at each visit"
+    scheme = "cumulative weights" if options.cumulative else "weights"
+    if options.numerator is not None:
+        scheme = f"{scheme}, stabilised by ~ {options.numerator.rpartition('~')[2].strip()},"
+    used = weights.uncapped[weights.in_use]
+    span = f"from {min(used.min(), weights.cap):.3g} to {min(used.max(), weights.cap):.3g}"
+    if options.truncate is not None:
+        span += f", with {(used > weights.cap).sum():,} capped"
+    of_models = [each for assignment in weights.assignments for each in assignment.study.warnings]
+    found = [*record.warnings, *weights.arms.warnings, *of_models, *warnings]
+    return replace(
+        record,
+        model=f"{record.model}, weighted for treatment ({options.formula}) in {population}",
+        warnings=tuple(dict.fromkeys(found)),
+        specification=replace(record.specification, options={"propensity": options}),
+        facts={
+            **record.facts,
+            "Treatment": f"{options.formula}, given {timing}; {scheme} {span}",
+            "Effect in": population,
+        },
+        tilts=weights.population(),
+        treatment=weights,
+    )

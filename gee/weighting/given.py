@@ -1,0 +1,76 @@
+"""A fit under the weights that the user passed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.base.parts import Largest, Parts
+from gee.data.blocks import Block
+from gee.data.sample import Sample
+from gee.data.study import Study
+from gee.marginal.model import Model
+from gee.marginal.solution import MarginalSolution
+from gee.results.facts import specification_facts
+from gee.results.formula_fit import MarginalFit
+from gee.weighting.blocks import averaging_one, reinterpret, weigh_people
+from gee.weighting.solution import UnstatedSolution, WeightedSolution
+
+
+def solve_given(model: Model, study: Study, kind: str | None) -> MarginalSolution:
+    """Precisions, trials and frequencies are in the study's blocks already."""
+    if kind == "probability":
+        if model.penalty.active:
+            raise DataError(
+                "`penalty` is not defined with probability weights. Use one or the other."
+            )
+        blocks = averaging_one(given_blocks(study, kind)).keep()
+        return replace(model, remedies=()).solve(replace(study, blocks=blocks), WeightedSolution)
+    if kind is None and study.selection.recipe.weights and not model.penalty.active:
+        return model.solve(study, partial(UnstatedSolution, given_blocks(study, kind)))
+    return model.solve(study)
+
+
+def given_blocks(study: Study, kind: str | None) -> Parts[Block]:
+    """The blocks, with any of the user's weights that may be probability weights marked as such."""
+    name = study.selection.recipe.weights
+    if not name or kind not in (None, "probability"):
+        return study.blocks
+    weigh: Callable[[Block, Array], Block] = weigh_people if kind else reinterpret
+
+    def column(samples: Iterable[Sample]) -> Array:
+        (sample,) = samples
+        return _weights(sample, name)
+
+    def weighted(pair: tuple[Block, Array]) -> Block:
+        block, weights = pair
+        return weigh(block, weights[block.rows])
+
+    return study.blocks.beside(study.selection.samples.merged(column)).lazy_map(weighted)
+
+
+def with_spread(record: MarginalFit) -> MarginalFit:
+    """The record, whose summary says how unequal any probability weights are."""
+    name = record.specification.weights
+    if not name or record.specification.weight_kind != "probability":
+        return record
+
+    def sums(sample: Sample) -> tuple[int, float, float, Largest]:
+        weights = _weights(sample, name)
+        weights = weights if sample.seen is None else weights[sample.seen]
+        extremes = np.array([-weights.min(initial=np.inf), weights.max(initial=0)])
+        return len(weights), weights.sum(), float(weights @ weights), Largest(extremes)
+
+    count, total, squares, extremes = record.study.selection.samples.total(sums)
+    fact = (
+        f"{specification_facts(record.specification)['Weights']}, from {-extremes.value[0]:.4g} to "
+        f"{extremes.value[1]:.4g}; effective size {total**2 / squares:,.0f} of {count:,} rows"
+    )
+    return replace(record, facts={**record.facts, "Weights": fact})
+
+
+def _weights(sample: Sample, name: str) -> Array:
+    return sample.table[name].astype(float, copy=False) if sample.size else np.empty(0)

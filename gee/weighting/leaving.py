@@ -1,0 +1,157 @@
+"""The weights that make up for subjects who left, and what a result says of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.data.blocks import Block
+from gee.data.frequencies import cluster_copies
+from gee.data.selection import Selection
+from gee.inference.regression import Tilt
+from gee.marginal.solution import MarginalSolution
+from gee.sandwich.clustering import Clustering
+from gee.weighting.blocks import weigh_people, weigh_residuals, weigh_rows
+from gee.weighting.dropout import Schedule
+from gee.weighting.estimated import Estimate, Slopes, own_estimate
+from gee.weighting.result import Staying, WeightedFit
+from gee.weighting.truncation import cap_of
+
+EXTREME_WEIGHT = 20  # Times the median weight.
+
+
+@dataclass(frozen=True, eq=False)
+class DropoutWeights:
+    """`stay_cells` and `cells` give each sample row's place in the flattened `seen` grid.
+
+    `only_seen` says that the outcome's sample has no rows for the missed visits.
+    """
+
+    stay: MarginalSolution
+    seen: Array  # (subject, visit)
+    stay_cells: Array
+    cells: Array
+    by_subject: bool
+    only_seen: bool
+    cap: float = np.inf
+
+    @property
+    def models(self) -> list[MarginalSolution]:
+        return [self.stay]
+
+    @property
+    def on_residuals(self) -> bool:
+        """Whether the equation spans the missed visits too."""
+        return not self.by_subject and not self.only_seen
+
+    @property
+    def is_exact(self) -> bool:
+        return np.isinf(self.cap) and not self.only_seen
+
+    def on_grid(self, gamma: Array) -> Array:
+        """Each (subject, visit)'s inverse-probability weight; zero where unseen."""
+        equation = self.stay.equation
+        chance = np.ones(self.seen.size)  # Of what happened at each visit, given the one before.
+        for block in equation.blocks.items:
+            staying = equation.mean.in_block(block, gamma).mu
+            chance[self.stay_cells[block.rows]] = np.where(block.y > 0, staying, 1 - staying)
+        path = np.cumprod(chance.reshape(self.seen.shape), axis=1)
+        return self.seen * np.minimum(1 / (path[:, -1:] if self.by_subject else path), self.cap)
+
+    def at(self, estimate: Estimate) -> Array:
+        return self.on_grid(estimate(self.stay)).ravel()[self.cells]
+
+    def weigh(self, block: Block, weights: Array) -> Block:
+        if self.only_seen:
+            return weigh_people(block, weights)
+        return weigh_rows(block, weights) if self.by_subject else weigh_residuals(block, weights)
+
+    def log_slopes(self) -> list[Slopes]:
+        slopes = self.by_row()
+        return [lambda rows: slopes.take(rows, axis=1)]
+
+    def by_row(self) -> Array:
+        """The derivative of the log weights, as (γ, row)."""
+        gamma = self.stay.estimate
+        equation = self.stay.equation
+        scores = np.zeros((len(gamma), self.seen.size))
+        for block in equation.blocks.items:
+            residuals = block.y.round() - equation.mean.in_block(block, gamma).mu
+            scores[:, self.stay_cells[block.rows]] = block.x * residuals
+        path = scores.reshape(-1, *self.seen.shape).cumsum(axis=2)
+        free = self.on_grid(gamma) < self.cap
+        slopes = -(path[:, :, -1:] if self.by_subject else path) * free
+        return slopes.reshape(len(gamma), -1).take(self.cells, axis=1)
+
+
+def dropout_weights(
+    schedule: Schedule, selection: Selection, clustering: Clustering
+) -> DropoutWeights:
+    stay = schedule.stay.record
+    visits = schedule.completion.visits
+    seen = visits.seen
+    (sample,) = selection.samples.items
+    cell = schedule.completion.spread(np.arange(seen.size).reshape(seen.shape), -1)
+    weights = DropoutWeights(
+        stay.solution.under(clustering),
+        seen,
+        stay_cells=stay.rows.sample.take(cell),
+        cells=sample.take(cell),
+        by_subject=schedule.options.level == "subject",
+        only_seen=sample.seen is None,
+    )
+    if schedule.options.truncate is None:
+        return weights
+    is_seen = seen.ravel()[weights.cells]
+    copies = cluster_copies(sample, selection.recipe)
+    copies = None if copies is None else copies[sample.take(sample.panel.ids.codes)][is_seen]
+    used = weights.at(own_estimate)[is_seen]
+    return replace(weights, cap=cap_of(schedule.options.truncate, used, copies))
+
+
+def weighted_for_dropout(
+    record: WeightedFit, schedule: Schedule, weights: DropoutWeights
+) -> WeightedFit:
+    options = schedule.options
+    completion = schedule.completion
+    seen = weights.seen
+    used = np.where(seen, weights.on_grid(weights.stay.estimate), np.nan)
+    selection = record.study.selection
+    n_obs = record.solution.n_obs
+    n_visits = seen.shape[1]
+    clusters = f"{record.n_groups:,}, with {n_visits} visits each"
+    if absent := len(completion.visits.panel.ids.census()) - len(seen):
+        clusters += f"; {absent:,} with no first visit or covariate left out"
+    scheme = f"{'' if options.truncate is None else 'truncated '}{options.level}-level weights"
+    span = f"from {np.nanmin(used):.3g} to {np.nanmax(used):.3g}"
+    tilts = record.tilts
+    if weights.only_seen:
+        own = weights.at(own_estimate)
+        tilts += (Tilt("the dropout weights", own, weights.stay, weights.by_row, True),)
+    specification = record.specification
+    return replace(
+        record,
+        model=f"{record.model}, weighted for dropout ({schedule.stay.formula})",
+        warnings=(*schedule.warnings, *record.warnings, *_extreme(used[seen])),
+        specification=replace(specification, options={**specification.options, "dropout": options}),
+        facts={
+            **record.facts,
+            "Rows": f"{n_obs:,} seen of {record.n_groups * n_visits:,} scheduled",
+            "Clusters": clusters,
+            "Dropout": f"{schedule.stay.formula}; {scheme} {span}",
+        },
+        n_dropped=schedule.n_given - n_obs,
+        rows_text=record.rows_text if weights.only_seen else "all scheduled rows",
+        tilts=tilts,
+        staying=Staying(schedule.stay, completion.spread(used, np.nan)[: len(selection.given)]),
+    )
+
+
+def _extreme(weights: Array) -> list[str]:
+    if weights.max() <= EXTREME_WEIGHT * np.median(weights):
+        return []
+    return [
+        f"The dropout weights are extreme: the largest is {weights.max():.3g}, against a median "
+        f"of {np.median(weights):.3g}, so a few subjects may dominate the fit. Simplify the "
+        "dropout model, or cap them with gee.Dropout(..., truncate=)."
+    ]
