@@ -123,3 +123,48 @@ class Dense:
         stacked = np.vstack(self.designs)
         omega = g @ g.T - g @ stacked @ self.inverse @ (g @ stacked).T
         return np.trace(omega) ** 2 / np.sum(omega**2)
+
+
+def stacked_influence(psi, start):
+    """The root of Σψ = 0 and each row of ψ's influence on it, by numerical derivatives."""
+    root = optimize.root(lambda theta: psi(theta).sum(axis=0), start, tol=1e-13).x
+    steps = 1e-6 * np.eye(len(root))
+    slopes = [(psi(root - step) - psi(root + step)).sum(axis=0) / 2e-6 for step in steps]
+    return root, psi(root) @ np.linalg.inv(slopes)
+
+
+def sums_by(groups, values):
+    """A row for each distinct group, in their sorted order."""
+    return np.array([values[np.asarray(groups) == each].sum(axis=0) for each in np.unique(groups)])
+
+
+def matrix_power(matrix, power):
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > 1e-12 * values[-1]
+    return vectors[:, kept] * values[kept] ** power @ vectors[:, kept].T
+
+
+def stretched(step, variance, at_estimate):
+    """A step whose variance has shrunk to `at_estimate`, given back its `variance`."""
+    root = matrix_power(variance, 0.5)
+    return root @ matrix_power(root @ at_estimate @ root, -0.5) @ root @ step
+
+
+class Weighted:
+    """Least squares under probability weights. `rows` times errors is the whitened estimate."""
+
+    def __init__(self, formula, data, weights):
+        y, x = (each.to_numpy(float) for each in formulaic.model_matrix(formula, data))
+        w = np.ones(len(y)) if weights is None else data[weights].to_numpy(float)
+        solver = np.linalg.solve(x.T * w @ x, x.T * w)
+        self.root = np.linalg.cholesky(solver @ solver.T)
+        self.rows = np.linalg.solve(self.root, solver)
+        self.residual_maker = np.eye(len(y)) - x @ solver
+        self.residuals = self.residual_maker @ y[:, 0]
+
+    def corrected(self, part, residuals=None):
+        """The corrected influence on β of the sum of rows with these multiples."""
+        rows = self.rows * part
+        left = rows @ self.residual_maker
+        step = rows @ (self.residuals if residuals is None else residuals)
+        return self.root @ stretched(step, rows @ rows.T, left @ left.T)

@@ -5,9 +5,9 @@ So only the rest is corrected, which is Hᵢ less the stratum's mean.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -33,11 +33,17 @@ class _Units(NamedTuple):
     variances: Array
 
 
+@dataclass(frozen=True, eq=False)
 class _Shares(GeneralClusters):
-    """Parts of a variance that are taken to be estimated independently."""
+    """Parts of a variance, which the estimate couples only through the leverages in `pulls`."""
+
+    pulls: GeneralClusters
+
+    def __getitem__(self, which: Any) -> Self:
+        return replace(super().__getitem__(which), pulls=self.pulls[which])
 
     def couplings(self, contrasts: Array) -> Array:
-        return np.zeros((len(self.codes), *contrasts.shape))
+        return self.pulls.couplings(contrasts)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,18 +90,24 @@ class StratifiedLeverage(Leverage):
         the spread of the sandwich, all times (n/(n − 1))².
         """
         strata = self.placement.strata
+        identity = np.eye(len(self.axes))
 
-        def scaled(units: _Units, factors: Array) -> Clusters:
+        def scaled(units: _Units, factors: Array, pulls: Array) -> Clusters:
             variances = units.variances * factors[units.stratum, None, None]
-            return _Shares(NO_LABELS, units.stratum, units.steps, variances, np.eye(len(self.axes)))
+            common = NO_LABELS, units.stratum, units.steps
+            return _Shares(*common, variances, identity, GeneralClusters(*common, pulls, identity))
 
         def of_units(some: Clusters) -> Clusters:
-            return scaled(self._units(some), strata.factors * np.sqrt(1 - 2 * strata.centring))
+            units = self._units(some)
+            pulls = self._centred(units).with_total
+            assert pulls is not None
+            return scaled(units, strata.factors * np.sqrt(1 - 2 * strata.centring), pulls)
 
         makers: list[Callable[[], Clusters]] = [
             partial(of_units, each) for each in self._heavy().items
         ]
-        makers.append(partial(scaled, self._sums, strata.factors * strata.centring))
+        no_pulls = np.zeros_like(self._sums.variances)
+        makers.append(partial(scaled, self._sums, strata.factors * strata.centring, no_pulls))
         parts = Parts(makers).lazy_map(lambda make: make())
         return Leverage(parts, self.axes, self.to_estimate, self.placement.df + 1)
 

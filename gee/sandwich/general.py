@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import fractional_matrix_power
@@ -28,7 +28,7 @@ class GeneralClusters(Clusters):
     matrices: Array
     working_root: Array
 
-    def __getitem__(self, which: Any) -> "GeneralClusters":
+    def __getitem__(self, which: Any) -> Self:
         return replace(
             self,
             codes=self.codes[which],
