@@ -91,3 +91,12 @@ def stacked_fit(data, terms, models, weigh, averaged=None, size=0):
 def assert_stacked(result, root, shifts):
     np.testing.assert_allclose(result.params, root, rtol=1e-6)
     np.testing.assert_allclose(result.cov, shifts.T @ shifts, rtol=1e-5, atol=1e-9)
+
+
+def assert_refits_agree(result, step=1e-3):
+    """The scores give the slope of a refit in the clusters' weights."""
+    solution = result.record.solution
+    change = np.random.default_rng(0).normal(size=result.n_groups)
+    slope = (solution.refit(1 + step * change) - solution.refit(1 - step * change)) / (2 * step)
+    expected = np.linalg.solve(result.bread, change @ result.scores.values)
+    np.testing.assert_allclose(solution.basis @ slope, expected, rtol=1e-3, atol=1e-5)

@@ -18,7 +18,7 @@ from gee.clustering.pooling import pooled_matrices, sums_by
 from gee.clustering.strata import Placement, StratifiedInfluence
 from gee.sandwich.general import GeneralClusters
 from gee.sandwich.influence import Batch, Influence
-from gee.sandwich.leverage import MAX_BIAS, Clusters, Leverage, negligible_leverage
+from gee.sandwich.leverage import Clusters, Leverage, negligible_leverage
 from gee.sandwich.weighted import WeightedClusters
 
 NO_LABELS = pd.Index([])
@@ -52,7 +52,7 @@ class StratifiedLeverage(Leverage):
 
     @cached_property
     def bias(self) -> float:
-        if (uncentred := super().bias) <= MAX_BIAS:
+        if (uncentred := super().bias) <= self.tolerated:
             return uncentred
         empty = self.placement.empty[self._sums.stratum]
         lacking = self._centred(self._empty_units(), empty).squared()

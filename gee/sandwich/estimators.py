@@ -137,7 +137,7 @@ def _auto(solution: Solution) -> tuple[str, str]:
             "A sandwich is too small for a separated or sparse term, so the default with a "
             "penalty keeps each variance at least the model-based one."
         )
-    bias = (solution.as_sampled or solution).leverage.bias
+    bias = (solution.as_sampled or solution).leverage.bias * solution.bias_factor
     if bias <= solution.clustering.max_bias:
         return "robust", (
             f"The classic sandwich is the default here, as its variances are at most "

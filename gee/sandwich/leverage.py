@@ -101,6 +101,7 @@ class Leverage:
         working_root: Gives a root of the working model's covariance of z, where that is not I.
         bias_bound: A bound on `bias` that was known without another pass.
         precision: The share of a contrast's variance that rounding can put in a blind direction.
+        tolerated: The `bias` below which a bound will do.
     """
 
     clusters: Parts[Clusters]
@@ -110,6 +111,7 @@ class Leverage:
     working_root: Callable[[], Array] | None = None
     bias_bound: float = np.inf
     precision: float = 1e-12
+    tolerated: float = MAX_BIAS
 
     def influence(self, corrected: Callable[[Clusters], Array]) -> Influence:
         """The influence on θ, from a function that gives it in z."""
@@ -140,14 +142,14 @@ class Leverage:
 
     @cached_property
     def _screen(self) -> tuple[float, Array]:
-        if self.bias_bound <= MAX_BIAS:
+        if self.bias_bound <= self.tolerated:
             return self.bias_bound, np.empty((0, len(self.axes)))
         # All the clusters below a floor add no more than that floor.
         floor = negligible_leverage(self.n_groups)
         bias, directions = self._above(floor)
-        if bias + floor <= MAX_BIAS:
+        if bias + floor <= self.tolerated:
             return bias + floor, directions
-        return self._above(0.0) if bias <= MAX_BIAS else (bias, directions)
+        return self._above(0.0) if bias <= self.tolerated else (bias, directions)
 
     def _above(self, floor: float) -> tuple[float, Array]:
         """The spectral radius of ΣHᵢ² over the clusters past `floor`, and the blind directions."""

@@ -75,6 +75,11 @@ class Solution(ABC):
         return self.leverage
 
     @property
+    def bias_factor(self) -> float:
+        """The classic sandwich's bias, as a multiple of what its own `leverage` would give."""
+        return 1.0
+
+    @property
     def as_sampled(self) -> "Solution | None":
         """If it has weights of no stated kind, the same root with them as probability weights."""
         return None

@@ -14,14 +14,19 @@ from gee.base.parts import Parts
 from gee.data.blocks import Block
 from gee.marginal.equation import Equation
 from gee.marginal.scoring import Control, Converged
-from gee.marginal.solution import MarginalSolution
+from gee.marginal.solution import MarginalSolution, cluster_scores
 from gee.marginal.state import Point
 from gee.sandwich.corrections import influence_on
-from gee.sandwich.influence import Influence
+from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.leverage import MAX_BIAS, Leverage
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import stack
 from gee.weighting.blocks import averaging_one
 from gee.weighting.solution import WeightedSolution
+
+# Under treatment weights the sandwich is the small difference of two parts, so in simulations it
+# falls short by about this many times what the outcome's leverage alone would give.
+TREATMENT_BIAS = 5.0
 
 Estimate = Callable[[MarginalSolution], Array]  # The parameters to use for a model.
 Slopes = Callable[[Array], Array]  # From rows to their log weights' derivative, as (γ, row).
@@ -32,6 +37,10 @@ class Factor(Protocol):
 
     @property
     def models(self) -> Sequence[MarginalSolution]: ...
+
+    @property
+    def is_treatment(self) -> bool:
+        """Whether it is so far from 1 that a cluster's leverage on its own weight matters."""
 
     def at(self, estimate: Estimate) -> Array:
         """Each row's weight."""
@@ -49,7 +58,7 @@ def own_estimate(model: MarginalSolution) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class EstimatedWeights:
-    """`given` are the blocks before the `factors`.
+    """`given` are the blocks before the `factors`, of which any treatment's is the first.
 
     `balanced` says that there is one, of the exact inverse chances from a likelihood.
     """
@@ -61,6 +70,13 @@ class EstimatedWeights:
     @property
     def models(self) -> list[MarginalSolution]:
         return [model for factor in self.factors for model in factor.models]
+
+    @property
+    def treatment(self) -> Factor | None:
+        return self.factors[0] if self.factors[0].is_treatment else None
+
+    def log_slopes(self) -> list[Slopes]:
+        return [each for factor in self.factors for each in factor.log_slopes()]
 
     def blocks(self, estimate: Estimate) -> Parts[Block]:
         weights = [factor.at(estimate) for factor in self.factors]
@@ -108,8 +124,19 @@ class EstimatedWeightsSolution(WeightedSolution):
     def inputs(self, power: float) -> Sequence[Input]:
         expected = self.weights.balanced and not power
         sensitivities = [self._expected_sensitivity] if expected else self._sensitivities
-        pairs = zip(self.weights.models, sensitivities, strict=True)
-        return [Input(influence_on(model, power), sensitivity) for model, sensitivity in pairs]
+        influences = [influence_on(model, power) for model in self.weights.models]
+        inputs = list(map(Input, influences, sensitivities))
+        if power and (treatment := self.weights.treatment):
+            own = self._through_own_weights(treatment, influences[: len(treatment.models)])
+            inputs.append(Input(own, power * self.inverse_slope))
+        return inputs
+
+    @property
+    def bias_factor(self) -> float:
+        return TREATMENT_BIAS if self.weights.treatment else 1.0
+
+    def own_leverage(self) -> Leverage:
+        return replace(super().own_leverage(), tolerated=MAX_BIAS / self.bias_factor)
 
     def at(self, converged: Converged, free: int) -> MarginalSolution:
         return EstimatedWeightsSolution(self.weights, converged, self.control, self.basis, free)
@@ -122,6 +149,16 @@ class EstimatedWeightsSolution(WeightedSolution):
 
         return self.refit_on(self.weights.blocks(again), weights)
 
+    def _through_own_weights(self, factor: Factor, influences: Sequence[Influence]) -> Influence:
+        """What each cluster does to its own score by moving the weights' models.
+
+        This is the leverage between the equations: a cluster that had little chance of its
+        treatment raises that chance, and so hides some of its own weight.
+        """
+        moves = [each.by_code.items[0] for each in influences]
+        changes = partial(_own_changes, self.equation, self.point, factor.log_slopes(), moves)
+        return self.clustering.influence(Influence(self.equation.blocks.map(changes)))
+
     @cached_property
     def _expected_sensitivity(self) -> Array:
         (model,) = self.weights.models
@@ -132,9 +169,23 @@ class EstimatedWeightsSolution(WeightedSolution):
 
     @cached_property
     def _sensitivities(self) -> list[Array]:
-        slopes = [each for factor in self.weights.factors for each in factor.log_slopes()]
-        moved = partial(_score_slopes, self.equation, self.point, slopes)
+        moved = partial(_score_slopes, self.equation, self.point, self.weights.log_slopes())
         return [self.inverse_slope @ each for each in self.equation.blocks.total(moved)]
+
+
+def _own_changes(
+    equation: Equation, point: Point, slopes: Sequence[Slopes], moves: Sequence[Array], block: Block
+) -> Batch:
+    """The change in each cluster's score if each model moves by that cluster's row of `moves`."""
+    layout = block.layout
+    changes = sum(
+        np.einsum("qmk,kq->mk", layout.fold(each(block.rows)), move[block.clusters])
+        for each, move in zip(slopes, moves, strict=True)
+    )
+    weight = 1 if block.residual_weight is None else block.residual_weight
+    moved = replace(block.one_copy(), residual_weight=weight * layout.unfold(np.asarray(changes)))
+    columns, _ = equation.whitened(moved, point)
+    return Batch(block.labels, block.clusters, cluster_scores(columns).T, block.frequency)
 
 
 def _score_slopes(

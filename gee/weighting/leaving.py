@@ -35,6 +35,8 @@ class DropoutWeights:
     only_seen: bool
     cap: float = np.inf
 
+    is_treatment = False
+
     @property
     def models(self) -> list[MarginalSolution]:
         return [self.stay]

@@ -45,6 +45,8 @@ class TreatmentWeights:
     behind: Array
     cap: float = np.inf
 
+    is_treatment = True
+
     @property
     def models(self) -> list[MarginalSolution]:
         return [each.solution for each in self.assignments]

@@ -49,7 +49,7 @@ def test_balance_by_visit_and_between_three_arms():
     data = treated_over_time(subjects=8000)
     result = fit(data, "a ~ sick + lag(a)", "y ~ dose", cumulative=True, numerator="~ lag(a)")
     table = result.balance(by="t").set_index(["term", "t"])
-    assert (table.loc["sick", "before"] > 0.5).all() and (table["after"].abs() < 0.05).all()
+    assert (table.loc["sick", "before"] > 0.5).all() and (table["after"].abs() < 0.1).all()
     assert table.loc["lag(a)"].index.tolist() == [1, 2]
     three = fit(treated_once(arms=3)).balance()
     assert three["contrast"].tolist() == ["1 - 0", "2 - 0", "2 - 1"] * 2

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cohorts import Logit, assert_stacked, stacked_fit, treated_over_time
+from cohorts import Logit, assert_refits_agree, assert_stacked, stacked_fit, treated_over_time
 from numpy.testing import assert_allclose
 
 import gee
@@ -101,7 +101,7 @@ def test_a_treatment_that_is_never_stopped_and_a_visit_at_which_nobody_has_it():
 
 def test_the_numerator_may_hold_the_history_but_no_confounder():
     data = treated_over_time()
-    for allowed in ("~ prev * C(t)", "~ lag(a) + lag(a, 2)", "a ~ 1"):
+    for allowed in ("~ prev + C(t)", "~ lag(a) + lag(a, 2)", "a ~ 1"):
         assert fit(data, "y ~ dose", weights={"numerator": allowed}).n_obs == len(data)
     for confounder in ("sick", "lag(y)", "id"):
         with pytest.raises(gee.DataError, match="The numerator has"):
@@ -158,7 +158,7 @@ def test_dropout_goes_with_the_users_own_changing_weights(level):
     options = {"groups": "id", "time": "t", "weights": both.propensity_weights, "cov": "md"}
     own = gee.fit("y ~ dose + t", data, dropout=gee.Dropout("~ lag(y)", level), **options)
     assert_allclose(own.params, both.params, rtol=1e-6)
-    assert_allclose(own.se, own.with_cov("jackknife").se, rtol=0.05)
+    assert_refits_agree(own)
 
 
 def test_with_dropout_nothing_is_left_out_silently():

@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from cohorts import Logit, assert_stacked, stacked_fit, treated_once
+from cohorts import Logit, assert_refits_agree, assert_stacked, stacked_fit, treated_once
 from numpy.testing import assert_allclose
 from outside import peers, read
 
@@ -108,14 +108,31 @@ def test_a_confounder_that_changes_gives_each_row_its_own_weight():
     "options",
     [
         {"corr": gee.Exchangeable(0.4)},
-        {"family": "ordinal", "formula": "I(1 * (y > 0) + (y > 1)) ~ a"},
+        {"family": "nominal", "formula": "I(1 * (y > 0) + (y > 1)) ~ a"},
         {"family": "poisson", "formula": "I(abs(y)) ~ a", "offset": "sex", "strata": "sex"},
     ],
     ids=str,
 )
-def test_md_is_the_jackknife_of_both_models(options):
-    result = fit(treated_once(subjects=70), cov="md", **options)
-    assert_allclose(result.se, result.with_cov("jackknife").se, rtol=0.04)
+def test_the_scores_are_the_slopes_of_refitting_both_models(options):
+    assert_refits_agree(fit(treated_once(), **options))
+
+
+def test_md_takes_a_subject_out_of_its_own_weight_too():
+    data = treated_once(subjects=50, visits=1).sort_values("id")
+    result = fit(data, cov="md")
+    x, z = (np.c_[np.ones(50), data[names]] for names in (["a"], ["age", "sex"]))
+    chance, w = result.propensity_scores[1].to_numpy(), result.propensity_weights.to_numpy()
+    scores = x * (w * result.residuals().to_numpy())[:, None]
+    treating = z * (data["a"].to_numpy() - chance)[:, None]
+    bread = x.T * w @ x
+    shifts = []
+    for i, others in enumerate(~np.eye(50, dtype=bool)):
+        move = np.linalg.solve(z.T * (others * chance * (1 - chance)) @ z, treating[i])
+        through_weights = np.linalg.solve(bread, -scores[others].T @ treating[others] @ move)
+        shifts.append(np.linalg.solve(x.T * (others * w) @ x, scores[i]) + through_weights)
+    assert_allclose(result.cov, np.transpose(shifts) @ shifts, rtol=1e-6)
+    assert (result.with_cov("robust").se < result.with_cov("kc").se).all()
+    assert (result.with_cov("kc").se < result.se).all()
 
 
 def test_with_crossed_clusters():
@@ -175,7 +192,7 @@ def test_with_dropout(corr):
     alone = gee.fit("y ~ a + t", data, groups="id", weights=result.propensity_weights, **options)
     assert_allclose(result.params, alone.params, rtol=1e-6)
     assert_allclose(result.dropout_weights, alone.dropout_weights)
-    assert_allclose(result.se, result.with_cov("jackknife").se, rtol=0.04)
+    assert_refits_agree(result)
     assert_allclose(result.means("a").params[0], result.params.values @ [1, 0, 1])
     assert "weighted for treatment and dropout" in str(result)
 
