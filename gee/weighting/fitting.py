@@ -136,7 +136,7 @@ def _weighted_for_treatment(
         record,
         model=f"{record.model}, weighted for treatment ({options.formula}) in {population}",
         warnings=tuple(dict.fromkeys(found)),
-        specification=replace(record.specification, options={"propensity": options}),
+        specification=replace(record.specification, options={"propensity": _as_read(weights)}),
         facts={
             **record.facts,
             "Treatment": f"{options.formula}, given {timing}; {scheme} {span}",
@@ -145,3 +145,10 @@ def _weighted_for_treatment(
         tilts=weights.population(),
         treatment=weights,
     )
+
+
+def _as_read(weights: TreatmentWeights) -> Propensity:
+    """The options, with one spelling for each formula."""
+    terms, *above = (" + ".join(each.study.design.term_columns) for each in weights.assignments)
+    formula = f"{weights.arms.name} ~ {terms}"
+    return replace(weights.options, formula=formula, numerator=above[0] if above else None)

@@ -131,11 +131,12 @@ def weighted_for_dropout(
         own = weights.at(own_estimate)
         tilts += (Tilt("the dropout weights", own, weights.stay, weights.by_row, True),)
     specification = record.specification
+    as_read = replace(options, formula="~ " + " + ".join(schedule.stay.record.terms))
     return replace(
         record,
         model=f"{record.model}, weighted for dropout ({schedule.stay.formula})",
         warnings=(*schedule.warnings, *record.warnings, *_extreme(used[seen])),
-        specification=replace(specification, options={**specification.options, "dropout": options}),
+        specification=replace(specification, options={**specification.options, "dropout": as_read}),
         facts={
             **record.facts,
             "Rows": f"{n_obs:,} seen of {record.n_groups * n_visits:,} scheduled",

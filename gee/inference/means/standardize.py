@@ -84,7 +84,7 @@ class Standardization:
                 of_weights[subgroup] += log_slopes[:, rows] @ run.members.weight[rows]
             return of_sums.reshape(-1, len(log_slopes)), of_weights
 
-        of_sums, of_weights = self._runs().total(sums)
+        of_sums, of_weights = self._runs(by_cluster=False).total(sums)
         of_weights = of_weights[self.cells.subgroup.repeat(self._categories)]
         return (of_sums - averages.values[:, None] * of_weights) / averages.divisor[:, None]
 
