@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gee.base.arrays import Array, gram
+from gee.base.arrays import Array
 from gee.families.links import Link
 from gee.inference.quantities import Quantities
 from gee.marginal.nuisance import Held
@@ -13,7 +13,7 @@ from gee.marginal.solution import MarginalSolution
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.covariance import Covariance, Method
 from gee.sandwich.df import JointDF, harmonic
-from gee.sandwich.influence import Batch
+from gee.sandwich.influence import Batch, times_root
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import with_inputs
 
@@ -99,10 +99,13 @@ def dispersion_quantities(solution: MarginalSolution) -> Quantities:
 
 def _jackknife(solution: MarginalSolution, held: Held) -> Covariance:
     def powers(batch: Batch) -> tuple[Array, Array]:
-        return gram(batch.values.T), np.sum(batch.values**4, axis=0)
+        second = np.square(times_root(batch.values, batch.copies))
+        return second.sum(axis=0), np.sum(second * batch.values**2, axis=0)
 
     influence = with_inputs(held.influence, [Input(influence_on(solution, 0), held.slopes)])
     influence = influence.through(np.sqrt(1 - 1 / solution.n_groups) * np.eye(len(held.slopes)))
-    matrix, fourth = influence.batches.total(powers)
-    dof = _EffectiveClusters(np.diag(matrix), np.diag(matrix) ** 2 / fourth)
+    matrix = influence.squares()
+    second, fourth = influence.batches.total(powers)
+    most = solution.clustering.df.value if solution.clustering.df else np.inf
+    dof = _EffectiveClusters(np.diag(matrix), np.minimum(second**2 / fourth, most))
     return Covariance(ONE_STEP_JACKKNIFE, matrix, dof, influence)

@@ -15,6 +15,7 @@ from gee.marginal.equation import Equation
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.state import Moments, Point
 from gee.sandwich.averages import Averages, Totals
+from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import stack
@@ -41,6 +42,7 @@ class Nuisance:
     equation: Equation
     point: Point
     moments: Moments
+    clustering: Clustering
 
     @property
     def working(self) -> ScalarCovariance:
@@ -62,15 +64,17 @@ class Nuisance:
         derivative = (1 - own_power) * observed / level + own_power * expected
 
         def batch(block: Block) -> Batch:
-            z, squares, weights, _ = self._terms(block, self._rows(block))
+            one = block.one_copy()
+            z, squares, weights, _ = self._terms(one, self._rows(one))
             root = np.sqrt(weights)
             residuals = (squares / level - weights) / np.where(root > 0, root, 1)
             design = block.layout.fold(axes.T @ z * root).T
             fold = block.layout.fold
             clusters = SymmetricClusters(block.labels, block.clusters, design, fold(residuals).T)
-            return Batch(block.labels, block.clusters, clusters.influence(power))
+            return Batch(block.labels, block.clusters, clusters.influence(power), block.frequency)
 
-        scores = Influence(self.equation.blocks.lazy_map(batch)).through(expected @ axes)
+        own = self.clustering.influence(Influence(self.equation.blocks.lazy_map(batch)))
+        scores = own.through(expected @ axes)
         return Held(scores, slopes / level).through(np.linalg.inv(derivative))
 
     def products(self, power: float) -> Held:
@@ -85,7 +89,7 @@ class Nuisance:
         ratios = np.column_stack([np.eye(len(means)), -np.array(means) / square]) / square
         slopes = self.equation.blocks.total(self._product_slopes) / averages.divisor[:, None]
         in_theta, in_gamma = np.split(slopes, [len(self.point.theta)], axis=1)
-        own = Held(averages.influence(power), in_theta)
+        own = Held(self.clustering.on_averages(averages, power), in_theta)
         if not size:
             return own.through(ratios)
         gamma = self.dispersion(power).through(np.eye(size + 1)[1:])
@@ -155,11 +159,14 @@ class Nuisance:
         unit = block.root_copies()
         weight = working.convention.pair_weight(block)
         weight = np.ones(()) if weight is None else weight
-        products = working.structure.pair_sums(layout.fold(rows.residuals) * unit * weight, layout)
+        residuals = layout.fold(block.only_observed(rows.residuals))
+        products = working.structure.pair_sums(residuals * weight, layout)
         pairs = working.structure.pair_sums(unit * weight**2, layout)
         sums = [*products, layout.fold(terms.squares).sum(axis=0)]
         counts = [*pairs, layout.fold(terms.weights).sum(axis=0)]
-        return Totals(block.labels, block.clusters, np.transpose(sums), np.transpose(counts))
+        return Totals(
+            block.labels, block.clusters, np.transpose(sums), np.transpose(counts), block.frequency
+        )
 
     def _product_slopes(self, block: Block) -> Array:
         """The derivative in θ and γ of the sums in `_totals`."""

@@ -1,8 +1,7 @@
 """`gee.combine`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import chain, combinations
 
 import numpy as np
@@ -21,8 +20,8 @@ from gee.results.record import Record
 from gee.results.wording import name_of
 from gee.sandwich.covariance import Method
 from gee.sandwich.df import harmonic
-from gee.sandwich.influence import Batch, Influence
-from gee.sandwich.stack import Stacked, StackedDF, stack
+from gee.sandwich.influence import Influence
+from gee.sandwich.stack import Stacked, StackedDF
 
 
 def combine(results: Mapping[str, Estimates]) -> Estimates:
@@ -45,10 +44,12 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
     if len(set(names)) < len(names):
         raise DataError("Two terms would have one name. Name the results without colons.")
     with borrow_cores():
-        frames = {name: _influence(name, each.quantities) for name, each in records.items()}
-        _require_same_clusters(records, frames)
+        influences = {name: _influence(name, each.quantities) for name, each in records.items()}
+        labels = {name: each.whole.labels for name, each in influences.items()}
+        _require_same_clusters(records, labels)
+        influence = _matched(influences)
         parts = [record.quantities for record in records.values()]
-        quantities = _joined(parts, list(frames.values()), "each result's own df")
+        quantities = _joined(parts, influence, "each result's own df")
     nulls = [each.nulls or [None] * len(each.names) for each in records.values()]
     ratios = {record.ratio_measure for record in records.values()}
     return Estimates(
@@ -57,7 +58,7 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
             quantities=quantities,
             title="Combined estimates",
             about={name: each.model or each.title for name, each in records.items()},
-            origin=_origin(records, len(_clusters(frames.values()))),
+            origin=_origin(records, influence.n_groups),
             layout=_layout(records),
             ratio=ratios.pop() if len(ratios) == 1 else None,
             nulls=tuple(chain(*nulls)) if any(chain(*nulls)) else (),
@@ -71,34 +72,43 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
 
 def joint_quantities(name: str, parts: Sequence[Quantities]) -> Quantities:
     """Estimates from one fit as one set, although each stacks other equations on it."""
-    frames = [_influence(name, part) for part in parts]
-    return _joined(parts, frames, parts[0].covariance.dof.label)
+    first, *others = (_influence(name, part) for part in parts)
+    return _joined(parts, first.matched(others), parts[0].covariance.dof.label)
 
 
-def _influence(name: str, quantities: Quantities) -> pd.DataFrame:
+def _influence(name: str, quantities: Quantities) -> Influence:
     influence = quantities.covariance.influence
     if influence is None:
         raise DataError(
             f"{name!r} has no clusters of its own, as it is pooled or not from data, so it has no "
             "covariance with the others. Leave it out."
         )
-    frame = pd.concat(influence.batches.collect(Batch.frame))
-    if not frame.index.is_unique:
+    influence = influence.gathered()
+    if not influence.whole.labels.is_unique:
         raise DataError(f"{name!r} has no `groups` that tell its rows apart. Name a column of ids.")
-    return frame
+    return influence
 
 
-def _require_same_clusters(
-    records: Mapping[str, Record], frames: Mapping[str, pd.DataFrame]
-) -> None:
+def _matched(influences: Mapping[str, Influence]) -> Influence:
+    first, *others = influences.values()
+    try:
+        return first.matched(others)
+    except DataError as error:
+        raise DataError(
+            f"The clusters of {listing(influences)} cannot be matched: {error}. Fit all to one "
+            "table and design, with a missing outcome in the rows that a fit is to leave out."
+        ) from error
+
+
+def _require_same_clusters(records: Mapping[str, Record], labels: Mapping[str, pd.Index]) -> None:
     for first, second in combinations(records, 2):
         if problem := records[first].groups.mismatch(records[second].groups):
             raise DataError(
                 f"The clusters of {first!r} and {second!r} cannot be matched: {problem}. Fit both "
                 "with one column of ids as `groups`."
             )
-        ours = frames[first].index
-        theirs = frames[second].index
+        ours = labels[first]
+        theirs = labels[second]
         if ours.inferred_type == theirs.inferred_type or ours.isin(theirs).any():
             continue
         if (alike := _as_text(ours).isin(_as_text(theirs))).any():
@@ -112,16 +122,7 @@ def _as_text(labels: pd.Index) -> pd.Index:
     return labels.astype(str).str.strip().str.removesuffix(".0").str.lstrip("0")
 
 
-def _clusters(frames: Iterable[pd.DataFrame]) -> pd.Index:
-    return reduce(lambda a, b: a.union(b, sort=False), (each.index for each in frames))
-
-
-def _joined(
-    parts: Sequence[Quantities], frames: Sequence[pd.DataFrame], df_label: str
-) -> Quantities:
-    clusters = _clusters(frames)
-    tables = [each.reindex(clusters, fill_value=0).to_numpy() for each in frames]
-    influence = stack([Influence.of(clusters, each) for each in tables])
+def _joined(parts: Sequence[Quantities], influence: Influence, df_label: str) -> Quantities:
     covariances = [part.covariance for part in parts]
     dof = StackedDF(covariances, harmonic, df_label)
     joint = Stacked.of(covariances, dof, influence, influence.squares())

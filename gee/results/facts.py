@@ -33,7 +33,7 @@ def specification_facts(specification: Specification) -> dict[str, str]:
         facts["Family"] = f"{specification.family.label}, {specification.link.name} link"
     if specification.event:
         facts["Event"] = specification.event
-    for role in ("weights", "offset", "exposure"):
+    for role in ("weights", "strata", "offset", "exposure"):
         if name := getattr(specification, role):
             facts[role.capitalize()] = "an array" if name == f"({role})" else name
     if specification.weight_kind:

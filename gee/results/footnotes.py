@@ -145,7 +145,16 @@ def gee_text(specification: Specification) -> str:
         parts.append(f"a log-linear dispersion in {terms}")
     kind = _MODELS.get((family, link), in_print(family))
     model = one(f"{kind} {'GEE' if specification.groups else 'regression'}")
-    return model_with(model, parts, specification)
+    return phrase(model_with(model, parts, specification), _sampling(specification))
+
+
+def _sampling(specification: Specification) -> str:
+    if specification.strata:
+        return phrase(", in a sample stratified by ", name_of(specification.strata))
+    if specification.crossed:
+        first, second = map(name_of, specification.groups)
+        return phrase(", clustered by ", first, " and by ", second)
+    return ""
 
 
 def model_with(model: str, parts: Sequence[str], specification: Specification) -> str:

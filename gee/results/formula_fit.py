@@ -1,14 +1,14 @@
 """The record of a fit that came from a formula."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gee.base.arrays import Array
 from gee.data.sample import Sample
 from gee.data.study import Study
 from gee.inference.criteria import Maximum
-from gee.inference.regression import Regression
+from gee.inference.regression import Regression, Tilt
 from gee.inference.residuals import RowValues
 from gee.inference.response import Response
 from gee.marginal.mean import Mean
@@ -32,6 +32,7 @@ class FormulaFit(Fit):
     variance: Callable[[Array], Array]
     dispersion: Callable[[Sample], Array | float] | None = None
     rows_text: str = "the observations analysed"
+    tilts: tuple[Tilt, ...] = ()
 
     def regressions(self) -> Sequence[Regression]:
         regression = Regression(
@@ -41,6 +42,8 @@ class FormulaFit(Fit):
             self.solution.n_groups,
             self.specification.weight_kind,
             self.rows_text,
+            self.solution.clustering,
+            self.tilts,
         )
         return [regression]
 
@@ -55,11 +58,12 @@ class FormulaFit(Fit):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MarginalFit(FormulaFit):
-    """`maximum` is that of the likelihood, if the equation came from one."""
+    """`facts` add to the summary's, or replace them. `maximum` is that of any likelihood."""
 
     solution: MarginalSolution
     working: WorkingCorrelation
     maximum: Maximum | None = None
+    facts: Mapping[str, str] = field(default_factory=dict)
 
 
 def formula_members(study: Study, mean: Mean) -> dict[str, Any]:
@@ -86,6 +90,8 @@ def specify(estimator: str, study: Study, **choices: Any) -> Specification:
         family=study.outcome.family,
         groups=recipe.groups,
         time=recipe.time,
+        crossed=recipe.crossed,
+        strata=recipe.strata,
         weights=recipe.weights,
         offset=recipe.offset,
         exposure=recipe.exposure,

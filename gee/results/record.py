@@ -160,6 +160,10 @@ class Fit(Record):
     n_dropped: int = 0
 
     @property
+    def n_groups(self) -> int:
+        return self.solution.clustering.count(self.solution.n_groups)
+
+    @property
     def all_warnings(self) -> tuple[str, ...]:
         quantities = self.quantities
         names = np.array(self.names)
@@ -186,7 +190,7 @@ class Fit(Record):
         }
         return leading | {
             "n_obs": self.solution.n_obs,
-            "n_groups": self.solution.n_groups,
+            "n_groups": self.n_groups,
             "n_dropped": self.n_dropped,
             "n_params": len(self.names),
             "cov_type": self.quantities.covariance.method.name,

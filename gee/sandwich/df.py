@@ -54,6 +54,7 @@ class ConstantDF:
     """The same df for every contrast."""
 
     value: float
+    hotelling: bool = False
 
     @property
     def label(self) -> str:
@@ -63,7 +64,7 @@ class ConstantDF:
         return np.full(len(contrasts), float(self.value))
 
     def joint(self, contrasts: Array) -> JointDF:
-        return JointDF(float(self.value))
+        return JointDF(float(self.value), self.hotelling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +86,8 @@ class SecantDF:
         return self._lowered(self.observed.each(contrasts))
 
     def joint(self, contrasts: Array) -> JointDF:
-        df, hotelling = self.observed.joint(contrasts)
-        return JointDF(float(self._lowered(np.asarray(df))), hotelling)
+        observed = self.observed.joint(contrasts)
+        return observed._replace(df=float(self._lowered(np.asarray(observed.df))))
 
     def _lowered(self, df: Array) -> Array:
         cost = (1 / df - 1 / (self.n_groups - 1)).clip(min=0)

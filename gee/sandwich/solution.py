@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
+from gee.sandwich.clustering import Clustering
 from gee.sandwich.df import DegreesOfFreedom
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Leverage
@@ -51,6 +52,7 @@ class Solution(ABC):
         stacked: Whether the equation has `inputs`, which `sandwich` leaves out.
         smooth: False if the equation has steps, so that A is a secant and the jackknife fails.
         offers: Covariances of its own, by their values of `cov`. The first is its default.
+        clustering: How the clusters were drawn, which `scores` and `leverage` allow for.
     """
 
     estimate: Array
@@ -64,6 +66,7 @@ class Solution(ABC):
     stacked = False
     smooth = True
     offers: Mapping[str, Offer] = {}
+    clustering = Clustering()
 
     @property
     @abstractmethod
@@ -84,6 +87,16 @@ class Solution(ABC):
     def expected_leverage(self) -> Leverage:
         """The same with the derivatives nearer their expectation, if they were observed ones."""
         return self.leverage
+
+    @property
+    def bias_factor(self) -> float:
+        """The classic sandwich's bias, as a multiple of what its own `leverage` would give."""
+        return 1.0
+
+    @property
+    def as_sampled(self) -> "Solution | None":
+        """If it has weights of no stated kind, the same root with them as probability weights."""
+        return None
 
     def inputs(self, power: float) -> Sequence[Input]:
         """The estimates that went into the equation, with scores corrected by (I − Hᵢ)^power."""
@@ -106,12 +119,17 @@ class Solution(ABC):
     def refit(self, weights: Array) -> Array:
         """The root of Σ wᵢUᵢ(θ) = 0, with its inputs estimated again. Raises a `GEEError` if none.
 
-        The weights are in the order of `labels`.
+        The weights are in the order of `labels`, and take the place of `copies`.
         """
 
-    def leave_out(self, cluster: int) -> Array:
-        """The jackknife's root without the cluster at this position in `labels`."""
-        return self.refit(1.0 * (np.arange(self.n_groups) != cluster))
+    def jackknife_refit(self, weights: Array) -> Array:
+        """`refit`, where the weights leave out one cluster."""
+        return self.refit(weights)
+
+    @property
+    def copies(self) -> Array:
+        """How many independent clusters each of the `labels` stands for."""
+        return np.ones(self.n_groups)
 
     @cached_property
     def labels(self) -> pd.Index:

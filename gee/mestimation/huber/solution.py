@@ -90,12 +90,11 @@ class HuberSolution(Solution):
     def refit(self, weights: Array) -> Array:
         return self._root(self.equation, weights)
 
-    def leave_out(self, cluster: int) -> Array:
+    def jackknife_refit(self, weights: Array) -> Array:
         """The scale moves by the cluster's influence, as a median's own jackknife is erratic."""
         if not self.stacked:
-            return super().leave_out(cluster)
-        scale = self.scale * np.exp(-self._influence_on_scale[cluster] / self.scale)
-        weights = 1.0 * (np.arange(self.n_groups) != cluster)
+            return self.refit(weights)
+        scale = self.scale * np.exp((weights - 1) @ self._influence_on_scale / self.scale)
         return self._root(replace(self.equation, scale=scale), weights)
 
     def _root(self, equation: HuberEquation, weights: Array) -> Array:

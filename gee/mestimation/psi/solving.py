@@ -30,7 +30,8 @@ def solve(psi: Psi, rows: Array, grouping: Grouping, search: Search) -> PsiSolut
     else:
         flat = flat_equations(equations, start, equations.weights @ rows)
     if flat.any():
-        solution = solve_with_steps(equations, grouping, start, search, gradient_first=flat.all())
+        all_flat = bool(flat.all())
+        solution = solve_with_steps(equations, grouping, start, search, gradient_first=all_flat)
         if solution:
             return solution
 
