@@ -1,15 +1,14 @@
 """`gee.missingness`."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing, show
+from gee.base.errors import DataError, show
 from gee.columns.column import read_column
 from gee.columns.frames import as_frame
+from gee.columns.guesses.missing_codes import refuse_missing_codes
 from gee.columns.labels import Labels, as_labels
 from gee.data.attendance import attendance
 from gee.data.recipe import read_recipe
@@ -19,7 +18,6 @@ from gee.missing.result import Missingness
 
 MAX_ARMS = 100
 # How SAS, Stata, R, databases and spreadsheets write a missing value as text.
-_MISSING_CODE = re.compile(r"[.?]+|\.[a-z]|#?n/?a|n\.a\.|nan|null|<na>|missing", re.IGNORECASE)
 
 
 def missingness(
@@ -73,20 +71,8 @@ def _has_outcome(column: pd.Series, name: str) -> Array:
     values, missing = read_column(column, sort=False)
     if isinstance(values, Labels):
         used = values.levels[values.census().codes]
-        _refuse_missing_codes(name, [str(label).strip() for label in used])
+        refuse_missing_codes(name, [str(label).strip() for label in used])
     return np.ones(len(column), bool) if missing is None else ~missing
-
-
-def _refuse_missing_codes(name: str, labels: list[str]) -> None:
-    codes = list(filter(_MISSING_CODE.fullmatch, labels))
-    if "-" in labels and "+" not in labels:  # Beside +, it is a negative result.
-        codes.append("-")
-    if codes:
-        raise DataError(
-            f"The outcome {name!r} holds the text {listing(codes)}, which would count as seen. "
-            "If it stands for a missing value, set it to NaN or read the file with na_values=. "
-            "If it is a real outcome, rename it."
-        )
 
 
 def _without_outcome(ids: Labels, has_outcome: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain, combinations
 
 import numpy as np
@@ -10,11 +11,13 @@ from scipy.linalg import block_diag
 
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, listing, show
+from gee.base.parts import Parts
 from gee.inference.quantities import Quantities
 from gee.inference.scales import links_of, scale_of
 from gee.report.estimates import Row
 from gee.results.estimates import Estimates
 from gee.results.footnotes import attributed, method_notes
+from gee.results.groups import Groups
 from gee.results.labels import moved
 from gee.results.record import Record
 from gee.results.wording import name_of
@@ -28,7 +31,7 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
     """Results on the same or overlapping clusters as one, with their joint covariance.
 
     Each keeps its own standard errors and df. Clusters are matched by their labels, so the same
-    label must mean the same subject or site in all.
+    label must mean the same subject or site in all. Without `groups`, the labels are the index.
 
     Args:
         results: Fits, means, contrasts or transforms, by name. The term `treat` of the result
@@ -47,6 +50,7 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
         influences = {name: _influence(name, each.quantities) for name, each in records.items()}
         labels = {name: each.whole.labels for name, each in influences.items()}
         _require_same_clusters(records, labels)
+        groups, influences = _on_common_rows(records, influences)
         influence = _matched(influences)
         parts = [record.quantities for record in records.values()]
         quantities = _joined(parts, influence, "each result's own df")
@@ -65,7 +69,7 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
             terms=_terms(records),
             warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.all_warnings),
             exponentiable=all(record.exponentiable for record in records.values()),
-            groups=next(iter(records.values())).groups,
+            groups=groups,
         )
     )
 
@@ -87,6 +91,23 @@ def _influence(name: str, quantities: Quantities) -> Influence:
     if not influence.whole.labels.is_unique:
         raise DataError(f"{name!r} has no `groups` that tell its rows apart. Name a column of ids.")
     return influence
+
+
+def _on_common_rows(
+    records: Mapping[str, Record], influences: dict[str, Influence]
+) -> tuple[Groups, dict[str, Influence]]:
+    """Without `groups`, clusters are positions in a table, and one table may be part of another."""
+    groups = next(iter(records.values())).groups
+    rows = {name: own for name, each in records.items() if (own := each.groups.rows) is not None}
+    if all(own.equals(groups.rows) for own in rows.values()):
+        return groups, influences
+    every = reduce(lambda a, b: a.union(b, sort=False), rows.values())
+    placed = {}
+    for name, influence in influences.items():
+        positions = every.get_indexer(rows[name][influence.whole.labels])
+        whole = replace(influence.whole, labels=pd.Index(positions))
+        placed[name] = replace(influence, batches=Parts([whole]))
+    return Groups(rows=every), placed
 
 
 def _matched(influences: Mapping[str, Influence]) -> Influence:

@@ -1,8 +1,10 @@
 """What a result's clusters are, and what a table calls them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,19 +20,26 @@ from gee.results.wording import Wording
 class Groups:
     """What the clusters' labels are: the values of `columns`, or else positions in `rows`.
 
-    `panels` have the rows' clusters and times, where the clusters may be subjects.
+    `panels` have the rows' clusters and times, where the clusters may be subjects. `covariates`
+    show whether the `rows` of two tables are the same people.
     """
 
     columns: tuple[str, ...] = ()
     rows: pd.Index | None = None
     panels: Parts[Panel] | None = None
+    covariates: Mapping[str, pd.Series] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"covariates": {}}
 
     @classmethod
     def of(cls, selection: Selection) -> "Groups":
         recipe = selection.recipe
         samples = selection.samples
         if not recipe.groups and isinstance(selection.given, pd.DataFrame):
-            return cls(rows=selection.given.index)
+            names = [name for name in recipe.formula.covariates if name in selection.given]
+            covariates = {name: selection.given[name] for name in names}
+            return cls(rows=selection.given.index, covariates=covariates)
         columns = tuple(name for name in recipe.groups if name not in recipe.arrays)
         if not (recipe.groups and recipe.time and len(recipe.formula.outcome) == 1):
             return cls(columns)
@@ -55,8 +64,14 @@ class Groups:
         """Why a label may not mean the same cluster in both; empty if it does."""
         if (self.rows is None) != (other.rows is None):
             return "one has `groups`, and the other takes each row for a cluster"
-        if self.rows is not None and not self.rows.equals(other.rows):
-            return "they have no `groups`, and their tables have other rows"
+        if self.rows is not None and other.rows is not None:
+            shared = [name for name in self.covariates if name in other.covariates]
+            can_align = shared and self.rows.is_unique and other.rows.is_unique
+            if not (self.rows.equals(other.rows) or can_align):
+                return "they have no `groups`, and their tables have other rows"
+            for name in shared:
+                if _differ(self.covariates[name], other.covariates[name]):
+                    return f"they have no `groups`, and rows with the same index differ in {name}"
         if self.columns and other.columns and self.columns != other.columns:
             return f"one has groups {listing(self.columns)}, and the other {listing(other.columns)}"
         return ""
@@ -64,3 +79,9 @@ class Groups:
 
 def _repeated_times(panel: Panel) -> int:
     return int(np.count_nonzero(panel.steps.within & (panel.steps.length == 0)))
+
+
+def _differ(ours: pd.Series, theirs: pd.Series) -> bool:
+    ours, theirs = ours.align(theirs, join="inner")
+    known = ours.notna().to_numpy() & theirs.notna().to_numpy()
+    return bool((ours.to_numpy(object)[known] != theirs.to_numpy(object)[known]).any())

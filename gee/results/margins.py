@@ -81,6 +81,7 @@ def margins(
             groups=record.groups,
             kind=kind,
             factors=tuple(column[name] for name in plan.compared),
+            levels={column.get(name, name): each for name, each in plan.cells.levels.items()},
             unadjusted=plan.unadjusted,
             slope=question.slope,
             time=time,

@@ -62,7 +62,8 @@ class Means(Estimates):
         over = self._over(over)
         keys = pd.DataFrame(record.keys, range(len(record.names)))
         method = "reference" if method is None else method
-        labels, weights = comparisons(keys, over, method, reference, effect != "difference")
+        is_ratio = effect != "difference"
+        labels, weights = comparisons(keys, record.levels, over, method, reference, is_ratio)
         log_base = self._log_base() if effect == "ratio" else None
         if log_base:
             parts = [weighted_sums(part, log_base * weights).through(LOG) for part in record.parts]

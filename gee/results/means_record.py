@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from gee.base.arrays import Array
+from gee.inference.means.cells import Levels
 from gee.inference.means.contrasts import level_text
 from gee.inference.means.seen import Seen
 from gee.inference.quantities import Quantities
@@ -37,6 +38,7 @@ class MeansRecord(Record):
         parts: The estimates from each imputed data set.
         kind: A key of `MEASURES`.
         factors: What `contrast` compares unless it is told otherwise.
+        levels: Those of each variable in order, with the variable that varies fastest last.
         source: The means and their standard errors, by which their contrasts are known.
         compared: What the contrasts so far were over.
         unadjusted: Subgroups that a comparison would wrongly take for adjusted ones.
@@ -49,6 +51,7 @@ class MeansRecord(Record):
     parts: tuple[Quantities, ...]
     kind: str
     factors: tuple[str, ...]
+    levels: Levels
     source: Array
     compared: tuple[str, ...] = ()
     unadjusted: tuple[str, ...] = ()

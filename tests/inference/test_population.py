@@ -343,3 +343,15 @@ def test_an_exposure_is_person_time_also_where_it_is_a_covariate():
         for formula, exposure in [("y ~ w + x", "w"), ("y ~ w + x + offset(log(w))", None)]
     ]
     assert_allclose(*rates)
+
+
+def test_contrasts_keep_the_order_of_the_levels_when_the_first_subgroup_lacks_one():
+    rng = np.random.default_rng(0)
+    doses = pd.Categorical(rng.choice(["low", "mid", "high"], 300), ["low", "mid", "high"])
+    data = pd.DataFrame({"site": rng.choice(["a", "b"], 300), "dose": doses})
+    data["y"] = doses.codes + rng.normal(size=300)
+    data = data.query("site == 'b' or dose != 'low'")
+    means = gee.fit("y ~ site + dose", data, groups=None).means(over=["site", "dose"])
+    low, mid, high = means.params.to_numpy()[2:]
+    assert_allclose(means.contrast([-1, 0, 1], over="dose").params, [high - low])
+    assert_allclose(means.contrast(over="dose").params, [mid - low, high - low])

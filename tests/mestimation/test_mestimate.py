@@ -352,3 +352,9 @@ def test_moment_gradient_is_exact_with_an_expected_jacobian():
     at = density.estimate + 1.5 * se
     changes = [density(at + step)[0] - density(at - step)[0] for step in np.diag(1e-4 * se)]
     assert_allclose(density(at)[1], changes / (2e-4 * se), rtol=1e-6)
+
+
+def test_a_list_of_groups_that_leaves_one_row_each_is_refused():
+    data = pd.DataFrame({"id": np.repeat(range(9), 2), "t": [0, 1] * 9, "y": np.arange(18.0)})
+    with pytest.raises(gee.DataError, match="has one row"):
+        gee.mestimate(lambda theta, d: d["y"] - theta[0], data, {"mean": 0}, ["id", "t"])

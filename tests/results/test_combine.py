@@ -128,7 +128,20 @@ def test_clusters_that_cannot_be_matched_are_refused(other, message):
         gee.combine({"a": gee.fit("y ~ x", data, groups="id"), "b": other(data)})
 
 
-def test_rows_without_groups_must_be_the_same_table():
+@pytest.mark.parametrize("part", [lambda d: d[d["x"] > 0], lambda d: d.sort_values("y")])
+def test_rows_without_groups_are_matched_by_their_index(part):
+    data = trial().assign(row=lambda d: d.index)
+    tables = {"all": data, "part": part(data)}
+
+    by_id = {k: gee.fit("y ~ x", each, groups="row", cov="kc") for k, each in tables.items()}
+    fits = {k: gee.fit("y ~ x", each, groups=None, cov="kc") for k, each in tables.items()}
+    assert_allclose(gee.combine(fits).cov, gee.combine(by_id).cov)
+    fits["part"] = gee.fit("y ~ x", part(data).reset_index(drop=True), groups=None)
+    with pytest.raises(gee.DataError, match="same index differ in x"):
+        gee.combine(fits)
+
+
+def test_other_rows_with_nothing_to_show_that_they_match_are_refused():
     data = trial()
     with pytest.raises(gee.DataError, match="other rows"):
-        gee.combine({k: gee.fit("y ~ x", data[k:], groups=None) for k in (0, 5)})
+        gee.combine({k: gee.fit("y ~ 1", data[k:], groups=None) for k in (0, 5)})

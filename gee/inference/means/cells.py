@@ -34,6 +34,7 @@ class Cells:
     the observed subgroups."""
 
     keys: pd.DataFrame
+    levels: Levels  # Of the variables that vary, with the fastest last.
     settings: Levels
     setting: Array
     subgroup: Array
@@ -56,7 +57,8 @@ class Cells:
         rank = np.lexsort([setting, *(codes[name] for name in reversed(order))])
         levels = {**sets, **splits}
         keys = pd.DataFrame({name: levels[name][codes[name][rank]] for name in shown}, range(count))
-        return cls(keys, sets, setting[rank], subgroup[rank], len(observed))
+        varying = {name: levels[name] for name in order}
+        return cls(keys, varying, sets, setting[rank], subgroup[rank], len(observed))
 
     @property
     def n_settings(self) -> int:

@@ -11,7 +11,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.columns.frames import as_frame, as_series, as_table, get_column
-from gee.data.ids import read_ids
+from gee.data.ids import count_repeats, read_ids, refuse_lone_rows
 from gee.results.groups import Groups
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Grouping:
                 f"`groups` is missing in {absent.sum():,} row(s), first at position "
                 f"{absent.argmax()}. Drop those rows or fill them in."
             )
+        refuse_lone_rows(group_names(groups, n_rows), count_repeats(ids))
         labels = ids.levels[ids.census().codes].sort_values()
         if len(labels) < 2:
             raise DataError(
