@@ -171,7 +171,13 @@ class Fit(Record):
         blind = quantities.covariance.blind
         alone = undefined & (blind.loaded(quantities.gradient) if blind else False)
         warnings = super().all_warnings
-        if alone.any():
+        if blind and alone.any() and 2 * blind.directions.shape[1] > self.n_groups:
+            warnings += (
+                f"One cluster alone determines each of {listing(names[alone])}, so their standard "
+                "errors are NaN. With an effect for each cluster that is expected, and does no "
+                "harm to the other terms, or to means over the clusters.",
+            )
+        elif alone.any():
             warnings += (
                 f"One cluster alone determines {listing(names[alone])}, as when a single site has "
                 "a treatment, so no sandwich can measure the uncertainty and the standard error is "

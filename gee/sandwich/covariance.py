@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import orth, solve_triangular
 
 from gee.base.arrays import Array, quadratic_forms
 from gee.sandwich.df import DegreesOfFreedom
 from gee.sandwich.influence import Influence
+
+NOTHING_LEFT = 1e-7  # As a share of a contrast's length.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,18 @@ class BlindDirections:
         """Which contrasts have a part in these directions."""
         part = np.square(contrasts @ self.directions).sum(axis=1)
         return part > quadratic_forms(contrasts, self.noise)
+
+    def removed(self, contrasts: Array) -> Array:
+        """The contrasts without their part in these directions, which adds to no sandwich."""
+        root = np.linalg.cholesky(self.noise)
+        blind = solve_triangular(root, self.directions, lower=True)
+        if not np.allclose(blind.T @ blind, np.eye(blind.shape[1])):
+            blind = orth(blind)
+        whole = contrasts @ root
+        rest = whole - whole @ blind @ blind.T
+        rest -= rest @ blind @ blind.T  # Again, for what rounding left.
+        rest[np.linalg.norm(rest, axis=1) < NOTHING_LEFT * np.linalg.norm(whole, axis=1)] = 0
+        return solve_triangular(root, rest.T, lower=True, trans="T").T
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,14 @@ SERIES_LIMIT = 0.05  # Below this norm, a power of I − H is a short series.
 CHUNK_VALUES = 200_000
 MANY_CLUSTERS = 1_000
 SLIGHT = 5e-4  # Among many clusters, a leverage that is left out of the first look at the bias.
+
+
+class Chosen(NamedTuple):
+    """`shares` and |tᵢ|² as (cluster, contrast), and a row tᵢ for each chosen entry in turn."""
+
+    shares: Array
+    lengths: Array
+    couplings: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +83,14 @@ class Clusters(ABC):
 
         The corrected residuals of two clusters have the covariance −tᵢᵀtⱼ.
         """
+
+    def chosen_couplings(self, contrasts: Array, floor: float) -> Chosen:
+        """What `couplings` gives, but in full only where a share is above `floor`."""
+        shares = self.shares(contrasts)
+        couplings = self.couplings(contrasts)
+        cluster, contrast = np.nonzero(shares > floor)
+        lengths = np.einsum("kpq,kpq->kq", couplings, couplings)
+        return Chosen(shares, lengths, couplings[cluster, :, contrast])
 
     def counted(self, values: Array) -> Array:
         """(cluster, ...) scaled so that a sum of squares or products counts every copy."""

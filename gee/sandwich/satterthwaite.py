@@ -13,10 +13,14 @@ import numpy as np
 from gee.base.arrays import Array, gram, quadratic_forms, spans
 from gee.base.errors import UntestableError
 from gee.sandwich.df import JointDF
+from gee.sandwich.influence import times_root
 from gee.sandwich.leverage import Clusters, Leverage
 
 MAX_JOINT_SIZE = 5_000  # Parameters times restrictions; its square is held in memory.
 MAX_QUARTIC_SIZE = 70  # The fourth power of this many parameters is held in memory.
+MAX_EXACT_WORK = 3e8  # Clusters times parameters cubed: the cost of every coefficient's exact df.
+MAX_HEAVY = 40  # Past that, pairs of clusters count exactly if each has this part of the variance.
+HELD_VALUES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,9 @@ class Satterthwaite:
         n_groups = self.leverage.n_groups
         if size <= MAX_QUARTIC_SIZE and (count + n_groups) * size**2 < count * n_groups:
             traces = self._by_quartic_form(unit)
+        elif size > MAX_QUARTIC_SIZE and n_groups * size**3 > MAX_EXACT_WORK:
+            parts = spans(count, min(HELD_VALUES // (MAX_HEAVY * size), 5_000))
+            traces = np.concatenate([self._by_heavy_pairs(unit[part].T.copy()) for part in parts])
         else:
             parts = spans(count, min(4_000_000 // size**2, 20_000))
             traces = np.concatenate([self._directly(unit[part].T.copy()) for part in parts])
@@ -80,6 +87,29 @@ class Satterthwaite:
 
         own, outer = self._total(chunk, min(unit.size, 4_000))
         return own + np.einsum("qij,qij->q", outer, outer)
+
+    def _by_heavy_pairs(self, unit: Array) -> Array:
+        """The same sum at the cost of one pass, for a wide design.
+
+        A cluster with a small share sᵢ has Σⱼ(tᵢᵀtⱼ)² = sᵢ|tᵢ|², as in any balanced design.
+        """
+        floor = 1 / MAX_HEAVY if self.leverage.n_groups > MAX_HEAVY else -1.0
+
+        def chunk(clusters: Clusters) -> tuple[Array, list[Array], list[Array]]:
+            shares, lengths, couplings = clusters.chosen_couplings(unit, floor)
+            heavy = shares > floor
+            across = np.where(heavy, -np.square(lengths), shares * np.minimum(lengths, 1 - shares))
+            own = clusters.counted(clusters.counted(np.square(shares) + across)).sum(axis=0)
+            cluster, contrast = np.nonzero(heavy)
+            return own, [contrast], [times_root(couplings, clusters.copies_of(cluster))]
+
+        traces, contrasts, couplings = self._total(chunk, 1_000)
+        contrast = np.concatenate(contrasts)
+        rows = np.vstack(couplings)
+        ends = np.cumsum(np.bincount(contrast, minlength=len(traces)))
+        for number, own in enumerate(np.split(np.argsort(contrast), ends[:-1])):
+            traces[number] += np.square(gram(rows[own])).sum()
+        return traces
 
     def _by_quartic_form(self, unit: Array) -> Array:
         """The same sum as a form in c ⊗ c, so that many contrasts share one pass."""

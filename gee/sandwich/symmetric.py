@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.sandwich.leverage import SERIES_LIMIT, Clusters, power_series, series_terms
+from gee.sandwich.leverage import SERIES_LIMIT, Chosen, Clusters, power_series, series_terms
 
 UNIT = 1e-8  # An eigenvalue this close to 1 belongs to a direction that only this cluster sees.
 INFLUENCE_TOLERANCE = 1e-11
@@ -87,6 +87,18 @@ class SymmetricClusters(Clusters):
         if self._by_rows:
             return self.design.mT @ self._power(self._project(contrasts), -0.5, DF_TOLERANCE, 1)
         return self._power(self._small @ contrasts, -0.5, DF_TOLERANCE, 1)
+
+    def chosen_couplings(self, contrasts: Array, floor: float) -> Chosen:
+        if not self._by_rows:
+            return super().chosen_couplings(contrasts, floor)
+        count, height, size = self.design.shape
+        projected = (self.design.reshape(-1, size) @ contrasts).reshape(count, height, -1)
+        shares = np.einsum("kmq,kmq->kq", projected, projected)
+        rows = self._power(projected, -0.5, DF_TOLERANCE, 1)
+        lengths = np.einsum("kmq,kmq->kq", rows, self._small @ rows)
+        chosen = shares > floor
+        couplings = [rows[k].T[chosen[k]] @ self.design[k] for k in np.flatnonzero(chosen.any(1))]
+        return Chosen(shares, lengths, np.vstack([np.empty((0, size)), *couplings]))
 
     @cached_property
     def _by_rows(self) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.sandwich.general import GeneralClusters
-from gee.sandwich.leverage import Clusters
+from gee.sandwich.leverage import Chosen, Clusters
 from gee.sandwich.symmetric import SymmetricClusters
 
 NO_VARIANCE = 1e-10  # As a share of the cluster's largest.
@@ -120,7 +120,12 @@ class WeightedRows(Clusters):
         # For the rest, the first term of the series.
         pulled = np.einsum("kmp,kp->km", self.right, self.steps)
         steps = self.steps - power * np.einsum("kmp,km->kp", self.left, pulled)
-        if heavy.any():
+        if not heavy.any():
+            return steps
+        if self._is_wide:
+            own, axes = self[heavy]._in_own_axes()
+            steps[heavy] = np.einsum("kpq,kq->kp", axes, own.influence(power))
+        else:
             steps[heavy] = self[heavy].whole().influence(power)
         return steps
 
@@ -129,6 +134,12 @@ class WeightedRows(Clusters):
 
     def squared(self) -> Array:
         size = self.steps.shape[1]
+        if self._is_wide:
+            left = self.counted(self.left).reshape(-1, size)
+            half = self.right @ self.carried.mT @ self.carried
+            half -= self.right @ self.right.mT @ self.left / 2
+            pulled = left.T @ self.counted(half).reshape(-1, size)
+            return pulled + pulled.T
         each = (some.whole().squared() for some in self.chunks(size**2))
         return sum(each, np.zeros((size, size)))
 
@@ -142,7 +153,12 @@ class WeightedRows(Clusters):
         return np.sqrt(left * right) + carried
 
     def blind_directions(self) -> Array:
-        return self[self.bounds() >= 1].whole().blind_directions()
+        suspects = self[self.bounds() >= 1]
+        if not self._is_wide:
+            return suspects.whole().blind_directions()
+        own, axes = suspects._in_own_axes()
+        found = [(axes[cluster] @ right).T for cluster, (right, _) in own.blind.items()]
+        return np.vstack([np.empty((0, self.steps.shape[1])), *found])
 
     def shares(self, contrasts: Array) -> Array:
         return self._by_variance.shares(contrasts)
@@ -153,12 +169,29 @@ class WeightedRows(Clusters):
     def couplings(self, contrasts: Array) -> Array:
         return self._by_variance.couplings(contrasts)
 
+    def chosen_couplings(self, contrasts: Array, floor: float) -> Chosen:
+        return self._by_variance.chosen_couplings(contrasts, floor)
+
     def whole(self) -> WeightedClusters:
         leverages, variances = self.leverages_and_variances()
         identity = np.eye(self.steps.shape[1])
         return WeightedClusters(
             self.labels, self.codes, self.steps, leverages, identity, variances, copies=self.copies
         )
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether a cluster's rows span far fewer directions than there are parameters."""
+        _, height, size = self.left.shape
+        return size > 2 * (3 * height + 1)
+
+    def _in_own_axes(self) -> tuple[WeightedClusters, Array]:
+        """`whole`, with each cluster in the span of its rows, and those axes."""
+        rows = np.concatenate([self.left, self.right, self.carried, self.steps[:, None]], axis=1)
+        axes, triangles = np.linalg.qr(rows.mT)
+        left, right, carried = np.split(triangles.mT[:, :-1], 3, axis=1)
+        own = replace(self, steps=triangles[:, :, -1], left=left, right=right, carried=carried)
+        return own.whole(), axes
 
     @cached_property
     def _by_variance(self) -> SymmetricClusters:

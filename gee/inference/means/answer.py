@@ -56,11 +56,13 @@ def answer(question: Question, plan: Plan, model: Regression, random: bool) -> A
     lone = False
     if random:
         populations = plan.cells.subgroup.repeat(len(filled) // len(plan.cells.keys))
-        lone = bool((averages.effective_clusters()[filled] < ONE_CLUSTER).any())
+        several = averages.effective_clusters() >= ONE_CLUSTER
+        lone = not several[filled].all()
+        gradient = _without_cluster_effects(task, quantities, several)
         inputs = _estimated_weights(task, averages, quantities.covariance.method.power)
         quantities = Quantities(
             averages.values,
-            np.hstack([quantities.gradient, np.eye(len(filled))]),
+            np.hstack([gradient, np.eye(len(filled))]),
             stack_averages(quantities.covariance, averages, populations, model.clustering, inputs),
         )
     scale: Link = IDENTITY
@@ -101,6 +103,29 @@ def _standardization(question: Question, plan: Plan, model: Regression) -> Stand
     model.require_rowwise("to set its variables", settings.changed)
     population = question.rows(model, cells.settings, list(plan.splits))
     return Standardization(model, replace(population, subgroups=plan.subgroups), cells, settings)
+
+
+def _without_cluster_effects(task: Standardization, held: Quantities, several: Array) -> Array:
+    """The gradient, less what one cluster determines and only its own rows carry.
+
+    The error in a cluster's own effect is in its predictions, so their spread over `several`
+    clusters has it. That fails if the effect is set on the rows of others.
+    """
+    blind = held.covariance.blind
+    if blind is None:
+        return held.gradient
+    response = task.model.response
+    design = response.design
+    changed = [
+        column
+        for term in design.formula.terms
+        if task.settings.changed & set(columns_of([design.formula.factors[each] for each in term]))
+        for column in design.term_columns.get(":".join(term), [])
+    ]
+    positions = response.mean.positions(changed, len(design.names))
+    if blind.loaded(task.model.coefficients.gradient[positions]).any():
+        return held.gradient
+    return np.where(several[:, None], blind.removed(held.gradient), held.gradient)
 
 
 def _estimated_weights(task: Standardization, averages: Averages, power: float) -> list[Input]:
