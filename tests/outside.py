@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 FOLDER = Path(__file__).parent / "reference"
-CASES = json.loads((FOLDER / "cases.json").read_text())
-COMPUTED = json.loads((FOLDER / "computed.json").read_text())
+CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))
+COMPUTED = json.loads((FOLDER / "computed.json").read_text("utf-8"))
 
 
 def extras(kind):
-    return [c for c in json.loads((FOLDER / "extra.json").read_text()) if c["kind"] == kind]
+    return [c for c in json.loads((FOLDER / "extra.json").read_text("utf-8")) if c["kind"] == kind]
 
 
 def read(name):
@@ -25,4 +25,4 @@ def assert_matches(array, expected, rtol=1e-6):
 
 
 def peers(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+    return json.loads((FOLDER / f"{name}.json").read_text("utf-8"))

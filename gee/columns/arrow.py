@@ -27,7 +27,7 @@ def from_arrow(data: Any) -> pd.DataFrame:
         return pd.ArrowDtype(kind)
 
     table = arrow.table(_without_int128(data))
-    frame = table.to_pandas(types_mapper=dtype)
+    frame = _with_signed_codes(table).to_pandas(types_mapper=dtype)
     if any(map(arrow.types.is_dictionary, table.schema.types)):
         _sort_dictionaries(frame, table.schema.pandas_metadata or {})
     return frame
@@ -36,6 +36,19 @@ def from_arrow(data: Any) -> pd.DataFrame:
 def from_arrow_array(values: Any) -> ExtensionArray:
     arrow = import_extra("pyarrow", "tables")
     return from_arrow(arrow.table({"values": values}))["values"].array
+
+
+def _with_signed_codes(table: Any) -> Any:
+    """polars numbers its categories with unsigned integers, and pandas with signed ones."""
+    arrow = import_extra("pyarrow", "tables")
+    for position, field in enumerate(table.schema):
+        kind = field.type
+        if arrow.types.is_dictionary(kind) and arrow.types.is_unsigned_integer(kind.index_type):
+            is_view = kind.value_type == arrow.string_view()
+            values = arrow.large_string() if is_view else kind.value_type
+            signed = arrow.dictionary(arrow.int32(), values, kind.ordered)
+            table = table.set_column(position, field.name, table[position].cast(signed))
+    return table
 
 
 def _sort_dictionaries(frame: pd.DataFrame, metadata: dict[str, Any]) -> None:

@@ -23,7 +23,7 @@ def infer_type(name: str, objects: pd.Series) -> pd.Series:
         case "timedelta" | "timedelta64":
             return pd.to_timedelta(objects)
         case "string":
-            return objects.astype("str")
+            return objects.astype("string")
     return _mixture_as_text(name, objects)
 
 
@@ -33,7 +33,7 @@ def _as_integers(objects: pd.Series) -> pd.Series:
     try:
         values = np.array(np.where(missing, 0, objects).tolist(), np.int64)
     except OverflowError:  # Only ids are so long.
-        return objects.astype("str")
+        return objects.astype("string")
     return pd.Series(pd.arrays.IntegerArray(values, missing.copy()))
 
 
@@ -42,7 +42,7 @@ def _as_dates(objects: pd.Series) -> pd.Series:
     if all(zone == zones[0] for zone in zones):
         return pd.to_datetime(objects)
     if None in zones:  # Dates with and without a time zone have no common order.
-        return objects.astype("str")
+        return objects.astype("string")
     return pd.to_datetime(objects, utc=True)
 
 
@@ -59,7 +59,7 @@ def _mixture_as_text(name: str, objects: pd.Series) -> pd.Series:
 
     text = present.map(as_text)
     refuse_respelt_numbers(name, set(spellings.values()), text)
-    return text.reindex(objects.index).astype("str")
+    return text.reindex(objects.index).astype("string")
 
 
 def _is_number(value: object) -> bool:

@@ -96,7 +96,7 @@ def snapshot(data: Any) -> Any:
     if is_dask(data):
         return as_frame(data)  # It refuses them.
     if isinstance(data, pd.DataFrame | pd.Series):
-        return data.copy(deep=False)
+        return data.copy()
     if isinstance(data, np.ndarray):
         data = data.copy(order="K")
         data.flags.writeable = False

@@ -96,7 +96,7 @@ def _refuse_collinear(triangle: Array, raw_lengths: Array, design: Design) -> No
             f"The column {names[first]!r} is zero in every row used, so it is collinear "
             f"with the rest. {_remedy(design, first)}"
         )
-    weights = solve_triangular(triangle[:first, :first], triangle[:first, first])
+    weights = np.linalg.solve(triangle[:first, :first], triangle[:first, first])
     partners = np.flatnonzero(np.abs(weights) * lengths[:first] > INVOLVED * lengths[first])
     if lengths[first] <= noise[first]:
         partners = np.array([0])

@@ -63,7 +63,7 @@ class Selection:
                 f"This result has no column {name!r}. It was pickled, and a pickle keeps only the "
                 f"columns that the model uses: {listing(names, 30)}. Fit again to use another."
             )
-        return self.recipe.series(given, name).copy(deep=False)
+        return self.recipe.series(given, name).copy()
 
     def __getstate__(self) -> dict[str, Any]:
         given = frame_to_pickle(self.given, self.recipe.sources)

@@ -88,7 +88,7 @@ class Trial:
         (position,) = positions_of(self.frame, [self.outcome])
         column = self.frame.iloc[:, position].to_numpy(copy=True)
         column[self.rows] = y
-        frame = self.frame.copy(deep=False)
+        frame = self.frame.copy()
         frame.isetitem(position, column)
         return frame
 

@@ -88,7 +88,7 @@ def _max_t_tail(cov: Array, sides: Sides) -> Callable[[Array, Array], Array]:
 
     root = correlation_root(cov)
     rank = root.shape[1]
-    points = qmc.MultivariateNormalQMC(np.zeros(rank), rng=0).random(2**15)
+    points = qmc.MultivariateNormalQMC(np.zeros(rank), seed=0).random(2**15)
     errors = points @ root.T
     counted = root.any(axis=1)
     highest = errors.max(axis=1, where=sides.above & counted, initial=-np.inf)

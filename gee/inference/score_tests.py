@@ -51,7 +51,7 @@ def _outside(
     """The test that a scoring step from a root `within` the span does not leave it."""
     null = solution.at(within, free=span.shape[1]).under(solution.clustering)
     to_axes = np.linalg.inv(null.axes)
-    across = null_space((to_axes @ span).T).T @ to_axes
+    across = np.linalg.svd(to_axes @ span).U[:, span.shape[1] :].T @ to_axes
     covariance = estimate_covariance(null, Request("naive" if model_based else "robust"))
     if covariance.undefined(across).any():
         return JointTest.of(np.nan, len(across), df_den=np.nan)

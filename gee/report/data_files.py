@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 def as_csv(data: pd.DataFrame) -> bytes:
     table = _portable(data)
-    for name in table.select_dtypes("str"):
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
         table[name] = table[name].map(_inert, na_action="ignore")
     text = table.rename(columns=_inert).to_csv(index=False)
     # Excel reads UTF-8 only after a byte-order mark, which some other readers keep as text.
@@ -75,5 +75,5 @@ def _portable(data: pd.DataFrame) -> pd.DataFrame:
     for name, column in data.items():
         values = column.astype(object).infer_objects()
         plain = values.dtype.kind in "biuf" or pd.api.types.is_datetime64_dtype(values)
-        table[name] = values if plain else values.astype("str")
+        table[name] = values if plain else values.astype(str).where(values.notna())
     return table

@@ -58,7 +58,7 @@ def _labelled(source: RowValues, kind: str, sample: Sample, frame: pd.DataFrame)
 
 
 def _augmented(source: RowValues, sample: Sample, frame: pd.DataFrame) -> pd.DataFrame:
-    frame = frame.copy(deep=False)
+    frame = frame.copy()
     for kind, name in _NAMES.items():
         values = source.compute(kind, sample)[:, : len(frame)]
         names = [f"{name}[{category}]" for category in source.response.categories] or [name]

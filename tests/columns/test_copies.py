@@ -100,12 +100,11 @@ def test_changes_through_pandas_or_to_records_reach_no_result(any_size):
         assert_allclose(result.predict(), fit(DATA).predict())
 
 
-def test_a_large_frame_that_shares_nothing_is_not_copied():
-    frame = pd.DataFrame({"x": np.ones(copies.SMALL_FRAME), "y": 2.0})
-    first = copies.with_own_columns(frame, ["x"])
-    second = copies.with_own_columns(frame, ["x"])
-    assert np.shares_memory(first["x"].to_numpy(), frame["x"].to_numpy())
-    assert np.shares_memory(second["x"].to_numpy(), frame["x"].to_numpy())
+def test_the_unused_columns_of_a_large_frame_are_not_copied():
+    frame = pd.DataFrame({"x": np.ones(copies.SMALL_FRAME), "y": 2.0, "z": 3.0})
+    own = copies.with_own_columns(frame, ["x"])
+    assert np.shares_memory(own["y"].to_numpy(), frame["y"].to_numpy())
+    assert not np.shares_memory(own["x"].to_numpy(), frame["x"].to_numpy())
 
 
 def test_a_column_of_the_dropout_model_alone(any_size):

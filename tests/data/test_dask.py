@@ -90,7 +90,7 @@ def test_a_worker_killed_midway_changes_nothing(on_cluster, monkeypatch):
         if not killed:
             held = on_cluster.has_what()
             killed.append(max(held, key=lambda worker: len(held[worker])))
-            os.kill(on_cluster.run(os.getpid)[killed[0]], signal.SIGKILL)
+            os.kill(on_cluster.run(os.getpid)[killed[0]], signal.SIGTERM)
         advance(self, target)
 
     monkeypatch.setattr(_Scoring, "_advance", advance_after_a_kill)

@@ -261,5 +261,5 @@ def test_a_function_that_fails_either_way_shows_its_first_error():
     def broken(values):
         return math.log(values.max() * values)
 
-    with pytest.raises(gee.DataError, match=r"Cannot evaluate broken\(dose\).*Series"):
+    with pytest.raises(gee.DataError, match=r"Cannot evaluate broken\(dose\).*[Ss]eries"):
         gee.fit("y ~ broken(dose)", DATA, groups="id")

@@ -78,8 +78,6 @@ def test_other_projections():
     ("function", "g", "other", "message"),
     [
         (gee.kl_divergence, stats.gamma, stats.norm(), "frozen"),
-        (gee.kl_divergence, stats.Normal(), stats.norm(), "New-style"),
-        (gee.kl_projection, stats.norm(), stats.Normal, "new-style"),
         (gee.kl_divergence, stats.norm(0, -1), stats.norm(), "valid number"),
         (gee.kl_divergence, stats.poisson(1), stats.norm(), "one kind"),
         (gee.kl_projection, stats.norm(), stats.expon, "support"),

@@ -144,8 +144,6 @@ def test_no_interior_maximum(model, data, options):
         (stats.gamma, pd.DataFrame({"a": X, "b": X}), {}, "one column"),
         (stats.gamma, X, {"fixed": {"shape": 2}}, "not a parameter"),
         (stats.gamma(2), X, {}, "not frozen"),
-        (stats.Normal, X, {}, "new-style.*stats.norm"),
-        (stats.Normal(), X, {}, "new-style"),
         (stats.gamma, X, {"start": {"loc": -1}}, "not estimated"),
         (stats.uniform, X, {}, "nothing to estimate"),
         (stats.binom, COUNTS, {}, "whole number"),
@@ -206,7 +204,17 @@ def test_bounds_that_are_not_numbers():
         gee.mle(stats.gamma, X, bounds={"a": ("low", None)})
 
 
-def test_new_style_distribution_works_as_a_function():
+def test_new_style_distribution_works_only_as_a_function():
+    pytest.importorskip("scipy", minversion="1.15")
+    for refused in (
+        lambda: gee.mle(stats.Normal, X),
+        lambda: gee.mle(stats.Normal(), X),
+        lambda: gee.kl_divergence(stats.Normal(), stats.norm()),
+        lambda: gee.kl_projection(stats.norm(), stats.Normal),
+    ):
+        with pytest.raises(gee.DataError, match=r"[Nn]ew-style"):
+            refused()
+
     def logpdf(theta, x):
         return stats.Normal(mu=theta[0], sigma=theta[1]).logpdf(x)
 

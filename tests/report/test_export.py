@@ -16,7 +16,11 @@ import gee
 
 LEVELS = ["=1+1", "<b>", "a_b & 5%", "|", "*x*", "a\\b\\", "α ≥ 5", "$1 $2", "{=1+1}", "{{x^2}}"]
 LEVELS += ["_u_ `c` [l](x) ~~s~~ &amp;", "-1 - 2", "-1", "@a"]
-READERS = {"csv": pd.read_csv, "xlsx": pd.read_excel, "parquet": pd.read_parquet}
+READERS = {
+    "csv": lambda path: pd.read_csv(path, engine="pyarrow"),  # It reads every digit.
+    "xlsx": pd.read_excel,
+    "parquet": pd.read_parquet,
+}
 DATA = gee.datasets.load("respiratory")
 
 
@@ -98,7 +102,7 @@ def test_latex_escapes_everything(awkward, tmp_path):
 
 def test_long_latex_tables_break_across_pages(awkward, tmp_path):
     awkward.means("=g").contrast("pairwise").export(tmp_path / "a.tex")
-    assert r"\begin{longtable}" in (tmp_path / "a.tex").read_text()
+    assert r"\begin{longtable}" in (tmp_path / "a.tex").read_text("utf-8")
 
 
 @pytest.mark.parametrize("suffix", ["md", "html", "docx"])

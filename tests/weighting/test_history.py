@@ -37,7 +37,7 @@ def test_stabilised_weights_multiply_in_the_order_of_time(cap):
     models = [Logit("sick + prev", data), Logit("prev", data)]
 
     def weigh(below, above):
-        return so_far(data, models[1].own(above) / models[0].own(below)).clip(max=cap)
+        return np.minimum(so_far(data, models[1].own(above) / models[0].own(below)), cap or np.inf)
 
     result = fit(
         data.sample(frac=1, random_state=0), weights={"numerator": "~ prev", "truncate": cap}

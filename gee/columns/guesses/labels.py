@@ -54,7 +54,7 @@ def _fold(label: str) -> str:
 
 
 def _fold_all(levels: pd.Index) -> pd.Index:
-    if levels.str.isascii().all():
+    if "".join(levels.tolist()).isascii():
         return levels.str.strip().str.lower()
     return levels.map(_fold)
 

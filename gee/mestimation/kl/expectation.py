@@ -33,9 +33,8 @@ def as_frozen(argument: str, distribution: Frozen) -> Frozen:
     if is_family(distribution) and not distribution.shapes:
         distribution = distribution.freeze()
     if not is_family(getattr(distribution, "dist", None)):
-        style = " New-style ones, such as stats.Normal(), are not taken." * is_new_style(
-            distribution
-        )
+        is_new = is_new_style(distribution)
+        style = " New-style ones, such as stats.Normal(), are not taken." if is_new else ""
         raise DataError(
             f"`{argument}` must be a frozen univariate scipy.stats distribution, such as "
             f"stats.gamma(2, scale=3).{style}"
@@ -103,7 +102,11 @@ def _quantiles(g: Frozen) -> tuple[Array, Array]:
     points = np.append(g.ppf(tails[::-1]), g.isf(tails))
     low, high = g.support()
     inside = (points > low) & (points < high)
-    return points, np.append(weights[::-1], weights) * inside
+    # Some quantile functions stop growing in the far tails, which would hide an infinite mean.
+    same = points[1:] == points[:-1]
+    repeated = np.append(same, False) | np.append(False, same)
+    weights = np.append(weights[::-1], weights)
+    return points, weights * inside * ~(repeated & (weights < FAR_TAIL * SPACING))
 
 
 def _lattice(g: Frozen) -> tuple[Array, Array]:

@@ -109,12 +109,14 @@ def _balance(
     seen: deque[tuple[Array, Array]], axes: Array, to_axes: Array, limit: Array
 ) -> Crossing | None:
     """Shares of the points near the last one at which the gradients cancel, if there are any."""
-    from scipy.optimize import nnls  # Slow to import.
+    from scipy.optimize import lsq_linear  # Slow to import.
 
     points, gradients = map(np.array, zip(*seen, strict=True))
     near = (np.abs((points - points[-1]) @ to_axes.T) <= limit).all(axis=1)
     matrix = np.vstack([(gradients[near] @ axes).T, np.ones(near.sum())])
-    shares, left = nnls(matrix, np.eye(len(matrix))[-1])
-    if left > BALANCED:
+    # scipy's nnls loses half of the digits in some versions.
+    best = lsq_linear(matrix, np.eye(len(matrix))[-1], (0, np.inf), "bvls", tol=BALANCED**2)
+    shares = best.x
+    if np.linalg.norm(best.fun) > BALANCED:
         return None
     return Crossing(points[near][shares > 0], shares[shares > 0])

@@ -128,7 +128,10 @@ def solve_with_steps(
     stepped = jumping_equations(equations, windows)
     if not stepped.any() or _is_one_sided(equations, root, windows):
         return None
-    return StepSolution(equations, grouping, search, root, windows, stepped)
+    solution = StepSolution(equations, grouping, search, root, windows, stepped)
+    # Over a vast window a curve looks like a step, so the steps must show within its errors too.
+    moves = solution.basis @ probes(root_of(solution.sandwich))
+    return solution if find_steps(equations, root.theta, moves, stepped).any() else None
 
 
 def _changes(equations: Equations, theta: Array, windows: Array, stepped: Array) -> Iterator[Array]:
