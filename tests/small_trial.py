@@ -57,11 +57,8 @@ def assert_refused(pattern, *arguments, **options):
 
 def with_value(data, column, rows, value):
     """A copy in which the column has `value` at those positions."""
-    kind = (
-        object
-        if isinstance(value, str) or pd.api.types.is_string_dtype(data[column].dtype)
-        else float
-    )
+    is_text = isinstance(value, str) or pd.api.types.is_string_dtype(data[column].dtype)
+    kind = object if is_text else float
     values = data[column].to_numpy(kind, copy=True)
     values[rows] = value
     return data.assign(**{column: values})
