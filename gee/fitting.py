@@ -27,6 +27,7 @@ from gee.weighting.dropout import Dropout
 from gee.weighting.fitting import fit_weighted, select_weighted
 from gee.weighting.given import solve_given, with_spread
 from gee.weighting.propensity import split_weights
+from gee.wide.fitting import fit_wide, refuse_unabsorbable
 
 
 @with_hints
@@ -62,7 +63,8 @@ def fit(
 
     Args:
         formula: Such as `"y ~ treat * C(visit) + offset(log(days))"`. It is Python code, so it
-            must not come from an untrusted source.
+            must not come from an untrusted source. Factors after a bar, as in
+            `"y ~ x | site + year"`, are absorbed: adjusted for, and not reported.
         data: A pandas, polars or Dask DataFrame, an Arrow table, an xarray Dataset or a dict of
             arrays. It is never changed.
         groups: The clusters: a column name, a list of names, or an array. `None` says that rows
@@ -140,9 +142,11 @@ def fit(
         subgroup=model.structure.subgroup,
         dispersion=varying,
         strata=strata,
+        absorbs=True,
     )
     recipe = replace(recipe, weight_kind=weight_kind, crossed=crossed)
     refuse_undefined_design(model, recipe, frame)
+    refuse_unabsorbable(model, recipe, frame, weighted=dropout is not None or bool(propensity))
     if recipe.subgroup:
         model = replace(model, structure=model.structure.replace(subgroup=recipe.subgroup))
     with borrow_cores():
@@ -151,6 +155,8 @@ def fit(
             rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
             return announced(fit_weighted(model, rows, clustering_of(rows.selection), request))
         selection = select_rows(frame, recipe, model.structure, missing)
+        if wide := fit_wide(model, selection, request):
+            return announced(wide)
         clustering = clustering_of(selection)
         study = build_study(selection, model.family, model.structure)
         weight_kind = settle_weight_kind(study, model.structure)

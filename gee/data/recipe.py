@@ -142,6 +142,7 @@ def read_recipe(
     subgroup: Any = None,
     dispersion: str | None = None,
     strata: Any = None,
+    absorbs: bool = False,
 ) -> tuple[Recipe, Frame]:
     """The recipe, and the data as a frame in which later changes cannot reach what it uses."""
     table = as_table(data)
@@ -158,7 +159,8 @@ def read_recipe(
     taken = [*ids, *filter(None, roles.values()), *arguments.copied_columns]
     if n_rows is not None:
         taken += index_names(table)
-    parsed = _with_offsets(read_formula(formula, binder, taken), roles["offset"], roles["exposure"])
+    parsed = read_formula(formula, binder, taken, absorbs)
+    parsed = _with_offsets(parsed, roles["offset"], roles["exposure"])
     spread = None if dispersion is None else _read_dispersion(dispersion, binder, parsed, taken)
     recipe = Recipe(parsed, ids, time, **roles, arrays={}, dispersion=spread)
 

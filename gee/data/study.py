@@ -67,8 +67,9 @@ def build_study(
     family: AnyFamily,
     corr: Association,
     unseen_in_blocks: bool = False,
+    only: Array | None = None,
 ) -> Study:
-    """Learn the design, and gather the blocks."""
+    """Learn the design, and gather the blocks. `only` marks their rows, for data in memory."""
     recipe = selection.recipe
     formula = recipe.formula
     reader = outcome_reader(formula, family)
@@ -102,7 +103,8 @@ def build_study(
 
     def gather(each: _Evaluated) -> list[Block]:
         sample = each.sample
-        order, positions = arrange(sample, corr, None if unseen_in_blocks else sample.seen)
+        seen = None if unseen_in_blocks else sample.seen
+        order, positions = arrange(sample, corr, seen if only is None else only)
         rows = Rows(
             encoded=design.encode(each.factors),
             y=outcome.encode(each.outcome),

@@ -35,7 +35,8 @@ class Design:
     @cached_property
     def structure(self) -> dict[Term, tuple[Product, ...]]:
         """The products of factors that make up each term without redundancy."""
-        return self.structure_of(self.formula.terms)
+        structure = self.structure_of(self.formula.terms)
+        return {term: each for term, each in structure.items() if term not in self.formula.hidden}
 
     def structure_of(self, terms: tuple[Term, ...]) -> dict[Term, tuple[Product, ...]]:
         spanning = tuple(text for text, coding in self.codings.items() if coding.spans_intercept)
@@ -74,7 +75,7 @@ class Design:
 
     @property
     def has_intercept(self) -> bool:
-        return self.formula.terms[0] == ()
+        return () in self.structure
 
     def encode(self, values: Mapping[str, Values]) -> dict[str, Any]:
         """Evaluated factors, checked against what the fit learned."""
@@ -156,12 +157,12 @@ def learn_design(
         text: learn_coding(text, [each[text] for each in outlines]) for text in formula.factors
     }
     design = Design(formula, state, codings, templates)
-    _check_width(design)
+    check_width(design)
     _check_columns(design)
     return design, list(dict.fromkeys(_label_warnings(design)))
 
 
-def _check_width(design: Design) -> None:
+def check_width(design: Design) -> None:
     def width(factors: Product) -> int:
         return math.prod(design.codings[text].size - reduced for text, reduced in factors)
 
@@ -171,7 +172,7 @@ def _check_width(design: Design) -> None:
         raise DataError(
             f"The term {':'.join(widest)} makes {widths[widest]:,} columns, and the limit for a "
             f"model is {MAX_COLUMNS:,}. If it is an id, pass it as `groups` and leave it out of "
-            "the formula."
+            "the formula. To adjust for it, absorb it in gee.fit, as in 'y ~ x | site'."
         )
 
 

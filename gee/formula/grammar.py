@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from gee.base.errors import DataError
@@ -26,6 +26,34 @@ class Sides(NamedTuple):
     right: str
     has_dot: bool
     removed: tuple[str, ...]  # The names that follow a minus.
+
+
+def split_bar(text: str) -> tuple[str, str | None]:
+    """The formula, and what follows a | on its right side. (1 | id) is left as it is."""
+    tokens = _tokens(text) if "|" in text else []
+    depth = 0
+    on_right = False
+    for before, token in pairwise(tokens):
+        if before.kind == "context":
+            depth += 1 if before.text in "([" else -1
+        on_right |= before.kind == "operator" and "~" in before.text
+        is_bar = token.kind == "operator" and token.text == "|"
+        if is_bar and on_right and not depth and before.text != "1":
+            at = text.index("|", token.start)
+            return text[:at], text[at + 1 :]
+    return text, None
+
+
+def absorbed_terms(text: str) -> tuple[tuple[Piece, ...], ...]:
+    """The factors that follow the bar."""
+    signs = {token.text for token in _tokens(text) if token.kind in ("operator", "value")}
+    terms = () if signs - {"+", ":"} else tuple(filter(None, expand_terms(text, ())))
+    if not terms:
+        raise DataError(
+            f"Cannot read {text.strip()!r} after the | in the formula. It takes the factors to "
+            "absorb, as in 'y ~ x | site + year', or site:year for each pair of their levels."
+        )
+    return terms
 
 
 @lru_cache(maxsize=256)

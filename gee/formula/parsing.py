@@ -12,17 +12,21 @@ from gee.base.errors import DataError
 from gee.formula.adapter import Term
 from gee.formula.binding import Binder, Lag
 from gee.formula.expressions import Expression
-from gee.formula.grammar import Piece, expand_terms, split_sides
+from gee.formula.grammar import Piece, absorbed_terms, expand_terms, split_bar, split_sides
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """`absorbed` are the terms after a bar. `hidden` ones shape the coding, but get no columns."""
+
     text: str
     outcome: tuple[Expression, ...]  # Two for cbind(successes, failures).
     terms: tuple[Term, ...]
     factors: Mapping[str, Expression]
     offsets: tuple[Expression, ...]
     lags: Mapping[str, Lag]
+    absorbed: tuple[Term, ...] = ()
+    hidden: tuple[Term, ...] = ()
 
     @property
     def right_side(self) -> list[Expression]:
@@ -77,10 +81,20 @@ def _is_nested(code: CodeType) -> bool:
     return "<" in code.co_qualname and code.co_name != "<module>"
 
 
-def read_formula(text: str, binder: Binder, not_in_dot: Collection[str] = ()) -> Formula:
+def read_formula(
+    text: str, binder: Binder, not_in_dot: Collection[str] = (), absorbs: bool = False
+) -> Formula:
     """Parse `text`. The `.` stands for every column that has no other use."""
     if not isinstance(text, str):
         raise DataError(f"The formula must be text such as 'y ~ x', not a {type(text).__name__}.")
+    before, after = split_bar(text)
+    if after is not None and not absorbs:
+        raise DataError(
+            f"Only the main formula of gee.fit absorbs factors, so {text!r} cannot have a |. Write "
+            "each as a term, such as C(site)."
+        )
+    if after is not None:
+        return _absorbing(text, before, after, binder, not_in_dot)
     sides = split_sides(text)
     for name in sides.removed:  # A misspelt name after a minus would remove nothing.
         binder.lookup(name)
@@ -96,6 +110,30 @@ def read_formula(text: str, binder: Binder, not_in_dot: Collection[str] = ()) ->
     factors = {piece.text: _bind(piece, binder) for piece in pieces}
     texts = tuple(tuple(piece.text for piece in term) for term in terms)
     return Formula(text, outcome, texts, factors, offsets, binder.lags)
+
+
+def _absorbing(
+    text: str, before: str, after: str, binder: Binder, not_in_dot: Collection[str]
+) -> Formula:
+    """The absorbed factors hold the intercept, so the other terms are coded as beside one."""
+    terms = [[_as_factor(piece, binder) for piece in term] for term in absorbed_terms(after)]
+    factors = {each.text: each for term in terms for each in term}
+    formula = read_formula(before, binder, [*not_in_dot, *columns_of(factors.values())])
+    return replace(
+        formula,
+        text=text,
+        terms=((), *filter(None, formula.terms)),
+        factors={**formula.factors, **factors},
+        absorbed=tuple(tuple(each.text for each in term) for term in terms),
+        hidden=((),),
+    )
+
+
+def _as_factor(piece: Piece, binder: Binder) -> Expression:
+    if piece.is_code and piece.text.startswith("C("):
+        return _bind(piece, binder)
+    code = piece.text if piece.is_code else f"`{piece.text}`"
+    return binder.bind(binder.parse(f"C({code})"), f"C({piece.text})")
 
 
 def _dot(columns: Sequence[str], taken: Collection[str]) -> tuple[str, ...]:

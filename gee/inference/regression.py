@@ -1,7 +1,8 @@
 """A fitted regression, as predictions and marginal means need it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gee.data.selection import Selection
 from gee.formula.rowwise import require_rowwise
 from gee.inference.quantities import Quantities
 from gee.inference.response import Response
+from gee.sandwich.averages import Averages
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.solution import Solution
 
@@ -33,8 +35,17 @@ class Tilt:
     for_missed_visits: bool = False
 
 
+class Averaging(Protocol):
+    """Averages of predictions, as far as they depend on each row's linear predictor."""
+
+    def row_slopes(self) -> Iterator[tuple[int, Sample, slice | Array, Array]]:
+        """An average, some rows of a sample, and the derivative of its sum in their predictors."""
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
+    """A subclass has further parameters, which are not among the `coefficients`."""
+
     selection: Selection
     response: Response
     coefficients: Quantities
@@ -47,6 +58,21 @@ class Regression:
 
     def on(self, scale: str) -> "Regression":
         return replace(self, response=replace(self.response, scale=scale))
+
+    def require_coefficients(self, purpose: str) -> None:
+        """Refuse a `purpose` that needs every parameter as a coefficient."""
+
+    def require_settable(self, names: Collection[str]) -> None:
+        """Refuse to set variables whose effects are not among the coefficients."""
+
+    def averaged(
+        self, averages: Averages, slopes: Array, rows: Averaging, spread: Array
+    ) -> Quantities:
+        """The averages with the rows held, from their `slopes` in the coefficients.
+
+        `spread` marks those that will also allow for the sampling of several clusters.
+        """
+        return self.coefficients.derive(averages.values, slopes)
 
     def require_rowwise(self, purpose: str, using: Collection[str] | None = None) -> None:
         """Refuse terms that cannot be rebuilt for other values of the columns `using`."""

@@ -59,7 +59,7 @@ def whitened_residuals(solution: MarginalSolution, sample: Sample) -> Array:
     if equation.mean.categories:
         equation.covariance.correlation("residuals('whitened')")
     values = np.full(sample.size, np.nan)
-    for block in equation.blocks.items:
+    for block in equation.blocks.in_memory("residuals('whitened')"):
         if block.residual_weight is not None:
             raise DataError(
                 "Whitened residuals are not defined with weights for each observation. "

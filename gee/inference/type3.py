@@ -17,7 +17,8 @@ def type3_hypotheses(design: Design, mean: Mean) -> dict[str, Array]:
     interacts with, and taken at zero for the numeric ones.
     """
     terms = tuple(term for term in design.formula.terms if term)
-    spans_intercept = any(
+    hidden = design.formula.hidden
+    spans_intercept = () in hidden or any(
         all(design.codings[text].spans_intercept and not reduced for text, reduced in factors)
         for _, factors, _ in design.products
     )
@@ -28,7 +29,7 @@ def type3_hypotheses(design: Design, mean: Mean) -> dict[str, Array]:
             np.hstack([_effect(design, tested, columns) for _, columns, _ in design.products])
             for tested in structure[term]
         ]
-        if rows:
+        if rows and term not in hidden:
             hypotheses[":".join(term)] = mean.restrictions(np.vstack(rows))
     return hypotheses
 

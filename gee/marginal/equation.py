@@ -27,6 +27,11 @@ class Equation:
     covariance: WorkingCovariance
     penalty: Penalty
 
+    @property
+    def n_profiled(self) -> int:
+        """The parameters of the mean that a pass solves for by itself, beside θ."""
+        return 0
+
     def on(self, blocks: Parts[Block]) -> Self:
         """The same model on the same rows, under other weights."""
         visits = self.covariance.structure.outline.visits

@@ -80,6 +80,11 @@ class Model:
     def solve(
         self, study: Study, kind: Callable[..., MarginalSolution] = MarginalSolution
     ) -> MarginalSolution:
+        equation, control, basis, start = self.pose(study)
+        return kind(solve(equation, control, start), control, basis)
+
+    def pose(self, study: Study) -> tuple[Equation, Control, Array, Array | None]:
+        """The equation, how to solve it, the basis of its parameters, and any start."""
         mean, covariance = self._parts(study)
         basis, metric = mean.coordinates(study.basis, study.metric)
         names = mean.names(study.design.names)
@@ -89,7 +94,7 @@ class Model:
         separated = partial(_separation, basis, metric, names, remedies)
         control = Control(self.tol, self.max_iter, separated, self.progress)
         start = None if self.start is None else np.linalg.solve(basis, _start(self.start, names))
-        return kind(solve(equation, control, start), control, basis)
+        return equation, control, basis, start
 
     def _parts(self, study: Study) -> tuple[Mean, WorkingCovariance]:
         family = study.outcome.family

@@ -93,6 +93,7 @@ class _Scoring:
         self.space = _unit_axes(equation.metric, span)
         self.coordinates = self.space.T @ equation.metric
         self.free = self.space.shape[1]
+        self.estimated = self.free + equation.n_profiled
         self.held = self.covariance.held_alpha()
         self.unmended: Array | None = None
         self.suspect: Array | None = None  # A direction that seems to separate the outcomes.
@@ -207,7 +208,7 @@ class _Scoring:
     def _next_alpha(self) -> Array:
         if self.held is not None:
             return self.held
-        estimate = self.covariance.next_alpha(self.sums.moments, self.free)
+        estimate = self.covariance.next_alpha(self.sums.moments, self.estimated)
         alpha = self.covariance.mend(estimate)
         mended = not np.array_equal(alpha, estimate)
         if self.point.alpha is not None and mended != (self.unmended is not None):
@@ -219,7 +220,7 @@ class _Scoring:
         return alpha
 
     def _next_variance(self) -> Array:
-        return self.covariance.next_variance(self.point, self.sums.moments, self.free)
+        return self.covariance.next_variance(self.point, self.sums.moments, self.estimated)
 
     def _shift_in_weights(self, point: Point, target: Point) -> float:
         """About how much the change in the working covariance alters the rows' weights."""

@@ -33,6 +33,8 @@ def compare(
         return _by_likelihood(fits)
     if any(fit.record.study.dispersion for fit in fits.values()):
         raise DataError("QIC is not defined with a formula for the dispersion. Use wald_test.")
+    if any(fit.record.study.design.formula.absorbed for fit in fits.values()):
+        raise DataError("QIC is not defined with absorbed factors. Use wald_test.")
     if any(fit.record.solution.stacked for fit in fits.values()):
         raise DataError("QIC is not defined for a fit with estimated weights. Use wald_test.")
     chosen = [fit.record.specification for fit in fits.values()]

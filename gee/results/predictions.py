@@ -40,6 +40,7 @@ def predictions(
     count = len(index)
     with borrow_cores(), np.errstate(all="ignore"):
         if draws is not None:
+            models[0].require_coefficients("draws=")
             shape, betas = draws_as_rows(draws, record.names)
             means = sample.spread(means_of(models[0].response, sample, betas))[..., :count]
             return _label_draws(means.reshape(*shape, *means.shape[1:]), index, categories)

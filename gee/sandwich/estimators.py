@@ -159,7 +159,7 @@ def _obstacle(solution: Solution, name: str) -> str:
         )
     if name == "kcp" and solution.as_sampled is None:
         return "it is 'kc' for `weights` that have no `weight_kind`"
-    return solution.clustering.obstacle(name)
+    return solution.obstacle(name)
 
 
 def _auto(solution: Solution) -> tuple[str, str]:
@@ -199,8 +199,8 @@ def _auto(solution: Solution) -> tuple[str, str]:
 
 def _sandwich(solution: Solution, name: str) -> tuple[Influence, Array]:
     influence = corrected_influence(solution, name)
-    known = name == "robust" and not solution.stacked
-    return influence, solution.sandwich if known else influence.squares()
+    known = solution.squares(name)
+    return influence, influence.squares() if known is None else known
 
 
 def _from_sandwich(solution: Solution, name: str, sandwich: Array) -> Array:
@@ -247,7 +247,7 @@ def _constant_df(solution: Solution, name: str, df: str | float | None) -> Const
 
 
 def _satterthwaite(solution: Solution, name: str, influence: Influence) -> DegreesOfFreedom:
-    dof = solution.clustering.satterthwaite(solution.expected_leverage, influence)
+    dof = solution.satterthwaite(influence)
     if not solution.smooth:
         return SecantDF(dof, solution.n_groups)
     return ReducedDF(dof, 1 / (1 + solution.working_noise)) if name == "kcw" else dof

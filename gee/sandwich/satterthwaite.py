@@ -58,8 +58,8 @@ class Satterthwaite:
 
         def chunk(clusters: Clusters) -> tuple[float, Array]:
             couplings = clusters.couplings(unit)
-            own = _wishart_spread(clusters.counted(clusters.cross_shares(unit)))
-            own -= _wishart_spread(clusters.counted(couplings.mT @ couplings))
+            own = wishart_spread(clusters.counted(clusters.cross_shares(unit)))
+            own -= wishart_spread(clusters.counted(couplings.mT @ couplings))
             return own, _outer_products(clusters.counted(couplings))
 
         # Each chunk makes a matrix of the full size, so large ones take all clusters of a block.
@@ -137,6 +137,6 @@ def _outer_products(matrices: Array) -> Array:
     return gram(matrices.reshape(len(matrices), -1).T)
 
 
-def _wishart_spread(matrices: Array) -> float:
+def wishart_spread(matrices: Array) -> float:
     """Σᵢ [tr(Oᵢ²) + (tr Oᵢ)²]."""
     return np.vdot(matrices, matrices) + np.square(np.einsum("kss->k", matrices)).sum()

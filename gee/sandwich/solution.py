@@ -88,6 +88,18 @@ class Solution(ABC):
         """The same with the derivatives nearer their expectation, if they were observed ones."""
         return self.leverage
 
+    def squares(self, name: str) -> Array | None:
+        """The sandwich of that name, if it is known without summing every cluster's influence."""
+        return self.sandwich if name == "robust" and not self.stacked else None
+
+    def satterthwaite(self, influence: Influence) -> DegreesOfFreedom:
+        """Each contrast's own df."""
+        return self.clustering.satterthwaite(self.expected_leverage, influence)
+
+    def obstacle(self, cov: str) -> str:
+        """Why that covariance is not defined for this estimator; empty if it is."""
+        return self.clustering.obstacle(cov)
+
     @property
     def bias_factor(self) -> float:
         """The classic sandwich's bias, as a multiple of what its own `leverage` would give."""

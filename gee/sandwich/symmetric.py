@@ -43,6 +43,27 @@ class SymmetricClusters(Clusters):
             return np.einsum("kmp,km->kp", self.design, corrected[:, :, 0])
         return self._power(self.design.mT @ residuals, power, INFLUENCE_TOLERANCE)[:, :, 0]
 
+    def on_rows(self, values: Array, power: float) -> Array:
+        """(I − FᵢFᵢᵀ)^power times (cluster, row, column), with zero in a blind direction."""
+        if self._by_rows:
+            return self._power(values, power, INFLUENCE_TOLERANCE)
+        # It adds F g(FᵀF) Fᵀ times the values, where g(s) = ((1 − s)^power − 1)/s.
+        heavy = self._norms > SERIES_LIMIT
+        projected = self.design.mT @ values
+        term = -power * projected
+        added = term.copy()
+        terms = series_terms(self._norms[~heavy].max(initial=0), INFLUENCE_TOLERANCE)
+        for order in range(2, terms + 1):
+            term = self._small @ term * ((order - 1 - power) / order)
+            added += term
+        if heavy.any():
+            shares, vectors = np.linalg.eigh(self._small[heavy])
+            shares = shares.clip(min=UNIT)
+            grown = np.expm1(power * np.log1p(-shares.clip(max=1 - UNIT)))
+            factors = np.where(shares > 1 - UNIT, -1, grown) / shares
+            added[heavy] = vectors @ (factors[:, :, None] * (vectors.mT @ projected[heavy]))
+        return values + self.design @ added
+
     def own_shares(self, left: Array, right: Array) -> Array:
         return np.einsum("kmp,kmp->kp", self._project(left.T), self._project(right))
 

@@ -51,12 +51,12 @@ def answer(question: Question, plan: Plan, model: Regression, random: bool) -> A
     if not averages.weights.any():
         raise no_members(task.population, plan.splits)
     _require_smooth(task, averages.values, averages.divisor)
-    quantities = model.coefficients.derive(averages.values, slopes)
     filled = averages.weights > 0
+    several = averages.effective_clusters() >= ONE_CLUSTER if random else np.zeros_like(filled)
+    quantities = model.averaged(averages, slopes, task, several)
     lone = False
     if random:
         populations = plan.cells.subgroup.repeat(len(filled) // len(plan.cells.keys))
-        several = averages.effective_clusters() >= ONE_CLUSTER
         lone = not several[filled].all()
         gradient = _without_cluster_effects(task, quantities, several)
         inputs = _estimated_weights(task, averages, quantities.covariance.method.power)
@@ -75,6 +75,7 @@ def answer_at_draws(
     question: Question, plan: Plan, model: Regression, found: Answer, betas: Array
 ) -> Array:
     """The filled outputs at each β, as (draw, output)."""
+    model.require_coefficients("draws=")
     if model.from_pooled is not None:
         betas = betas @ model.from_pooled.T
     if question.grid:
@@ -153,6 +154,7 @@ def _require_smooth(task: Standardization, slopes: Array, divisor: Array) -> Non
 
 
 def _on_grid(plan: Plan, model: Regression) -> Answer:
+    model.require_coefficients("average='grid'")
     response = model.response
     beta = model.coefficients.values
     x, offset = grid_design(model, plan.cells)

@@ -94,6 +94,7 @@ class Question:
         split_by = [name for name in by if name not in given and self._splits(model, name)]
         split = [*split_by, *over]
         set_names = [name for name in named if name not in split and name not in given]
+        model.require_settable([*set_names, *given, *filter(None, [self.slope])])
         sets = {name: distinct(model, variable(model, name)) for name in set_names} | given
         several = [name for name, each in given.items() if len(each) > 1 and name not in named]
         if not self.grid:

@@ -88,6 +88,14 @@ class Standardization:
         of_weights = of_weights[self.cells.subgroup.repeat(self._categories)]
         return (of_sums - averages.values[:, None] * of_weights) / averages.divisor[:, None]
 
+    def row_slopes(self) -> Iterator[tuple[int, Sample, Rows, Array]]:
+        """An output, some rows of a sample, and the derivative of its sum in their predictors."""
+        response = self.model.response
+        for run in self._runs(by_cluster=False).items:
+            for cell, rows, _, weight, each in self._counterfactuals(run):
+                _, slopes = response.values(each.x, each.offset, self.model.coefficients.values)
+                yield cell, run.sample, rows, slopes.ravel() * weight
+
     def at_draws(self, betas: Array) -> Array:
         """The weighted sums of the predictions, as (draw, output)."""
         response = self.model.response

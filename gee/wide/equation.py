@@ -1,0 +1,233 @@
+"""The equation for θ, with the levels' effects solved for at each θ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from gee.base.arrays import Array, gram
+from gee.base.errors import ConvergenceError
+from gee.base.parts import Parts, add
+from gee.correlation.independence import Independence
+from gee.data.blocks import Block
+from gee.marginal.equation import Equation
+from gee.marginal.scalar_mean import ScalarMean
+from gee.marginal.state import Drift, Moments, Point, Sums
+from gee.wide.dummies import Dummies
+from gee.wide.system import LevelSystem
+
+LONGEST_STEP = 1.5  # Of an effect, under a link whose predictor has no units.
+FAR = 0.5  # From such a step, the effects take another before θ does.
+NO_MATTER = 0.01  # A step of so many standard errors is never far.
+MAX_PASSES = 200
+THETA_AT_REST = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The levels' effects near a θ, from one pass.
+
+    Attributes:
+        step: What the effects still lack.
+        means: The levels' fit to each column of the design, as (column, level). The effects fall
+            by that much for each unit of θ.
+    """
+
+    theta: Array
+    effects: Array
+    step: Array
+    means: Array
+    system: LevelSystem | None = None
+
+    def at(self, theta: Array) -> Array:
+        return self.effects + self.step - (theta - self.theta) @ self.means
+
+
+@dataclass(eq=False)
+class Memory:
+    """The last profile, from which the next pass starts."""
+
+    profile: Profile
+
+
+@dataclass(frozen=True, eq=False)
+class Profiled(Equation):
+    """The blocks hold the other terms. Passes give their information and score beyond Z."""
+
+    mean: ScalarMean
+    dummies: Dummies
+    memory: Memory = field(repr=False)
+
+    @property
+    def n_profiled(self) -> int:
+        return sum(self.dummies.ranks)
+
+    @property
+    def has_exact_jacobian(self) -> bool:
+        return False
+
+    def on(self, blocks: Parts[Block]) -> Self:
+        return replace(super().on(blocks), memory=Memory(self.memory.profile))
+
+    def starts(self, space: Array) -> list[Array]:
+        return [np.zeros(len(space))]
+
+    def sums(self, point: Point, information: Array | None = None) -> Sums:
+        for _ in range(MAX_PASSES):
+            sums, profile = self.one_pass(point, information)
+            if profile is None:  # A mean is out of range. The solver halves its own step too.
+                last = self.memory.profile
+                self.memory.profile = replace(last, step=last.step / 2)
+                break
+            self.memory.profile = self._damped(profile)
+            if not self._is_far(profile, sums):
+                break
+            information = None
+        return sums
+
+    def settle(self, point: Point, tol: float) -> tuple[Sums, Profile]:
+        """Passes at this θ, until no effect lacks `tol` of its standard error."""
+        for _ in range(MAX_PASSES):
+            sums, profile = self.one_pass(point)
+            if profile is None:
+                break
+            self.memory.profile = self._damped(profile)
+            rounding = 100 * np.spacing(np.abs(profile.effects))
+            if (np.abs(profile.step) <= tol * self._errors(profile, sums) + rounding).all():
+                return sums, profile
+        raise ConvergenceError(
+            "The effects of the absorbed levels did not converge. Use the family's usual link, "
+            "or merge sparse levels."
+        )
+
+    def one_pass(
+        self, point: Point, information: Array | None = None
+    ) -> tuple[Sums, Profile | None]:
+        """With the `information` of a point nearby, it reuses the last profile's system too."""
+        last = self.memory.profile
+        system = None if information is None else last.system
+        effects = last.at(point.theta)
+        products, by_level, moments, slopes, weights = self._totals(point, effects, not system)
+        if not np.isfinite(products).all():
+            return Sums(np.full(self.metric.shape, np.nan), products[-1, :-1], moments), None
+        squares = np.diag(products[:, -len(products) :])
+        if system and information is not None:
+            (step,) = system.solve(by_level, squares)
+            score = products[0, :-1] - last.means @ by_level[0]
+            profile = Profile(point.theta, effects, step, last.means, system)
+            return Sums(information, score, moments), profile
+        system = self.system(self.dummies, point, slopes, weights)
+        solved = system.solve(by_level, squares, np.vstack([last.means, 0 * effects]))
+        products -= by_level @ solved.T
+        beyond = (products[:-1, :-1] + products[:-1, :-1].T) / 2
+        profile = Profile(point.theta, effects, solved[-1], solved[:-1], system)
+        return Sums(beyond, products[:-1, -1], moments), profile
+
+    def system(
+        self, dummies: Dummies, point: Point, slopes: Sequence[Array], weights: Sequence[Array]
+    ) -> LevelSystem:
+        if not self._is_correlated(point) or all(dummies.whole):
+            return LevelSystem(dummies, slopes, weights)
+        return LevelSystem(dummies, slopes, weights, partial(self.decorrelate, point))
+
+    def with_effects(self, effects: Array) -> list[Block]:
+        """The blocks, with these effects in their offsets."""
+        return [self._shifted(number, effects) for number in range(len(self.blocks.items))]
+
+    def drift(self, point: Point, step: Array) -> Drift:
+        profile = self.memory.profile
+        drift = self._drift(profile, step, profile.step - step @ profile.means)
+        # Some levels together, or one in a resample, may run to their limit and leave θ alone.
+        if drift.closed > FAR:
+            of_theta = self._drift(profile, step, -step @ profile.means)
+            return of_theta if of_theta.closed < THETA_AT_REST else drift
+        return drift
+
+    def at_boundary(self, point: Point) -> bool:
+        if self.mean.link.keeps_within(*self.mean.bounds):
+            return False
+        blocks = self.with_effects(self.memory.profile.at(point.theta))
+        return self.mean.at_boundary(Parts(blocks), point.theta)
+
+    def _totals(
+        self, point: Point, effects: Array, with_design: bool
+    ) -> tuple[Array, Array, Moments, list[Array], list[Array]]:
+        """Products with [D, y − μ] of the same and of Z, or else of only the residuals."""
+        correlated = self._is_correlated(point)
+        width = len(point.theta) + 1 if with_design else 1
+        by_level = np.zeros((width, len(effects)))
+        totals = None
+        all_slopes = []
+        all_weights = []
+        for number, dummies in enumerate(self.dummies.blocks):
+            block = self._shifted(number, effects)
+            fitted, slopes, residuals, moments = self._standardize(block, point)
+            if with_design:
+                columns = self.mean.columns(fitted, slopes, residuals)
+                solved, own = columns, slopes
+                if correlated:
+                    both = self.decorrelate(point, number, np.vstack([columns, slopes]))
+                    solved, own = both[:-1], both[-1]
+                products = np.dot(columns, solved.T) if correlated else gram(columns)
+                solved *= slopes
+                all_slopes.append(slopes)
+                all_weights.append(slopes * own)
+            else:
+                solved = self.decorrelate(point, number, residuals[None].copy())
+                square = np.dot(residuals, solved[0])
+                solved *= slopes
+                products = np.append(np.dot(fitted.x, solved[0]), square)[None]
+            dummies.add_sums(solved, by_level)
+            totals = (products, moments) if totals is None else add(totals, (products, moments))
+        assert totals is not None
+        return totals[0], by_level, Moments(*totals[1]), all_slopes, all_weights
+
+    def _shifted(self, number: int, effects: Array) -> Block:
+        block = self.blocks.items[number]
+        offset = np.zeros(len(block.y)) if block.offset is None else block.offset.copy()
+        return replace(block, offset=self.dummies.blocks[number].add_effects(effects, offset))
+
+    def _is_correlated(self, point: Point) -> bool:
+        return point.alpha is not None and not isinstance(self.covariance.structure, Independence)
+
+    def decorrelate(self, point: Point, number: int, columns: Array) -> Array:
+        return self.covariance.solve(columns, self.blocks.items[number], point)
+
+    @property
+    def _has_no_units(self) -> bool:
+        link = self.mean.link
+        return bool(np.isfinite(link.limits[0])) and link.name not in ("inverse", "inverse_squared")
+
+    def _errors(self, profile: Profile, sums: Sums) -> Array:
+        """About each effect's standard error; infinite where it has no weight."""
+        assert profile.system is not None
+        dispersion = sums.moments.squares / self.covariance.counts.rows
+        return np.sqrt(dispersion / profile.system.diagonal)
+
+    def _is_far(self, profile: Profile, sums: Sums) -> bool:
+        lengths = np.abs(profile.step)
+        if not self._has_no_units or lengths.max() <= FAR:
+            return False
+        return bool((lengths > np.maximum(FAR, NO_MATTER * self._errors(profile, sums))).any())
+
+    def _damped(self, profile: Profile) -> Profile:
+        longest = np.abs(profile.step).max()
+        if not self._has_no_units or longest <= LONGEST_STEP:
+            return profile
+        if len(self.dummies.starts) == 1:
+            return replace(profile, step=profile.step.clip(-LONGEST_STEP, LONGEST_STEP))
+        return replace(profile, step=profile.step * (LONGEST_STEP / longest))
+
+    def _drift(self, profile: Profile, step: Array, of_effects: Array) -> Drift:
+        """That of a model whose one column is what the step does to each row."""
+
+        def along_step(number: int) -> Block:
+            block = self._shifted(number, profile.effects)
+            moved = self.dummies.blocks[number].add_effects(of_effects, step @ block.x)
+            eta = self.mean.predictor(block.x, block.offset, profile.theta)
+            return replace(block, x=moved[None], offset=eta)
+
+        blocks = Parts(range(len(self.blocks.items))).lazy_map(along_step)
+        return self.mean.drift(blocks, np.zeros(1), np.ones(1))

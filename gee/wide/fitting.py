@@ -1,0 +1,49 @@
+"""Which fits have wide factors, and what those cannot go with."""
+
+import pandas as pd
+
+from gee.base.errors import DataError
+from gee.columns.frames import Frame
+from gee.data.recipe import Recipe
+from gee.data.selection import Selection
+from gee.families.scalar import Family
+from gee.marginal.model import Model
+from gee.results.gee import GEEResult
+from gee.sandwich.estimators import Request
+from gee.wide.absorbed import fit_absorbed
+from gee.wide.reported import fit_sparsely
+
+
+def refuse_unabsorbable(model: Model, recipe: Recipe, frame: Frame, weighted: bool) -> None:
+    """`weighted` says whether the fit has weights to estimate."""
+    if not recipe.formula.absorbed:
+        return
+    obstacle = "`dropout` or gee.Propensity" if weighted else _obstacle(model, recipe, frame)
+    if obstacle:
+        raise DataError(
+            f"Absorbed factors are not defined with {obstacle}. Write each as a term, such as "
+            "C(site), in place of putting it after the |."
+        )
+
+
+def fit_wide(model: Model, selection: Selection, request: Request) -> GEEResult | None:
+    """The fit, unless it is one for a dense design."""
+    if selection.recipe.formula.absorbed:
+        return fit_absorbed(model, selection, request)
+    if _obstacle(model, selection.recipe, selection.given):
+        return None
+    return fit_sparsely(model, selection, request)
+
+
+def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:
+    """What needs a column for each level; empty if nothing does."""
+    obstacles = {
+        "a Dask frame": not isinstance(frame, pd.DataFrame),
+        f"{model.family.name} outcomes": not isinstance(model.family, Family),
+        "a `penalty`": model.penalty.active,
+        "a formula for the `dispersion`": recipe.dispersion,
+        "`strata`": recipe.strata,
+        "gee.Crossed": recipe.crossed,
+        f"{recipe.weight_kind} weights": recipe.weights and not recipe.precision,
+    }
+    return next((name for name, applies in obstacles.items() if applies), "")
