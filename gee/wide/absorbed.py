@@ -28,8 +28,11 @@ from gee.wide.solution import AbsorbedSolution
 from gee.wide.solving import solve_absorbing
 
 MOSTLY = 0.5
-NEGLIGIBLE = 0.1  # A bias of up to so many standard errors is left alone,
-MAX_LEFT = 1.0  # and a fit is refused if the bias of its correction may be this many.
+NEGLIGIBLE = 0.1  # A bias of up to so many standard errors is left alone.
+MAX_SHRINKAGE = 0.6  # Two binary rows a level pass it, and no first-order correction mends those.
+# A correction is taken at biased estimates, and so has a bias of its own. In simulations about a
+# quarter of that is left, which may be half a standard error.
+MAX_SECOND_ORDER = 2.0
 PERFECT = "in a level that fits perfectly"
 
 
@@ -114,7 +117,9 @@ def _remove_bias(solution: AbsorbedSolution, factors: Sequence[Factor]) -> dict[
             return {}
         slopes = bias.slopes(value)
     size = solution.in_errors(value)
-    if not solution.in_errors(slopes @ value) <= MAX_LEFT:
+    shrinkage = np.abs(np.linalg.eigvals(slopes)).max()
+    second_order = solution.in_errors(slopes @ value)
+    if shrinkage > MAX_SHRINKAGE or second_order > MAX_SECOND_ORDER * (1 - shrinkage):
         rows = solution.n_obs / solution.root.profiled.n_profiled
         raise DataError(
             f"With {rows:,.1f} rows for each effect of {_names(factors)}, the noise in those "

@@ -64,7 +64,7 @@ class Bias:
         for shift in np.diag(steps):
             moved = replace(point, theta=point.theta + shift)
             memory = Memory(profiled.memory.profile)
-            _, profile = replace(profiled, memory=memory).settle(moved, SETTLED)
+            profile = replace(profiled, memory=memory).settle(moved, SETTLED)
             assert profile.system is not None
             columns.append(self._at(moved, profile.system.variances, memory) - value)
         return np.column_stack(columns) / steps

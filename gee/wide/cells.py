@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from gee.base.arrays import Array
 from gee.sandwich.symmetric import UNIT
@@ -66,7 +65,8 @@ class Cells:
 
     def along(self, values: Array) -> Array:
         """The parts of (row, column) along the cells, as (cell, column)."""
-        return self._units @ values
+        weighted = values.T * self._units
+        return np.transpose([np.bincount(self.of_row, column) for column in weighted])
 
     def in_levels(self, values: Array) -> Array:
         """The same, along the unit directions of the levels that clusters share."""
@@ -74,18 +74,22 @@ class Cells:
 
     def without_alone(self, values: Array) -> Array:
         """(row, column), less its parts along the cells that are a whole level."""
-        return values - self._units.T @ (self.along(values) * self.alone[:, None])
+        return self._with_more(values, -1.0 * self.alone)
 
     def inflate(self, values: Array) -> Array:
         """(I − P)^−½ times (row, column), where P is this leverage."""
         if self.alone.all():
             return values
-        added = 1 / np.sqrt(1 - self.open_shares) - 1
-        return values + self._units.T @ (self.along(values) * added[:, None])
+        return self._with_more(values, 1 / np.sqrt(1 - self.open_shares) - 1)
+
+    def _with_more(self, values: Array, factors: Array) -> Array:
+        """The values, plus these multiples of their parts along the cells."""
+        added = (self.along(values).T * factors).take(self.of_row, axis=1)
+        added *= self._units
+        return values + added.T
 
     @cached_property
-    def _units(self) -> sparse.csc_array:
+    def _units(self) -> Array:
+        """The direction, with unit length in each cell."""
         lengths = np.sqrt(np.where(self.information > 0, self.information, 1))
-        rows = len(self.of_row)
-        entries = self.direction / lengths[self.of_row]
-        return sparse.csc_array((entries, self.of_row, np.arange(rows + 1)), (len(lengths), rows))
+        return self.direction / lengths[self.of_row]

@@ -21,6 +21,7 @@ from gee.sandwich.satterthwaite import wishart_spread
 from gee.wide.hat import Hat
 
 MAX_RESTRICTIONS = 40
+SLIGHT = 0.002  # With no larger share of a variance, the df are hundreds, and need no couplings.
 
 
 class _Couplings(NamedTuple):
@@ -32,15 +33,19 @@ class _Couplings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RowDF:
-    """`on_rows` gives a block's whitened (row, contrast) whose products with y are the errors."""
+    """`on_rows` gives a block's whitened (row, contrast) whose products with y are the errors.
+
+    `of_levels` is the largest share that the levels take from the residuals along a term.
+    """
 
     hat: Hat
     on_rows: Callable[[int, Array], Array]
+    of_levels: float
 
     label = "Satterthwaite df"
 
     def each(self, contrasts: Array) -> Array:
-        df = np.nan_to_num([self._df(contrast[None]) for contrast in contrasts], nan=np.inf)
+        df = np.nan_to_num([self._one(contrast[None]) for contrast in contrasts], nan=np.inf)
         return df.clip(1, self.hat.n_groups - 1)
 
     def joint(self, contrasts: Array) -> JointDF:
@@ -50,6 +55,16 @@ class RowDF:
                 f"restrictions, and this has {len(contrasts)}. Use with_cov('kc', df='clusters')."
             )
         return JointDF(self._df(contrasts), hotelling=True)
+
+    def _one(self, contrast: Array) -> float:
+        shares = []
+        for number, block in enumerate(self.hat.blocks):
+            weights = self.on_rows(number, contrast)
+            shares.append(block.products(weights, weights).ravel())
+        each = np.concatenate(shares)
+        if not each.max() < SLIGHT * each.sum():
+            return self._df(contrast)
+        return (1 - self.of_levels) * each.sum() ** 2 / (each @ each)
 
     def _df(self, contrasts: Array) -> float:
         hat = self.hat

@@ -176,7 +176,8 @@ class AbsorbedRegression(Regression):
         own = Influence(Parts(map(batch, range(len(hat.blocks)))))
         influence = stack([of_theta.influence, own])
         matrix = influence.squares()
-        dof = of_theta.dof if method.fixed_df else RowDF(hat, on_rows)
+        exact = RowDF(hat, on_rows, solution.leverage.of_levels)
+        dof = of_theta.dof if method.fixed_df else exact
         noise = Covariance(method, matrix[size:, size:], dof)
         # The error in a level of one cluster shows only in the spread of several clusters.
         unseen = (in_levels * np.sqrt(system.variances))[:, hat.alone] * ~spread[:, None]

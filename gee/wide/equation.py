@@ -12,6 +12,8 @@ from gee.base.errors import ConvergenceError
 from gee.base.parts import Parts, add
 from gee.correlation.independence import Independence
 from gee.data.blocks import Block
+from gee.families.links import LOG, LOGIT
+from gee.marginal.derivatives import standardized
 from gee.marginal.equation import Equation
 from gee.marginal.scalar_mean import ScalarMean
 from gee.marginal.state import Drift, Moments, Point, Sums
@@ -22,7 +24,10 @@ LONGEST_STEP = 1.5  # Of an effect, under a link whose predictor has no units.
 FAR = 0.5  # From such a step, the effects take another before θ does.
 NO_MATTER = 0.01  # A step of so many standard errors is never far.
 MAX_PASSES = 200
-THETA_AT_REST = 1e-3
+MAX_CORRELATED_PASSES = 15  # Those start from the root under independence.
+AT_REST = 1e-6  # A step in θ, as an effect on the linear predictor.
+CANONICAL = {("gaussian", "identity"), ("binomial", "logit"), ("poisson", "log")}
+NO_VERDICT = Drift(closed=1, against=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,7 @@ class Profile:
         step: What the effects still lack.
         means: The levels' fit to each column of the design, as (column, level). The effects fall
             by that much for each unit of θ.
+        sums: Those of the pass, unless it reused the `system` and the `means` of an earlier one.
     """
 
     theta: Array
@@ -40,6 +46,7 @@ class Profile:
     step: Array
     means: Array
     system: LevelSystem | None = None
+    sums: Sums | None = None
 
     def at(self, theta: Array) -> Array:
         return self.effects + self.step - (theta - self.theta) @ self.means
@@ -47,9 +54,10 @@ class Profile:
 
 @dataclass(eq=False)
 class Memory:
-    """The last profile, from which the next pass starts."""
+    """The last profile, from which the next pass starts, and the share of a step to take."""
 
     profile: Profile
+    pace: Array | float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,39 +83,44 @@ class Profiled(Equation):
         return [np.zeros(len(space))]
 
     def sums(self, point: Point, information: Array | None = None) -> Sums:
-        for _ in range(MAX_PASSES):
+        for _ in range(MAX_CORRELATED_PASSES if self.is_correlated(point) else MAX_PASSES):
             sums, profile = self.one_pass(point, information)
             if profile is None:  # A mean is out of range. The solver halves its own step too.
                 last = self.memory.profile
                 self.memory.profile = replace(last, step=last.step / 2)
-                break
+                return sums
             self.memory.profile = self._damped(profile)
             if not self._is_far(profile, sums):
-                break
+                return sums
             information = None
-        return sums
+        raise self._unsolved(point)
 
-    def settle(self, point: Point, tol: float) -> tuple[Sums, Profile]:
-        """Passes at this θ, until no effect lacks `tol` of its standard error."""
+    def settle(self, point: Point, tol: float) -> Profile:
+        """A whole pass at this θ, in which no effect lacks `tol` of its standard error."""
         for _ in range(MAX_PASSES):
-            sums, profile = self.one_pass(point)
-            if profile is None:
+            profile = self.memory.profile
+            if profile.sums is not None:
+                lacking = np.abs(profile.at(point.theta) - profile.effects)
+                moved = point.theta - profile.theta
+                errors = self._errors(profile, profile.sums)
+                rounding = 100 * np.spacing(np.abs(profile.effects))
+                near = moved @ profile.sums.information @ moved <= (
+                    tol**2 * profile.sums.moments.squares
+                )
+                if near and (lacking <= tol * errors + rounding).all():
+                    return profile
+            _, following = self.one_pass(point)
+            if following is None:
                 break
-            self.memory.profile = self._damped(profile)
-            rounding = 100 * np.spacing(np.abs(profile.effects))
-            if (np.abs(profile.step) <= tol * self._errors(profile, sums) + rounding).all():
-                return sums, profile
-        raise ConvergenceError(
-            "The effects of the absorbed levels did not converge. Use the family's usual link, "
-            "or merge sparse levels."
-        )
+            self.memory.profile = self._damped(following)
+        raise self._unsolved(point)
 
     def one_pass(
         self, point: Point, information: Array | None = None
     ) -> tuple[Sums, Profile | None]:
-        """With the `information` of a point nearby, it reuses the last profile's system too."""
+        """With the `information` of a point nearby, a correlated pass reuses its system too."""
         last = self.memory.profile
-        system = None if information is None else last.system
+        system = last.system if information is not None and self.is_correlated(point) else None
         effects = last.at(point.theta)
         products, by_level, moments, slopes, weights = self._totals(point, effects, not system)
         if not np.isfinite(products).all():
@@ -119,16 +132,17 @@ class Profiled(Equation):
             profile = Profile(point.theta, effects, step, last.means, system)
             return Sums(information, score, moments), profile
         system = self.system(self.dummies, point, slopes, weights)
+        self.memory.pace = self._pace(point, effects, slopes)
         solved = system.solve(by_level, squares, np.vstack([last.means, 0 * effects]))
         products -= by_level @ solved.T
         beyond = (products[:-1, :-1] + products[:-1, :-1].T) / 2
-        profile = Profile(point.theta, effects, solved[-1], solved[:-1], system)
-        return Sums(beyond, products[:-1, -1], moments), profile
+        sums = Sums(beyond, products[:-1, -1], moments)
+        return sums, Profile(point.theta, effects, solved[-1], solved[:-1], system, sums)
 
     def system(
         self, dummies: Dummies, point: Point, slopes: Sequence[Array], weights: Sequence[Array]
     ) -> LevelSystem:
-        if not self._is_correlated(point) or all(dummies.whole):
+        if not self.is_correlated(point) or all(dummies.whole):
             return LevelSystem(dummies, slopes, weights)
         return LevelSystem(dummies, slopes, weights, partial(self.decorrelate, point))
 
@@ -136,14 +150,38 @@ class Profiled(Equation):
         """The blocks, with these effects in their offsets."""
         return [self._shifted(number, effects) for number in range(len(self.blocks.items))]
 
+    @property
+    def is_canonical(self) -> bool:
+        """Whether a row's observed information is its expected one."""
+        return (self.mean.family.name, self.mean.link.name) in CANONICAL
+
+    def observed_weights(self, block: Block, point: Point) -> Array:
+        """Each row's observed information in η, under independence, and at least zero."""
+        rows = standardized(self.mean, self.covariance, block, point)
+        return (-rows.scale_slope * rows.residuals - rows.scale * rows.residual_slope).clip(min=0)
+
     def drift(self, point: Point, step: Array) -> Drift:
-        profile = self.memory.profile
-        drift = self._drift(profile, step, profile.step - step @ profile.means)
+        """That of a model whose one column is what the step does to each row."""
+        if not point.theta.any():  # The first step is too long to prove anything.
+            return NO_VERDICT
         # Some levels together, or one in a resample, may run to their limit and leave θ alone.
-        if drift.closed > FAR:
-            of_theta = self._drift(profile, step, -step @ profile.means)
-            return of_theta if of_theta.closed < THETA_AT_REST else drift
-        return drift
+        if step @ self.metric @ step < AT_REST**2:
+            return Drift()
+        profile = self.memory.profile
+        of_effects = profile.step - step @ profile.means
+        pairs = zip(self.blocks.items, self.dummies.blocks, strict=True)
+        moves = [dummies.add_effects(of_effects, step @ block.x) for block, dummies in pairs]
+        longest = max(np.abs(each).max() for each in moves)
+        if self.mean.link in (LOG, LOGIT) and longest < FAR:
+            return Drift(longest)  # These links close no more of a residual than that.
+
+        def along_step(number: int) -> Block:
+            block = self._shifted(number, profile.effects)
+            eta = self.mean.predictor(block.x, block.offset, profile.theta)
+            return replace(block, x=moves[number][None], offset=eta)
+
+        blocks = Parts(range(len(moves))).lazy_map(along_step)
+        return self.mean.drift(blocks, np.zeros(1), np.ones(1))
 
     def at_boundary(self, point: Point) -> bool:
         if self.mean.link.keeps_within(*self.mean.bounds):
@@ -155,7 +193,7 @@ class Profiled(Equation):
         self, point: Point, effects: Array, with_design: bool
     ) -> tuple[Array, Array, Moments, list[Array], list[Array]]:
         """Products with [D, y − μ] of the same and of Z, or else of only the residuals."""
-        correlated = self._is_correlated(point)
+        correlated = self.is_correlated(point)
         width = len(point.theta) + 1 if with_design else 1
         by_level = np.zeros((width, len(effects)))
         totals = None
@@ -184,12 +222,24 @@ class Profiled(Equation):
         assert totals is not None
         return totals[0], by_level, Moments(*totals[1]), all_slopes, all_weights
 
+    def _unsolved(self, point: Point) -> ConvergenceError:
+        if self.is_correlated(point):
+            return ConvergenceError(
+                "The effects of some levels have no solution: a working correlation can give a "
+                "negative weight to the few events of a small level. Use corr='independence', "
+                "whose standard errors still allow for the clusters."
+            )
+        return ConvergenceError(
+            "The effects of some levels did not converge. Use the family's usual link, or merge "
+            "sparse levels."
+        )
+
     def _shifted(self, number: int, effects: Array) -> Block:
         block = self.blocks.items[number]
         offset = np.zeros(len(block.y)) if block.offset is None else block.offset.copy()
         return replace(block, offset=self.dummies.blocks[number].add_effects(effects, offset))
 
-    def _is_correlated(self, point: Point) -> bool:
+    def is_correlated(self, point: Point) -> bool:
         return point.alpha is not None and not isinstance(self.covariance.structure, Independence)
 
     def decorrelate(self, point: Point, number: int, columns: Array) -> Array:
@@ -212,22 +262,22 @@ class Profiled(Equation):
             return False
         return bool((lengths > np.maximum(FAR, NO_MATTER * self._errors(profile, sums))).any())
 
+    def _pace(self, point: Point, effects: Array, slopes: Sequence[Array]) -> Array | float:
+        """Scoring overshoots for ever in a level whose observed information is twice the expected."""
+        if self.is_canonical:
+            return 1.0
+        totals = np.zeros((2, len(effects)))
+        for number, dummies in enumerate(self.dummies.blocks):
+            observed = self.observed_weights(self._shifted(number, effects), point)
+            dummies.add_sums(np.array([np.square(slopes[number]), observed]), totals)
+        expected, observed = totals
+        return np.where(observed > expected, expected / observed, 1)
+
     def _damped(self, profile: Profile) -> Profile:
+        profile = replace(profile, step=profile.step * self.memory.pace)
         longest = np.abs(profile.step).max()
         if not self._has_no_units or longest <= LONGEST_STEP:
             return profile
         if len(self.dummies.starts) == 1:
             return replace(profile, step=profile.step.clip(-LONGEST_STEP, LONGEST_STEP))
         return replace(profile, step=profile.step * (LONGEST_STEP / longest))
-
-    def _drift(self, profile: Profile, step: Array, of_effects: Array) -> Drift:
-        """That of a model whose one column is what the step does to each row."""
-
-        def along_step(number: int) -> Block:
-            block = self._shifted(number, profile.effects)
-            moved = self.dummies.blocks[number].add_effects(of_effects, step @ block.x)
-            eta = self.mean.predictor(block.x, block.offset, profile.theta)
-            return replace(block, x=moved[None], offset=eta)
-
-        blocks = Parts(range(len(self.blocks.items))).lazy_map(along_step)
-        return self.mean.drift(blocks, np.zeros(1), np.ones(1))

@@ -23,6 +23,7 @@ from gee.wide.solving import Root
 
 MAX_DENSE_LEVELS = 120
 MAX_DENSE_VALUES = 10_000_000
+FIRST_ORDER = 0.003  # Up to this leverage, the next term of a root is 1e-5 or less.
 NO_COLUMN = 1e-10  # The share of a dummy's sum of squares that the others must leave.
 
 
@@ -46,7 +47,7 @@ class BlockHat:
     def products(self, left: Array, right: Array) -> Array:
         """Each cluster's, as (cluster, left column, right column)."""
         if right.shape[1] == 1:
-            return self.fold(left * right).sum(axis=1)[:, :, None]
+            return self.block.layout.fold(left.T * right.T).sum(axis=1).T[:, :, None]
         return self.fold(left).mT @ self.fold(right)
 
     def corrected(self, power: float) -> Array:
@@ -67,7 +68,12 @@ class BlockHat:
         return SymmetricClusters(self.block.labels, self.block.clusters, design, np.empty(0))
 
     def _root(self, values: Array, power: float) -> Array:
-        return self.unfold(self.inflated.on_rows(self.fold(values), power))
+        folded = self.fold(values)
+        design = self.inflated.design
+        if self.inflated.bounds().max() > FIRST_ORDER:
+            return self.unfold(self.inflated.on_rows(folded, power))
+        projected = np.einsum("kmp,kmq->kpq", design, folded)
+        return self.unfold(folded - power * np.einsum("kmp,kpq->kmq", design, projected))
 
     def _inflate(self, values: Array, factors: Sequence[Cells]) -> Array:
         for cells in factors:
@@ -176,7 +182,7 @@ class Hat:
         residuals = []
         for block in converged.equation.blocks.items:
             columns = block.layout.unfold(converged.equation.whitened(block, converged.point)[0])
-            designs.append(columns[:-1].T @ self.axes)
+            designs.append((self.axes.T @ columns[:-1]).T)
             residuals.append(columns[-1:].T.copy())
         return designs, residuals
 

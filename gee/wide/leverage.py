@@ -13,10 +13,13 @@ from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
 from gee.sandwich.symmetric import UNIT, SymmetricClusters
 from gee.wide.hat import BlockHat, Hat
+from gee.wide.system import LevelSystem
 
 # Where P is not exact: the leverage that counts as 1, and a contrast's share that counts as none.
 NEARLY_ALL = 0.95
 ROUGH = 0.01
+MANY_EFFECTS = 50
+SMALL_LEVEL = 50  # Rows.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,19 +38,47 @@ class WideLeverage(Leverage):
         return cls(parts, hat.axes, hat.axes, hat.n_groups, hat=hat, alone=alone)
 
     def corrected(self, power: float) -> Influence:
+        to_estimate = self.axes @ self.stretch
+
         def batch(hat: BlockHat) -> Batch:
             steps = hat.products(hat.design[:, : len(self.axes)], hat.corrected(power))[:, :, 0]
-            return Batch(hat.block.labels, hat.block.clusters, steps @ self.axes.T)
+            return Batch(hat.block.labels, hat.block.clusters, steps @ to_estimate.T)
 
         return Influence(Parts(self.hat.blocks).map(batch))
 
     @cached_property
     def bias(self) -> float:
         """The classic sandwich lacks ΣFᵢᵀPᵢFᵢ too, which the largest share bounds."""
-        bound = self.alone.bias_bound + sum(self.hat.largest_shares)
+        of_bread = 1 - 1 / max(np.linalg.norm(self.stretch, 2), 1) ** 2
+        bound = self.alone.bias_bound + sum(self.hat.largest_shares) + of_bread
         if bound <= self.tolerated:
             return bound
-        return self.alone.bias + self.of_levels
+        return self.alone.bias + self.of_levels + of_bread
+
+    @cached_property
+    def stretch(self) -> Array:
+        """From the expected information of z to the observed, where the two stay apart.
+
+        With many small levels they do, unless the link is canonical: by 14% for a gamma of shape 2
+        with three rows a level.
+        """
+        root = self.hat.root
+        profiled = root.profiled
+        count = profiled.n_profiled
+        many = count >= max(MANY_EFFECTS, profiled.covariance.counts.rows / SMALL_LEVEL)
+        if profiled.is_canonical or not many or profiled.is_correlated(root.converged.point):
+            return np.eye(len(self.axes))
+        dummies = profiled.dummies
+        blocks = root.converged.equation.blocks.items
+        weights = [profiled.observed_weights(block, root.converged.point) for block in blocks]
+        products = np.zeros_like(self.axes)
+        by_level = np.zeros((len(self.axes), dummies.size))
+        for block, own, weight in zip(blocks, dummies.blocks, weights, strict=True):
+            products += block.x * weight @ block.x.T
+            own.add_sums(block.x * weight, by_level)
+        system = LevelSystem(dummies, root.system.slopes, weights)
+        products -= by_level @ system.solve(by_level, np.diag(products)).T
+        return np.linalg.inv(self.axes.T @ products @ self.axes)
 
     @cached_property
     def of_levels(self) -> float:
@@ -55,7 +86,7 @@ class WideLeverage(Leverage):
         for each in self.hat.cells.values():
             for cells, design in zip(each, self.hat.designs, strict=True):
                 lacking += gram(cells.along(design).T * np.sqrt(cells.open_shares))
-        return float(np.linalg.eigvalsh(lacking)[-1])
+        return min(float(np.linalg.eigvalsh(lacking)[-1]), NEARLY_ALL)
 
     @cached_property
     def blind(self) -> BlindDirections | None:

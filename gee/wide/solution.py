@@ -61,7 +61,7 @@ class AbsorbedSolution(MarginalSolution):
     def satterthwaite(self, influence: Influence | None = None) -> DegreesOfFreedom:
         if self.n_groups * len(self.axes) ** 3 > MAX_EXACT_WORK:
             return self.rough_df()
-        return RowDF(self.hat, self.on_rows)
+        return RowDF(self.hat, self.on_rows, self.leverage.of_levels)
 
     def rough_df(self) -> DegreesOfFreedom:
         """The df with the effects known, less the largest share that they take from a term."""

@@ -65,8 +65,8 @@ def solve_absorbing(model: Model, study: Study, factors: Sequence[Factor]) -> Ro
     profiled = converged.equation
     point = converged.point
     with np.errstate(all="ignore"):
-        sums, profile = profiled.settle(point, SETTLED * control.tol)
-    assert profile.system is not None
+        profile = profiled.settle(point, SETTLED * control.tol)
+    assert profile.system is not None and profile.sums is not None
 
     _subtract(blocks, dummies, profile.means)
     means += profile.means
@@ -74,7 +74,7 @@ def solve_absorbing(model: Model, study: Study, factors: Sequence[Factor]) -> Ro
     profiled.memory.profile = Profile(point.theta, effects, 0 * effects, 0 * means)
     held = Parts(profiled.with_effects(effects))
     equation = Equation(held, metric, profiled.mean, profiled.covariance, profiled.penalty)
-    converged = replace(converged, equation=equation, sums=sums)
+    converged = replace(converged, equation=equation, sums=profile.sums)
     raw = effects - point.theta @ means
     return Root(converged, profiled, control, basis, profile.system, raw, means)
 
