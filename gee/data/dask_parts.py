@@ -13,14 +13,14 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import import_extra
 from gee.base.parts import Parts, add
-from gee.columns.frames import get_column, is_dask
+from gee.columns.frames import is_dask
+from gee.data.dask_clusters import whole_clusters
 from gee.data.recipe import Recipe
 
 T = TypeVar("T")
 U = TypeVar("U")
 Step = Callable[[Iterable[Any]], Iterable[Any]]  # From a partition's items to others.
 BRANCHES = 8
-_KEY = "(shuffle key)"
 
 
 class DaskParts(Parts[T]):
@@ -146,25 +146,9 @@ def partitions(frame: Any, recipe: Recipe) -> Parts[pd.DataFrame]:
     if not is_dask(frame):
         return Parts([frame])
     frame = frame[[name for name in frame.columns if str(name) in recipe.sources]]
-    if recipe.groups and frame.npartitions > 1:
-        frame = frame.map_partitions(partial(_with_key, groups=recipe.groups)).shuffle(_KEY)
-    return DaskParts(map(_dask().delayed(_listed), frame.to_delayed())).keep()
+    parts = whole_clusters(frame, recipe.groups)
+    return DaskParts(map(_dask().delayed(_listed), parts)).keep()
 
 
 def _listed(frame: pd.DataFrame) -> list[pd.DataFrame]:
-    return [frame.drop(columns=_KEY, errors="ignore")] if len(frame) else []
-
-
-def _with_key(frame: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
-    """A hash that is equal for 1 and 1.0, and for ids that the fit warns are nearly equal."""
-
-    def plain(ids: pd.Series) -> Any:
-        if isinstance(ids.dtype, pd.CategoricalDtype):
-            return pd.Series(plain(pd.Series(ids.cat.categories))).reindex(ids.cat.codes).array
-        if ids.dtype.kind in "biuf":
-            return ids.to_numpy(float, na_value=0.0)
-        text = ids.astype("str").str.strip().str.lower()
-        return text.str.removesuffix(".0").str.lstrip("0").array
-
-    keys = pd.DataFrame({name: plain(get_column(frame, name)) for name in groups})
-    return frame.assign(**{_KEY: pd.util.hash_pandas_object(keys, index=False).to_numpy()})
+    return [frame] if len(frame) else []

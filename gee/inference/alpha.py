@@ -104,6 +104,7 @@ def _jackknife(solution: MarginalSolution, held: Held) -> Covariance:
 
     influence = with_inputs(held.influence, [Input(influence_on(solution, 0), held.slopes)])
     influence = influence.through(np.sqrt(1 - 1 / solution.n_groups) * np.eye(len(held.slopes)))
+    influence = influence.kept()
     matrix = influence.squares()
     second, fourth = influence.batches.total(powers)
     most = solution.clustering.df.value if solution.clustering.df else np.inf

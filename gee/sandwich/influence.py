@@ -56,6 +56,10 @@ class Influence:
 
         return replace(self, batches=self.batches.lazy_map(carry))
 
+    def kept(self) -> Self:
+        """The same, worked out once however often it is used."""
+        return replace(self, batches=self.batches.keep())
+
     def squares(self) -> Array:
         return self.batches.total(lambda batch: gram(times_root(batch.values, batch.copies).T))
 

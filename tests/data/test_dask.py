@@ -173,3 +173,16 @@ def test_means_name_a_column_that_the_fit_did_not_read(on_one_thread):
     lazy, _ = both("y ~ arm", study())
     with pytest.raises(gee.DataError, match="'room', which the fit did not read"):
         lazy.means(over="room")
+
+
+@pytest.mark.parametrize("cuts", [[0, 80, 160, 240], [0, 81, 83, 83, 163, 240]])
+@pytest.mark.parametrize("ids", [str, "category", "index"])
+def test_clusters_that_lie_together_are_not_shuffled(on_one_thread, monkeypatch, cuts, ids):
+    data = study().sort_values(["id", "t"]).astype({"site": "category"})
+    data = data.set_index("id") if ids == "index" else data.astype({"id": ids})
+    frame = dd.from_map(lambda start, stop: data.iloc[start:stop], cuts[:-1], cuts[1:])
+    monkeypatch.setattr(dd.DataFrame, "shuffle", None)
+    options = {"groups": "id", "time": "t", "corr": "ar1"}
+    lazy, eager = (gee.fit("y ~ arm + site + x", each, **options) for each in (frame, data))
+    assert lazy.n_groups == eager.n_groups
+    assert_same(lazy.tidy(), eager.tidy())
