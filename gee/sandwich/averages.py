@@ -7,7 +7,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.parts import Parts
-from gee.sandwich.influence import Batch, Influence, times_root
+from gee.sandwich.influence import Batch, Influence
 
 ALL_OF_IT = 1 - 1e-10  # The share of an average that leaves the other clusters nothing.
 
@@ -29,17 +29,19 @@ class Totals:
         return values if self.copies is None else values / self.copies[:, None]
 
     def summed(self) -> Array:
-        """ΣS and ΣW."""
-        return np.array([self.sums.sum(axis=0), self.weights.sum(axis=0)])
+        """ΣS, ΣW and ΣW²."""
+        squares = np.einsum("ij,ij->j", self.weights, self.of_one_copy(self.weights))
+        return np.array([self.sums.sum(axis=0), self.weights.sum(axis=0), squares])
 
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """`sums` and `weights` are those of all `totals` together."""
+    """`sums`, `weights` and any `squared_weights` are those of all `totals` together."""
 
     totals: Parts[Totals]
     sums: Array
     weights: Array
+    squared_weights: Array | None = None
 
     @classmethod
     def of(cls, totals: Parts[Totals]) -> "Averages":
@@ -72,11 +74,7 @@ class Averages:
 
     def effective_clusters(self) -> Array:
         """Kish's (ΣW)²/ΣW²."""
-        divisor = self.divisor
-
-        def squared_shares(totals: Totals) -> Array:
-            shares = totals.of_one_copy(totals.weights) / divisor
-            return np.square(times_root(shares, totals.copies)).sum(axis=0)
-
-        squares = self.totals.total(squared_shares)
-        return 1 / np.where(squares > 0, squares, np.inf)
+        squares = self.squared_weights
+        if squares is None:
+            _, _, squares = self.totals.total(Totals.summed)
+        return self.weights**2 / np.where(squares > 0, squares, np.inf)

@@ -25,6 +25,11 @@ class Counterfactual(NamedTuple):
     offset: Array | None
     factor: Array | None
 
+    def at(self, span: slice) -> "Counterfactual":
+        offset = None if self.offset is None else self.offset[span]
+        factor = None if self.factor is None else self.factor[span]
+        return Counterfactual(self.setting, self.x[:, span], offset, factor)
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluated:

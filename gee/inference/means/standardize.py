@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,20 @@ from gee.data.panel import sort_rows
 from gee.data.sample import Sample
 from gee.inference.means.cells import Cells
 from gee.inference.means.population import Members, Population
-from gee.inference.means.settings import Counterfactual, Evaluated, Rows, Settings
+from gee.inference.means.settings import EVERY_ROW, Counterfactual, Evaluated, Rows, Settings
 from gee.inference.regression import Regression
 from gee.sandwich.averages import Averages, Totals
 
 RUN_VALUES = 1_000_000  # Clusters times means, or rows times draws, in one task.
 KEPT_VALUES = 5_000_000  # Up to here, the clusters' totals are kept rather than worked out again.
+
+
+class _Piece(NamedTuple):
+    """Rows that are predicted together, their clusters, and each subgroup's span of them."""
+
+    rows: Array
+    cluster: Array
+    subgroups: list[tuple[int, slice]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +44,20 @@ class _Run:
     cluster: Array
     copies: Array | None
 
-    def pieces(self, length: int) -> Iterator[tuple[int, Rows, Array]]:
-        """A subgroup, up to `length` of its rows, and their clusters."""
+    def pieces(self, length: int) -> Iterator[_Piece]:
+        """Up to `length` rows at a time, without those that are in no subgroup."""
         if self.members.subgroup is None:
-            places = [np.arange(len(self.rows))]
-            subgroups = [0]
-        else:
-            subgroup = self.members.subgroup[self.rows]
-            order = sort_rows(subgroup + 1)
-            places = np.split(order, np.flatnonzero(np.diff(subgroup[order])) + 1)
-            subgroups = [subgroup[each[0]] for each in places]
-        for number, place in zip(subgroups, places, strict=True):
-            for part in spans(len(place), length) if number >= 0 else ():
-                yield number, _as_slice(self.rows[place[part]]), self.cluster[place[part]]
+            for part in spans(len(self.rows), length):
+                yield _Piece(self.rows[part], self.cluster[part], [(0, EVERY_ROW)])
+            return
+        subgroup = self.members.subgroup[self.rows]
+        order = sort_rows(subgroup + 1)[np.count_nonzero(subgroup < 0) :]
+        for part in spans(len(order), length):
+            places = order[part]
+            numbers = subgroup[places]
+            cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1), len(places)]
+            subgroups = [(numbers[start], slice(start, stop)) for start, stop in pairwise(cuts)]
+            yield _Piece(self.rows[places], self.cluster[places], subgroups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +90,10 @@ class Standardization:
                 of_sums[cell] += means * weight @ log_slopes[:, rows].T
             of_weights = np.zeros((self.cells.n_subgroups, len(log_slopes)))
             assert run.members.weight is not None
-            for subgroup, rows, _ in run.pieces(self._length):
-                of_weights[subgroup] += log_slopes[:, rows] @ run.members.weight[rows]
+            for piece in run.pieces(self._length):
+                for subgroup, span in piece.subgroups:
+                    own = piece.rows[span]
+                    of_weights[subgroup] += log_slopes[:, own] @ run.members.weight[own]
             return of_sums.reshape(-1, len(log_slopes)), of_weights
 
         of_sums, of_weights = self._runs(by_cluster=False).total(sums)
@@ -151,11 +163,14 @@ class Standardization:
         cell = np.empty((self.cells.n_subgroups, self.settings.count), int)
         cell[self.cells.subgroup, self.cells.setting] = np.arange(len(self.cells.keys))
         weights = run.members.weight
-        for subgroup, rows, cluster in run.pieces(self._length):
-            weight = np.ones(len(cluster)) if weights is None else weights[rows]
+        for piece in run.pieces(self._length):
+            rows = _as_slice(piece.rows)
+            weight = np.ones(len(piece.rows)) if weights is None else weights[rows]
             for each in self.settings.each(run.sample.table, run.unchanged, rows):
                 whole = weight if each.factor is None else weight * each.factor
-                yield cell[subgroup, each.setting], rows, cluster, whole, each
+                for subgroup, span in piece.subgroups:
+                    number = cell[subgroup, each.setting]
+                    yield number, piece.rows[span], piece.cluster[span], whole[span], each.at(span)
 
     def _totals(self, run: _Run) -> tuple[Totals, Array]:
         response = self.model.response
