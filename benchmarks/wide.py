@@ -96,8 +96,20 @@ def absorbed():
                 if find_spec("pyfixest"):
                     runs = range(3 if rows < 1_000_000 else 1)
                     other = duration(min(timed(pyfixest, formula, data, groups)[0] for _ in runs))
-                shape = f"{rows:,}", f"{sites:,}", factors, "patients" if groups == "id" else "sites"
-                row(*shape, result.cov_type, duration(own), duration(peer), other, f"{peer / own:.1f}×")
+                shape = (
+                    f"{rows:,}",
+                    f"{sites:,}",
+                    factors,
+                    "patients" if groups == "id" else "sites",
+                )
+                row(
+                    *shape,
+                    result.cov_type,
+                    duration(own),
+                    duration(peer),
+                    other,
+                    f"{peer / own:.1f}×",
+                )
 
 
 def plain():

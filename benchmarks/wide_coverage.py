@@ -142,7 +142,16 @@ def mean_under(kind, treat):
 
 
 def bias(runs):
-    header("Levels", "Uncorrected, %", "", "Bias, %", "Coverage", "Difference, %", "Coverage", "Refused")
+    header(
+        "Levels",
+        "Uncorrected, %",
+        "",
+        "Bias, %",
+        "Coverage",
+        "Difference, %",
+        "Coverage",
+        "Refused",
+    )
     cases = [("logit", count, size, 1) for count, size in [(200, 3), (200, 5), (2000, 5)]]
     cases += [("logit", count, size, 1) for count, size in [(200, 10), (2000, 10), (400, 50)]]
     cases += [("probit", 500, 10, 1), ("logit", 300, 20, 5), ("logit", 300, 10, 2)]

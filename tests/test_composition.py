@@ -191,3 +191,52 @@ def check_margins(result, data, over_scheduled):
     seen = gee.table(means, tested).tidy()["n"].dropna()
     assert set(seen) == set(data.dropna(subset=["x", "y"]).groupby("arm")["id"].nunique())
     assert result.means("arm", by="t", average="grid").se.notnull().all()
+
+
+@pytest.mark.parametrize(
+    ("family", "corr", "cov", "extra"),
+    [
+        ("gaussian", "unstructured", "auto", {"weights": "w", "weight_kind": "precision"}),
+        ("gaussian", "fixed", "bootstrap", {"offset": "o"}),
+        ("binomial", "independence", "jackknife", {}),
+        ("binomial", "nested", "md", {"convention": "geepack"}),
+        ("poisson", "toeplitz", "df", {"exposure": "w"}),
+        ("gamma", "car1", "naive", {"dispersion": 0.1}),
+        ("inverse_gaussian", "exchangeable", "kc", {}),
+        ("negative_binomial", "ar1", "robust", {"start": {"x": 0.2}}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*(nearly singular|no intervals):gee.GEEWarning")
+def test_absorbed_factors_agree_or_decline(family, corr, cov, extra, tmp_path):
+    data = panel(1, 60, 4, 0, family).astype({"y": float})
+    data.loc[data.index % 11 == 0, "x"] = np.nan
+    data["year"] = data.index % 3
+    options = {"groups": "id", "time": "t", "family": family, "corr": OBJECTS.get(corr, corr)}
+    options |= {"cov": cov, "replicates": 12, **extra}
+    result = pickle.loads(pickle.dumps(gee.fit(f"{FORMULA} | site + year", data, **options)))
+    check_coefficients(result, tmp_path)
+    check_rows(result, data)
+    assert np.isfinite(result.residuals("whitened").dropna()).all()
+    means = result.means("arm")
+    rows = data.dropna().assign(arm="drug")
+    assert_allclose(means.params[1], result.predict(rows)["estimate"].mean())
+    assert_allclose(gee.pool([result, result]).means("arm").se, means.se)
+    assert_allclose(gee.combine({"a": result, "b": means}).se, [*result.se, *means.se])
+    assert gee.table(means, means.contrast()).tidy()["n"].max() == 30
+    assert result.means("arm", over="site").se.notnull().all()
+    gee.table(result).export(tmp_path / "table.md")
+    assert "an effect for each level of site and year" in (tmp_path / "table.md").read_text("utf-8")
+    draws = result.draws(5, 1, seed=0)
+    declined = {
+        "score test": lambda: result.score_test("x"),
+        "QIC": lambda: gee.compare([result]),
+        "no standard error": result.alpha_estimates,
+        "dispersion has no": result.dispersion_estimates,
+        "grid": lambda: result.means("arm", average="grid"),
+        "draws=": lambda: result.means("arm", draws=draws),
+        "draws= is": lambda: result.predict(draws=draws),
+        "site is absorbed": lambda: result.means("site"),
+    }
+    for message, ask in declined.items():
+        with pytest.raises(gee.DataError, match=message):
+            ask()

@@ -55,7 +55,8 @@ class Stacked(Covariance):
         matrix = squares.copy()
         for part, place in zip(parts, places(parts), strict=True):
             own = squares[place, place]
-            if not np.allclose(np.diag(own), np.diag(part.matrix), rtol=SAME_VARIANCE, atol=0):
+            zero = 0 if part.rounding is None else np.diag(part.rounding)
+            if not np.allclose(np.diag(own), np.diag(part.matrix), SAME_VARIANCE, zero):
                 # Squares that were mended as a whole stay positive semi-definite only so.
                 stretch = stretch_between(own, part.matrix)
                 matrix[place] = stretch @ matrix[place]

@@ -26,6 +26,7 @@ from gee.wide.solution import AbsorbedSolution
 MAX_AVERAGED = 100_000_000  # Means times rows.
 MAX_AVERAGES = 1_000
 ROUNDING = 1e-12
+CANCELLED = 1e-4  # The terms of a slope can cancel, and leave only their rounding error.
 AS_TERM = "Write the factor as a term, such as C(site), in place of absorbing it."
 NO_ERROR = (
     "A mean that holds a level of one cluster fixed has no standard error, as no sandwich can "
@@ -131,25 +132,26 @@ class AbsorbedRegression(Regression):
                 "Some levels fit perfectly, so a mean on the link scale is infinite. Use "
                 "scale='response'."
             )
-        in_levels = self._in_levels(rows, count) / averages.divisor[:, None]
+        in_levels, sizes = self._in_levels(rows, count) / averages.divisor[:, None]
         gradient = slopes @ self.coefficients.gradient - in_levels @ solution.root.means.T
-        covariance = self._with_noise(in_levels, spread)
+        covariance = self._with_noise(in_levels, sizes, spread)
         return Quantities(averages.values, np.hstack([gradient, np.eye(count)]), covariance)
 
     def _in_levels(self, rows: Averaging, count: int) -> Array:
-        """The derivative of each sum in each effect."""
+        """The derivative of each sum in each effect, and the sum of the sizes of its terms."""
         factors = self.effects.factors
         dummies = self.effects.solution.root.system.dummies
         known: dict[Sample, list[Array]] = {}
-        slopes = np.zeros((count, dummies.size))
+        slopes = np.zeros((2, count, dummies.size))
         for output, sample, some, values in rows.row_slopes():
             if sample not in known:
                 known[sample] = [each.codes_of(sample.table, sample.size) for each in factors]
             for codes, start in zip(known[sample], dummies.starts, strict=True):
-                np.add.at(slopes[output], codes[some] + start, values)
+                np.add.at(slopes[0, output], codes[some] + start, values)
+                np.add.at(slopes[1, output], codes[some] + start, np.abs(values))
         return slopes * dummies.in_use
 
-    def _with_noise(self, in_levels: Array, spread: Array) -> Covariance:
+    def _with_noise(self, in_levels: Array, sizes: Array, spread: Array) -> Covariance:
         """The joint covariance of θ and of those errors."""
         solution = self.effects.solution
         hat = solution.hat
@@ -157,7 +159,7 @@ class AbsorbedRegression(Regression):
         of_theta = self.coefficients.covariance
         method = of_theta.method
         size = len(of_theta.matrix)
-        squares = np.square(in_levels) @ system.variances
+        squares = (np.square(in_levels) + np.square(CANCELLED * sizes)) @ system.variances
         weights = system.solve(in_levels, squares)
 
         def batch(number: int) -> Batch:

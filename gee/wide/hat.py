@@ -138,7 +138,7 @@ class Hat:
         """From values over each block's cells of a factor to (cluster, level)."""
         shape = self.n_groups, self.root.system.dummies.size
         order, levels, starts = self._patterns[factor]
-        return sparse.csr_array((np.concatenate(values)[order], levels, starts), shape)
+        return sparse.csr_array((np.concatenate(values)[order], levels, starts), shape, copy=True)
 
     def in_levels(self, values: Sequence[Array]) -> list[sparse.csr_array]:
         """For each column of the blocks' (row, column), its parts as (cluster, shared level)."""

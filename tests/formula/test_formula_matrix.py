@@ -155,7 +155,7 @@ def test_every_form_of_offset_gives_the_rate():
         ("count/visit ~ x", r"cbind\(count, visit - count\)"),
         ("y - x ~ treat", r"write I\(y - x\)"),
         ("y ~ x + (1 | id)", "no random effects.*groups="),
-        ("y ~ x | id", "no random effects"),
+        ("y ~ x + 1 | id", "no random effects"),
         ("y ~ as.factor(visit)", r"write C\(x\)"),
         ("y ~ ifelse(x > 0, 1, 0)", "np.where"),
         ("y ~ factor(visit, [5, 4, 3, 2, 1])", "use levels="),
