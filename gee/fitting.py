@@ -85,8 +85,8 @@ def fit(
             binomial proportion, its trials.
         weight_kind: `"precision"` for inverse variances, `"probability"` for sampling and
             treatment weights, or `"frequency"` for counts of identical clusters. Without it, the
-            default covariance holds for the first two, and a fit in which their estimates differ
-            is refused.
+            default covariance holds for the first two. A fit in which their estimates differ is
+            refused, as is what may be a table of counts.
         strata: A survey's strata, within which the `groups` were drawn: a name or an array.
         offset: Added to the linear predictor: a name or an array.
         exposure: Its log is added to the linear predictor: a name or an array.

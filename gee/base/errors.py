@@ -47,6 +47,8 @@ def show(value: object) -> str:
     """A value as the user would type it."""
     if isinstance(value, str):
         return repr(str(value))
+    if isinstance(value, tuple) and len(value) > 1:
+        return f"({', '.join(map(show, value))})"
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 

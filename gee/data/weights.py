@@ -7,8 +7,9 @@ from gee.base.options import choose
 from gee.correlation.independence import Independence
 from gee.correlation.structure import Association
 from gee.data.blocks import Block
-from gee.data.sample import varies_in
+from gee.data.sample import Sample, varies_in
 from gee.data.study import Study
+from gee.families.multinomial import Multinomial
 from gee.families.scalar import Binomial
 
 KINDS = ("precision", "probability", "frequency")
@@ -33,6 +34,12 @@ def settle_weight_kind(study: Study, structure: Association) -> str | None:
         return stated
     if stated in (None, "precision") and _are_trials(study):
         return TRIALS
+    if stated is None and _may_be_counts(study):
+        raise DataError(
+            f"The weights {name} are whole numbers on independent rows of a categorical outcome, "
+            "so the standard errors depend on what they are. For a table of counts, pass "
+            "weight_kind='frequency'. For sampling weights, pass weight_kind='probability'."
+        )
     if stated == "precision" or isinstance(structure, Independence):
         return stated
     varying = study.selection.samples.total(lambda s: varies_in(s, s.table[name], EQUAL))
@@ -49,6 +56,23 @@ def settle_weight_kind(study: Study, structure: Association) -> str | None:
         "variances, pass weight_kind='precision'. Sampling and treatment weights need "
         "corr='independence', with weight_kind='probability'. For trials, use cbind()."
     )
+
+
+def _may_be_counts(study: Study) -> bool:
+    """Whether the data look like a contingency table, with a count for each row."""
+    recipe = study.selection.recipe
+    is_categorical = isinstance(study.outcome.family, Binomial | Multinomial)
+    if recipe.groups or not is_categorical or len(recipe.formula.outcome) == 2:
+        return False
+
+    def count(sample: Sample) -> tuple[int, int]:
+        weights = sample.table[str(recipe.weights)] if sample.size else np.empty(0)
+        return int(np.sum(weights > 1)), int(np.count_nonzero(weights % 1))
+
+    several, broken = study.selection.samples.total(count)
+    if not several or broken:
+        return False
+    return not study.blocks.total(lambda block: np.count_nonzero(block.y % 1))
 
 
 def _are_trials(study: Study) -> bool:

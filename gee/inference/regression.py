@@ -24,6 +24,7 @@ class Tilt:
         model: What estimated them, if anything did.
         log_slopes: Gives the derivative of their logs in its parameters, as (parameter, row).
         for_missed_visits: Whether they only make up for subjects who left.
+        selects: Whether they are 1 for the rows that meet the condition in `text`, and else 0.
     """
 
     text: str
@@ -31,6 +32,7 @@ class Tilt:
     model: Solution | None = None
     log_slopes: Callable[[], Array] | None = None
     for_missed_visits: bool = False
+    selects: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,6 +48,8 @@ class Estimand:
             if isinstance(question.population, str):
                 code = name_of(question.population, population.condition.names)
                 condition = phrase(" where ", code)
+        for selected in population.weighting.selected if population else ():
+            condition = phrase(condition, " and " if condition else " ", "where ", selected)
         noun = "probabilities" if model.response.is_probability else "means"
         return cls(
             "slopes" if question.slope else noun,
@@ -129,4 +131,4 @@ def _weights(weighting: Weighting) -> list[str]:
         weights.append("the number of trials")
     if weighting.person_time:
         weights.append("exposure")
-    return weights
+    return weights + [tilt.text for tilt in weighting.tilts if not tilt.selects]

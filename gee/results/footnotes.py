@@ -33,6 +33,7 @@ _STANDARD_ERRORS = {
     "df": "sandwich standard errors with the factor K/(K - p)",
     "kcw": "Kauermann-Carroll sandwich standard errors, allowing for the estimated working "
     "covariance,",
+    "kcp": "Kauermann-Carroll sandwich standard errors for probability weights",
     "floored": "Kauermann-Carroll sandwich standard errors, no smaller than the model-based ones,",
 }
 _ADJUSTED = {

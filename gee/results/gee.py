@@ -223,4 +223,5 @@ def marginal_fit(
         dispersion=partial(working.relative_dispersion, solution.point),
         working=WorkingCorrelation(solution, study.selection),
         facts=solution.clustering.facts(),
+        about=solution.clustering.facts(),
     )

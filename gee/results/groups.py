@@ -28,6 +28,7 @@ class Groups:
     rows: pd.Index | None = None
     panels: Parts[Panel] | None = None
     covariates: Mapping[str, pd.Series] = field(default_factory=dict)
+    crossed: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"covariates": {}}
@@ -41,6 +42,8 @@ class Groups:
             covariates = {name: selection.given[name] for name in names}
             return cls(rows=selection.given.index, covariates=covariates)
         columns = tuple(name for name in recipe.groups if name not in recipe.arrays)
+        if recipe.crossed:
+            return cls(columns, crossed=True)
         if not (recipe.groups and recipe.time and len(recipe.formula.outcome) == 1):
             return cls(columns)
         take = samples.lazy_map if samples.distributed else samples.map  # It keeps no more rows.
@@ -58,7 +61,7 @@ class Groups:
             "n_groups": wording.given.get("Subjects", wording.name(clusters)),
             "n_obs": wording.given.get("Rows", wording.name("Observations")),
         }
-        return names if self.rows is None else {"n_obs": names["n_obs"]}
+        return names if self.rows is None and not self.crossed else {"n_obs": names["n_obs"]}
 
     def mismatch(self, other: "Groups") -> str:
         """Why a label may not mean the same cluster in both; empty if it does."""

@@ -98,7 +98,8 @@ def _count_names(
     for record in sorted(records, key=lambda each: each.groups.are_subjects):
         groups = record.groups
         own = groups.count_names(wording) | {"n_imputations": wording.name("Imputations")}
-        if groups.columns and not groups.are_subjects and wording.given.keys().isdisjoint(_UNITS):
+        is_named = groups.columns and "n_groups" in own
+        if is_named and not groups.are_subjects and wording.given.keys().isdisjoint(_UNITS):
             own["n_groups"] += f" ({', '.join(map(wording.name, groups.columns))})"
         names[groups.columns] = names.get(groups.columns, {}) | own
     return names

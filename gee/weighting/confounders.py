@@ -47,6 +47,11 @@ def read_confounders(treatment: Treatment, selection: Selection) -> Confounders:
     names = [*treatment.columns, *treatment.covariates, *filter(None, [selection.recipe.weights])]
     table, found = reader.read(names)
     gaps = {name: gap for name, gap in found.items() if gap is not None}
+    recipe = selection.recipe
+    if recipe.groups and recipe.time and not recipe.crossed:
+        for name in treatment.covariates:
+            if name in gaps and name not in lags:
+                table[name], gaps[name] = _completed(table[name], gaps[name], panel)
     visits = ~any_missing({name: found[name] for name in treatment.columns}, len(sample.frame))
     if treatment.options.cumulative and not visits.all():
         visits |= _lost_treatments(selection, panel, visits)
@@ -64,6 +69,25 @@ def read_confounders(treatment: Treatment, selection: Selection) -> Confounders:
 
 def comparable(column: Column) -> Column:
     return column.codes if isinstance(column, Labels) else column
+
+
+def varies(values: Array, groups: Array) -> Array:
+    """For each group, whether the values differ within it."""
+    example = np.zeros(groups.max() + 1, np.intp)
+    example[groups] = np.arange(len(groups))
+    return np.bincount(groups, values != values[example[groups]]) > 0
+
+
+def _completed(column: Column, gap: Array, panel: Panel) -> tuple[Column, Array]:
+    """A column that never changes in a subject may be written in only one of its rows."""
+    subjects = panel.ids.codes
+    known = np.flatnonzero(~gap & (subjects >= 0))
+    if not len(known) or varies(comparable(column)[known], subjects[known]).any():
+        return column, gap
+    example = np.full(len(panel.ids.levels), -1)
+    example[subjects[known]] = known
+    filled = gap & (subjects >= 0) & (example[subjects] >= 0)
+    return column[np.where(filled, example[subjects], np.arange(len(gap)))], gap & ~filled
 
 
 def _lost_treatments(selection: Selection, panel: Panel, treated: Array) -> Array:

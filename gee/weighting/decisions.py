@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, show
+from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.data.ids import is_rising
 from gee.data.panel import Panel
@@ -152,7 +152,16 @@ def _given_once(
                 "there is nothing to multiply. Leave out `cumulative`."
             )
         others = [name for name in columns.table if name not in treatment.columns]
-        return not any(changes(name).any() for name in others)
+        moving = [name for name in others if changes(name).any()]
+        confounders = [name for name in moving if name in treatment.covariates]
+        if confounders and recipe.time and cumulative is None:
+            raise DataError(
+                f"{treatment.name} was given once to each cluster, but its model has "
+                f"{listing(confounders)}, which changes over {recipe.time}. Later values may be "
+                "effects of the treatment, so use the value at baseline. If each row is another "
+                "person, with confounders of their own, pass cumulative=False to gee.Propensity."
+            )
+        return not moving
     if recipe.time and cumulative is None:
         cluster = panel.ids.levels[clusters[changing.argmax()]]
         raise DataError(

@@ -81,7 +81,7 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
     warnings: list[str] = []
     if rows.treatment and rows.decisions:
         treatment = fit_treatment(rows.treatment, rows.decisions, selection, clustering)
-        warnings = check_overlap(treatment)
+        warnings = [*treatment.warnings, *check_overlap(treatment)]
         factors.append(treatment)
     if rows.schedule:
         leaving = dropout_weights(rows.schedule, selection, clustering)
@@ -132,15 +132,23 @@ def _weighted_for_treatment(
     span = f"from {min(used.min(), weights.cap):.3g} to {min(used.max(), weights.cap):.3g}"
     if options.truncate is not None:
         span += f", with {(used > weights.cap).sum():,} capped"
-    confounders = model_terms(weights.assignments[0].study.design.formula)
+    confounders = model_terms(weights.formula)
     given = (" given ", listed(confounders)) if confounders else ()
     among = f", for the effect in {population}"
+    how = ["estimated"]
+    if options.cumulative:
+        how.append("multiplied over visits")
+    if options.numerator is not None:
+        how.append("stabilised")
+    if (used > weights.cap).any():
+        how.append(f"capped at {weights.cap:.3g}")
     of_models = [each for assignment in weights.assignments for each in assignment.study.warnings]
     found = [*record.warnings, *weights.arms.warnings, *of_models, *warnings]
     return replace(
         record,
         model=phrase(record.model, ", weighted for ", name_of(weights.arms.name), *given, among),
         warnings=tuple(dict.fromkeys(found)),
+        about={**record.about, "Treatment weights": listed(how)},
         specification=replace(record.specification, options={"propensity": _as_read(weights)}),
         facts={
             **record.facts,

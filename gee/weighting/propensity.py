@@ -126,10 +126,11 @@ def read_treatment(
         )
         formulas.append(read_formula(text, binder, taken))
     treatment = Treatment(replace(options, sampling_weights=None), tuple(formulas))
-    if len(outcome) == 1 and outcome[0] in treatment.covariates and not options.cumulative:
+    if len(outcome) == 1 and outcome[0] in treatment.covariates:
         raise DataError(
             f"The treatment model has the outcome {outcome[0]}, and balancing that would remove "
-            "the effect. Keep to what was known before the treatment."
+            "the effect. Each row's outcome must follow its treatment; for an earlier one, write "
+            f"lag({outcome[0]})."
         )
     if binder.lags and recipe.crossed:
         raise DataError("lag() is not defined with gee.Crossed. Make it a column of the data.")

@@ -11,20 +11,21 @@ from functools import cached_property, partial
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing
+from gee.base.errors import DataError
 from gee.data.blocks import Block
 from gee.data.selection import Selection
-from gee.formula.parsing import columns_of
+from gee.formula.parsing import Formula
 from gee.inference.regression import Tilt
 from gee.marginal.solution import MarginalSolution
 from gee.sandwich.clustering import Clustering
+from gee.weighting.adjustment import check_adjustment
 from gee.weighting.arms import Arms, read_arms
 from gee.weighting.assignment import Assignment, fit_assignment
 from gee.weighting.blocks import weigh_people
-from gee.weighting.confounders import comparable
+from gee.weighting.confounders import varies
 from gee.weighting.decisions import Decisions
 from gee.weighting.estimated import Estimate, Slopes, own_estimate
-from gee.weighting.propensity import Propensity, Treatment
+from gee.weighting.propensity import LEAST_QUANTILE, Propensity, Treatment
 from gee.weighting.truncation import cap_of
 
 LEAST_CHANCE = 1e-100
@@ -39,10 +40,12 @@ class TreatmentWeights:
     """
 
     options: Propensity
+    formula: Formula
     decisions: Decisions
     arms: Arms
     assignments: Sequence[Assignment]
     behind: Array
+    warnings: Sequence[str]
     cap: float = np.inf
 
     is_treatment = True
@@ -99,7 +102,7 @@ class TreatmentWeights:
         """What takes the outcome's rows to those whom the estimand is for."""
         if (treated := self.arms.treated) is not None:
             is_treated = 1.0 * (self.arms.codes == treated)
-            return (Tilt(f"({self.arms.label(treated)})", is_treated[self.behind]),)
+            return (Tilt(self.arms.label(treated), is_treated[self.behind], selects=True),)
         if self.options.estimand == "ate":
             return ()
         weights = self.tilt(self.chances)[self.behind]
@@ -141,17 +144,26 @@ def fit_treatment(
 ) -> TreatmentWeights:
     options = treatment.options
     arms = read_arms(treatment, decisions.sample)
-    _check_numerator(treatment, decisions, arms, outcome)
+    warnings = check_adjustment(treatment, decisions, arms, outcome)
     sure = partial(may_be_sure, options, decisions, arms)
     assignments = [
         fit_assignment(formula, decisions, arms, outcome, clustering, sure)
         for formula in treatment.formulas
     ]
     (sample,) = outcome.samples.items
-    weights = TreatmentWeights(options, decisions, arms, assignments, decisions.behind(sample))
+    behind = decisions.behind(sample)
+    formula = treatment.formulas[0]
+    weights = TreatmentWeights(options, formula, decisions, arms, assignments, behind, warnings)
     if options.truncate is None:
         return weights
-    return replace(weights, cap=cap_of(options.truncate, weights.uncapped[weights.in_use]))
+    used = weights.uncapped[weights.in_use]
+    cap = cap_of(options.truncate, used)
+    if (share := np.mean(used > cap)) > LEAST_QUANTILE:
+        raise DataError(
+            f"truncate={options.truncate} would cap {share:.0%} of the weights, and so undo the "
+            "weighting. To cap the largest 1%, pass truncate=0.99."
+        )
+    return replace(weights, cap=cap)
 
 
 def may_be_sure(options: Propensity, decisions: Decisions, arms: Arms) -> Array:
@@ -166,32 +178,4 @@ def may_be_sure(options: Propensity, decisions: Decisions, arms: Arms) -> Array:
     if history is None:
         return np.zeros(len(arms.codes), bool)
     state = history.rank * (len(arms.levels) + 1) + history.previous(arms.codes) + 1
-    return ~_varies(arms.codes, state)[state]
-
-
-def _check_numerator(
-    treatment: Treatment, decisions: Decisions, arms: Arms, outcome: Selection
-) -> None:
-    """The weights do not balance what the numerator holds, so the outcome model must adjust."""
-    if len(treatment.formulas) < 2:
-        return
-    adjusted = columns_of(outcome.recipe.formula.factors.values())
-    lacking = [name for name in treatment.formulas[1].covariates if name not in adjusted]
-    if history := decisions.history:
-        patterns = history.patterns(arms.codes)
-        table = decisions.sample.table
-        lacking = [name for name in lacking if name != outcome.recipe.time]
-        lacking = [name for name in lacking if _varies(comparable(table[name]), patterns).any()]
-    if lacking:
-        raise DataError(
-            f"The numerator has {listing(lacking)}, so the weights do not balance that, and the "
-            "outcome model does not adjust for it either. Add it to the outcome's formula, or "
-            "leave it out of the numerator."
-        )
-
-
-def _varies(values: Array, groups: Array) -> Array:
-    """For each group, whether the values differ within it."""
-    example = np.zeros(groups.max() + 1, np.intp)
-    example[groups] = np.arange(len(groups))
-    return np.bincount(groups, values != values[example[groups]]) > 0
+    return ~varies(arms.codes, state)[state]

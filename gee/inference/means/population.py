@@ -46,10 +46,15 @@ class Weighting:
     frequency: str | None = None
     tilts: tuple[Tilt, ...] = ()
 
+    @property
+    def selected(self) -> list[str]:
+        """The conditions that the fit's estimand puts on the rows."""
+        return [tilt.text for tilt in self.tilts if tilt.selects]
+
     def describe(self) -> str:
         factors = {
             **{name.strip("()"): True for name in (self.column, self.frequency) if name},
-            **{tilt.text: True for tilt in self.tilts},
+            **{tilt.text: not tilt.selects for tilt in self.tilts},
             "trials": self.trials or self.trial_column not in (None, self.column),
             "exposure": self.person_time,
             "1/(the cluster's visits)": self.per_visit,
@@ -182,6 +187,8 @@ class Population:
 
 def no_members(population: Population, names: Collection[str]) -> DataError:
     condition = f" meets population={population.condition.text!r}" if population.condition else ""
+    if selected := population.weighting.selected:
+        condition = f" with {' and '.join(selected)}, whom this fit is for,{condition or ' is left'}"
     known = f" has a value of {listing(names)}" if names else ""
     return DataError(
         f"There is nothing to average over: no row{condition or known or ' has any weight'}. "

@@ -93,30 +93,35 @@ def seen_in_cells(
 
 def subgroup_sizes(question: Question, models: Sequence[Regression], levels: Levels) -> Counts:
     """The population's size at these levels of the model's variables, whatever is set on it."""
-    return _mean_counts([_own_rows(each, question.rows(each, {}, [])) for each in models], levels)
+    populations = [_own_rows(each, question.rows(each, {}, [])) for each in models]
+    return _mean_counts(populations, levels, models[0].selection.recipe.crossed)
 
 
 def _own_rows(model: Regression, population: Population | None) -> Population:
+    copies = Weighting(frequency=model.selection.recipe.frequency)
     if population and population.sampled:
-        return replace(population, weighting=Weighting())
-    return Population(model.selection.samples, model.response, Columns(), Weighting())
+        return replace(population, weighting=copies)
+    return Population(model.selection.samples, model.response, Columns(), copies)
 
 
 def _shape(population: Population, levels: Levels) -> list[int]:
     return [len(population.subgroups.observed), *map(len, levels.values())]
 
 
-def _mean_counts(populations: Sequence[Population], levels: Levels) -> Counts:
+def _mean_counts(
+    populations: Sequence[Population], levels: Levels, crossed: bool = False
+) -> Counts:
     """They differ only where imputation moves rows between cells."""
-    each = [_count(population, levels) for population in populations]
+    each = [_count(population, levels, crossed) for population in populations]
     return Counts(*np.mean(each, axis=0).round().astype(int))
 
 
-def _count(population: Population, levels: Levels) -> tuple[Array, Array]:
+def _count(population: Population, levels: Levels, crossed: bool) -> tuple[Array, Array]:
+    """Frequency weights count each copy, and `crossed` clusters count as the side with fewer."""
     size = math.prod(_shape(population, levels))
 
     def count(sample: Sample) -> tuple[Array, Array]:
-        place = population.members(sample).subgroup
+        place, copies = population.members(sample)
         if place is None:
             place = np.zeros(sample.size, int)
         counted = place >= 0 if sample.seen is None else (place >= 0) & sample.seen
@@ -125,8 +130,15 @@ def _count(population: Population, levels: Levels) -> tuple[Array, Array]:
             counted &= codes >= 0
             place = place * len(values) + codes
         place = place[counted]
-        cluster = sample.take(sample.panel.ids.codes)[counted].astype(np.int64)
-        pairs = pd.unique(cluster * size + place)
-        return np.bincount(pairs % size, minlength=size), np.bincount(place, minlength=size)
+        copies = np.ones(len(place)) if copies is None else copies[counted]
+
+        def distinct(cluster: Array) -> Array:
+            first = ~pd.Index(cluster.astype(np.int64) * size + place).duplicated()
+            return np.bincount(place[first], copies[first], size)
+
+        ids = sample.panel.ids
+        cluster = sample.take(ids.codes)[counted]
+        sides = [codes[cluster] for codes in ids.levels.codes] if crossed else [cluster]
+        return np.min(list(map(distinct, sides)), axis=0), np.bincount(place, copies, size)
 
     return population.samples.total(count)
