@@ -50,10 +50,10 @@ class Assignment:
         """(arm, decision)."""
         return self._fitted if gamma is self.solution.estimate else self._chances(gamma)
 
-    def slopes(self, in_predictors: Array, decisions: Array | slice) -> Array:
+    def slopes(self, in_predictors: Array, decisions: Array) -> Array:
         """From derivatives in the log odds, as (arm but the first, decision), to those in γ."""
-        x = self._x[:, decisions]
-        return (in_predictors[:, None, decisions] * x).reshape(-1, x.shape[1])
+        x = self._x.take(decisions, axis=1)
+        return (in_predictors.take(decisions, axis=1)[:, None] * x).reshape(-1, x.shape[1])
 
     @cached_property
     def result(self) -> GEEResult:

@@ -100,7 +100,7 @@ def check_overlap(weights: TreatmentWeights) -> list[str]:
 def _by_arm(weights: TreatmentWeights) -> Iterator[Array]:
     capped = weights.capped
     for arm in range(len(weights.arms.levels)):
-        yield capped[weights.in_use & (weights.arms.codes == arm)]
+        yield capped.compress(weights.in_use & (weights.arms.codes == arm))
 
 
 def _sampling(weights: TreatmentWeights) -> Array:

@@ -135,7 +135,7 @@ def _weighted_for_treatment(
     confounders = model_terms(weights.formula)
     given = (" given ", listed(confounders)) if confounders else ()
     among = f", for the effect in {population}"
-    how = ["estimated"]
+    how = ["estimated by logistic regression"]
     if options.cumulative:
         how.append("multiplied over visits")
     if options.numerator is not None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
+from gee.data.ids import is_rising
 from gee.data.panel import Panel
 from gee.data.sample import Sample
 
@@ -36,14 +37,28 @@ class History:
     @cached_property
     def rank(self) -> Array:
         """How many of its subject's rows come before each."""
-        return self._in_row_order(np.arange(len(self.order)) - self._starts)
+        starts = np.repeat(self._firsts, np.diff(self._firsts, append=len(self.order)))
+        return self._in_row_order(np.arange(len(self.order)) - starts)
 
     def so_far(self, values: Array) -> Array:
         """Along the last axis, the sum over each row and its subject's earlier ones."""
-        ordered = values.take(self.order, axis=-1)
-        sums = ordered.cumsum(axis=-1)
-        sums -= (sums - ordered).take(self._starts, axis=-1)
-        return self._in_row_order(sums)
+        sums = values.copy() if self._is_as_given else values.take(self.order, axis=-1)
+        if len(firsts := self._firsts) > 1:
+            # Each subject's first row takes back the total before it, so one running sum will do.
+            sums[..., firsts[1:]] -= np.add.reduceat(sums, firsts, axis=-1)[..., :-1]
+        return self._in_row_order(sums.cumsum(axis=-1, out=sums))
+
+    def around(self, rows: Array) -> tuple[Array, "History", Array]:
+        """These rows with their subjects' earlier ones, the history of those, and places in it."""
+        at = self._places[rows]
+        subject, firsts = pd.factorize(at - self.rank[rows])
+        lengths = np.zeros(len(firsts), np.intp)
+        np.maximum.at(lengths, subject, self.rank[rows] + 1)
+        starts = np.cumsum(lengths) - lengths
+        order = np.arange(lengths.sum())
+        wanted = self.order[order + np.repeat(firsts - starts, lengths)]
+        own = History(order, np.repeat(starts, lengths), len(order))
+        return wanted, own, starts[subject] + self.rank[rows]
 
     def since(self, marked: Array) -> Array:
         """Whether each row, or an earlier one of its subject, is marked."""
@@ -63,12 +78,22 @@ class History:
         return pd.factorize(self.so_far(hashed) - hashed)[0]
 
     @cached_property
-    def _starts(self) -> Array:
-        """Along `order`, where each row's subject begins."""
-        is_first = np.append(True, self.subject[1:] != self.subject[:-1])
-        return np.maximum.accumulate(np.arange(len(is_first)) * is_first)
+    def _firsts(self) -> Array:
+        """Along `order`, where each subject begins."""
+        return np.flatnonzero(np.append(True, self.subject[1:] != self.subject[:-1]))
+
+    @cached_property
+    def _places(self) -> Array:
+        """Each row's along `order`."""
+        return self._in_row_order(np.arange(len(self.order)))
+
+    @cached_property
+    def _is_as_given(self) -> bool:
+        return len(self.order) == self.size and is_rising(self.order)
 
     def _in_row_order(self, ordered: Array) -> Array:
+        if self._is_as_given:
+            return ordered
         values = np.zeros((*ordered.shape[:-1], self.size), ordered.dtype)
         values[..., self.order] = ordered
         return values

@@ -137,6 +137,7 @@ class PropensityResult(GEEResult, DropoutMembers):
 
     def _facts(self) -> dict[str, str]:
         facts = super()._facts()
+        del facts["Treatment weights"]  # The footnote's short form of "Treatment".
         arms = self._treatment.arms
         spread = self.weight_summary()
         sizes = [

@@ -25,6 +25,7 @@ from gee.weighting.blocks import weigh_people
 from gee.weighting.confounders import varies
 from gee.weighting.decisions import Decisions
 from gee.weighting.estimated import Estimate, Slopes, own_estimate
+from gee.weighting.history import History
 from gee.weighting.propensity import LEAST_QUANTILE, Propensity, Treatment
 from gee.weighting.truncation import cap_of
 
@@ -133,10 +134,23 @@ class TreatmentWeights:
     def _slopes(self, assignment: Assignment, in_predictors: Array) -> Slopes:
         free = self.uncapped < self.cap
         if history := self.decisions.history:
-            slopes = history.so_far(assignment.slopes(in_predictors, slice(None))) * free
-            return lambda rows: slopes.take(self.behind[rows], axis=1)
+            return partial(self._slopes_so_far, history, assignment, in_predictors, free)
         in_predictors = in_predictors * free
         return lambda rows: assignment.slopes(in_predictors, self.behind[rows])
+
+    def _slopes_so_far(
+        self,
+        history: History,
+        assignment: Assignment,
+        in_predictors: Array,
+        free: Array,
+        rows: Array,
+    ) -> Array:
+        """Only these rows' subjects are summed, which keeps a block's work in cache."""
+        behind = self.behind[rows]
+        decisions, own, place = history.around(behind)
+        slopes = own.so_far(assignment.slopes(in_predictors, decisions)).take(place, axis=1)
+        return slopes * free[behind]
 
 
 def fit_treatment(
