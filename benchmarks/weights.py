@@ -76,8 +76,8 @@ def point(runs):
     header("Estimand", "Bias / SD", "Coefficient", "Contrast of means", "`robust`", "Refused")
     chance = special.expit(0.8 * NODES - 0.3)
     tilts = {"ate": np.ones_like(chance), "att": chance, "overlap": chance * (1 - chance)}
-    designs = [(estimand, subjects, 2) for estimand in tilts for subjects in (100, 1000)]
-    for estimand, subjects, arms in [*designs, ("ate", 300, 3)]:
+    designs = [(estimand, 100, 2) for estimand in tilts]
+    for estimand, subjects, arms in [*designs, ("ate", 1000, 2), ("ate", 300, 3)]:
 
         def estimators(data, estimand=estimand):
             fit = partial(
@@ -150,7 +150,7 @@ def survey(runs):
     def subgroup(data):
         return [each.means(population="group") for each in coefficient(data)]
 
-    for strata, units in [(15, 2), (60, 2), (5, 8)]:
+    for strata, units in [(15, 2), (5, 8)]:
         design = f"{strata} strata of {units}"
         for exposed in ("person", "unit"):
             simulate = partial(surveyed, strata=strata, units=units, exposed=exposed)
@@ -185,10 +185,9 @@ def crossed(runs):
         result = gee.fit("y ~ x", data, groups=gee.Crossed("a", "b"))
         return result, result.with_cov("robust"), gee.fit("y ~ x", data, groups="a")
 
-    designs = [
-        (100, second, each, 0.7) for second in (6, 30) for each in ("doctor", "patient", "visit")
-    ]
-    for first, second, exposed, shared in [*designs, (10, 10, "visit", 0.7), (100, 6, "visit", 0)]:
+    designs = [(100, 6, each, 0.7) for each in ("doctor", "patient", "visit")]
+    designs += [(100, 30, "visit", 0.7), (10, 10, "visit", 0.7), (100, 6, "visit", 0)]
+    for first, second, exposed, shared in designs:
         label = f"{first} × {second}, a {exposed}'s exposure" + ", no correlation" * (not shared)
         simulate = partial(crossed_rows, first=first, second=second, exposed=exposed, shared=shared)
         study(label, runs, simulate, estimators, 0)
@@ -251,4 +250,4 @@ if __name__ == "__main__":
         speed()
     else:
         studies = {each.__name__: each for each in (sampling, point, varying, survey, crossed)}
-        studies[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 2000)
+        studies[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 1000)

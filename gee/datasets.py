@@ -1,4 +1,4 @@
-"""Classic longitudinal studies, for examples and tests."""
+"""Classic studies, for examples and tests."""
 
 import tomllib
 from pathlib import Path
@@ -31,7 +31,7 @@ def names() -> list[str]:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A study in long form, with one row a subject and visit. Factors are Categoricals."""
+    """A study, in long form if it has visits. Factors are Categoricals."""
     name = choose("name", name, names())
     levels = _catalogue()[name].get("levels", {})
     dtypes = {column: pd.CategoricalDtype(order) for column, order in levels.items()}

@@ -138,6 +138,61 @@ def test_every_method_agrees_or_declines(case, tmp_path):
             assert np.isfinite(ask()).all(), name
 
 
+TREATMENT = gee.Propensity("arm ~ z")
+DESIGNS = {
+    "frequency": {"weights": "copies", "weight_kind": "frequency", "corr": "ar1"},
+    "probability": {"weights": "w", "weight_kind": "probability", "family": "poisson"},
+    "strata": {"weights": "w", "strata": "stratum", "family": "ordinal"},
+    "crossed": {"groups": gee.Crossed("id", "doctor"), "family": "binomial"},
+    "treatment": {"weights": TREATMENT, "corr": "exchangeable", "family": "binomial"},
+    "treatment, crossed": {"weights": TREATMENT, "groups": gee.Crossed("id", "doctor")},
+    "treatment, strata, dropout": {
+        "weights": gee.Propensity("arm ~ z", "overlap", sampling_weights="copies"),
+        "strata": "stratum",
+        "dropout": "~ lag(y)",
+    },
+}
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_weights_and_designs_reach_every_method(name):
+    options = {"groups": "id", "time": "t", "family": "gaussian"} | DESIGNS[name]
+    data = panel(1, 60, 4, 0, options["family"]).astype({"y": float})
+    data = data.eval("z = id % 7").eval("old = id // 2 % 2").eval("copies = 1 + id % 3")
+    data = data.assign(stratum=data["id"] % 5, doctor=data.index % 13)
+    if "dropout" in options:
+        data.loc[data["t"] > 1 + data["id"] * 7 % 5, "y"] = np.nan
+    result = pickle.loads(pickle.dumps(gee.fit("y ~ arm * old + t", data, **options)))
+    means = result.means("arm")
+    effect = means.contrast()
+
+    tested = effect.test(0.01, "less")
+    assert_allclose(tested.tidy()["statistic"], (effect.params - 0.01) / effect.se)
+    assert_allclose(gee.pool([result, result]).means("arm").contrast().se, effect.se)
+    twice = gee.combine({"first": effect, "second": effect})
+    assert_allclose(twice.cov, np.tile(effect.cov, (2, 2)), atol=1e-12)
+    draws = result.draws(2000, seed=0)["params"]
+    assert_allclose(draws.std(["chain", "draw"]), result.se, rtol=0.3)
+    assert np.isfinite(result.anova("score")["p_value"]).all()
+
+    overall = result.subgroups("arm", by="old").tidy().query("variable == 'overall'")
+    assert_allclose(overall["std_error"], effect.se)
+    assert set(overall["n_groups"]) == {result.n_groups}
+    assert set(overall["n_obs"]) == {result.n_obs}
+    crossed = isinstance(options["groups"], gee.Crossed)
+    seen = gee.table(means, effect).tidy()["n"].dropna()
+    assert seen.sum() == len(overall) * (result.n_obs if crossed else result.n_groups)
+    assert ("60 (id) crossed with 13 (doctor)" in str(gee.table(result))) == crossed
+
+    if name != "frequency":
+        with pytest.raises(gee.DataError, match="QIC is not defined"):
+            gee.compare([result])
+    if "weights" in options:
+        given = {key: options[key] for key in ("weights", "weight_kind") if key in options}
+        with pytest.raises(gee.DataError, match="only inverse variances"):
+            gee.mmrm("z ~ t", data, groups="id", time="t", **{"weight_kind": "probability"} | given)
+
+
 def check_coefficients(result, folder):
     table = result.tidy()
     assert table.drop(columns="df").map(pd.notna).all(axis=None)

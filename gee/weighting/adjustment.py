@@ -53,9 +53,9 @@ def check_adjustment(
     earlier = differing([name for name in above if name not in confounders], history.rank)
     if earlier and not _may_hold_history(treatment, outcome, adjusted):
         warnings.append(
-            f"The numerator has {listing(earlier)}, but the outcome model has no earlier treatment, "
-            f"so any effect of that is ascribed to the present {arms.name}. Add a term for the "
-            "history, such as the doses so far, or use numerator='~ 1'."
+            f"The numerator has {listing(earlier)}, but the outcome model has no earlier "
+            f"treatment, so any effect of that is ascribed to the present {arms.name}. Add a term "
+            "for the history, such as the doses so far, or use numerator='~ 1'."
         )
     return warnings
 

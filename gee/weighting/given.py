@@ -65,9 +65,10 @@ def with_spread(record: MarginalFit) -> MarginalFit:
         return len(weights), weights.sum(), float(weights @ weights), Largest(extremes)
 
     count, total, squares, extremes = record.study.selection.samples.total(sums)
+    low, high = (f"{each:,.0f}" if each >= 1000 else f"{each:.4g}" for each in abs(extremes.value))
     fact = (
-        f"{specification_facts(record.specification)['Weights']}, from {-extremes.value[0]:.4g} to "
-        f"{extremes.value[1]:.4g}; effective size {total**2 / squares:,.0f} of {count:,} rows"
+        f"{specification_facts(record.specification)['Weights']}, from {low} to {high}; "
+        f"effective size {total**2 / squares:,.0f} of {count:,} rows"
     )
     return replace(record, facts={**record.facts, "Weights": fact})
 

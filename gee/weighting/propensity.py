@@ -33,7 +33,7 @@ class Propensity:
         numerator: The right side of a second model, such as `"~ 1"` or `"~ lag(treat)"`, whose
             chance of the treatment multiplies the weights. This stabilises them.
         cumulative: For a treatment that changes over `time`. `True` weights each row for the
-            whole history up to it, and `False` for its own treatment alone.
+            whole history up to it, and `False` for its own treatment and confounders alone.
         truncate: The largest weight allowed or, if below 1, the quantile at which to cap them.
         treated: For `"att"`, the level that marks the treated, if that is not 1, true or yes.
         sampling_weights: A survey's weights, as a name or an array. They weight both models.

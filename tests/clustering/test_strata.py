@@ -256,3 +256,21 @@ def test_dask_and_qic_are_refused_by_name():
         fit(dd.from_pandas(survey(), 2))
     with pytest.raises(gee.DataError, match="QIC is not defined"):
         gee.compare([fit(survey(), weights=None)])
+
+
+def test_a_national_survey_against_survey():
+    people = gee.datasets.load("nhanes")
+    options = {"groups": ["stratum", "unit"], "strata": "stratum", "weights": "weight"}
+    options["family"] = "binomial"
+    result = gee.fit("high_cholesterol ~ sex + age + race", people, **options)
+    sex = result.tidy().iloc[1][["estimate", "std_error", "df", "p_value"]].astype(float)
+    assert_allclose(sex, [0.2127604952, 0.0846125716, 16, 0.0229918904], rtol=1e-5)
+    by_race = result.with_cov("robust").means(over="race")
+    assert_allclose(by_race.params, [0.121649205, 0.07864006, 0.101491665, 0.099678609], rtol=1e-5)
+    assert_allclose(by_race.se, [0.006604134, 0.010384645, 0.006245843, 0.024666227], rtol=1e-5)
+    assert "Strata: 15 (stratum), with 31 sampling units" in str(gee.table(result))
+
+    lonely = people.query("stratum != 75 or unit != 1")
+    with pytest.warns(gee.GEEWarning, match="one sampling unit"):
+        result = gee.fit("high_cholesterol ~ sex", lonely, cov="robust", **options)
+    assert_allclose(result.se, [0.07743372468, 0.0787125705], rtol=1e-5)

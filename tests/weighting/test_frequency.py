@@ -168,3 +168,21 @@ def test_what_is_no_count_of_clusters_is_refused(options, message):
     options = {"groups": "id", "weights": "f", "weight_kind": "frequency"} | options
     with pytest.raises(gee.DataError, match=message):
         gee.fit(FORMULA, counted(), **options)
+
+
+def test_tables_count_the_copies():
+    data = counted().eval("odd = id // 2 % 2")
+    brief, long = both(data, "y ~ arm * (odd + t)")
+    assert_same(brief, long, lambda result: result.subgroups("arm", by="odd"))
+    means = (result.means("arm", by="t") for result in (brief, long))
+    assert_same(*means, lambda each: gee.table(each, each.contrast()))
+
+
+@pytest.mark.parametrize("family", ["binomial", "ordinal"])
+def test_what_may_be_a_table_of_counts_must_say_so(family):
+    table = pd.DataFrame({"x": [0, 0, 0, 1, 1, 1], "y": [0, 1, 2] * 2, "n": [80, 20, 9, 60, 40, 7]})
+    table["y"] = table["y"].clip(upper=1 if family == "binomial" else 2)
+    options = {"groups": None, "family": family, "weights": "n"}
+    with pytest.raises(gee.DataError, match="For a table of counts, pass weight_kind='frequency'"):
+        gee.fit("y ~ x", table, **options)
+    assert gee.fit("y ~ x", table.eval("n = n / 7"), **options).n_obs == 6

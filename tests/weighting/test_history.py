@@ -172,3 +172,29 @@ def test_with_dropout_nothing_is_left_out_silently():
         fit(gappy, dropout="~ lag(y)")
     with pytest.raises(gee.DataError, match=r"shift\(fill_value=0\)"):
         fit(data, "y ~ a + lag(a)", dropout="~ lag(y)")
+
+
+def test_a_confounder_that_changes_belongs_in_neither_the_numerator_nor_the_outcome_model():
+    data = treated_over_time()
+    with pytest.raises(gee.DataError, match="numerator has 'sick', which changes over time"):
+        fit(data, "y ~ dose + sick", weights={"numerator": "~ sick + prev"})
+    with pytest.warns(gee.GEEWarning, match="adjusts for 'sick', which changes over time"):
+        fit(data, "y ~ dose + sick")
+    with pytest.raises(gee.DataError, match=r"has the outcome y.*write lag\(y\)"):
+        fit(data, model="a ~ sick + y")
+
+
+def test_a_history_in_the_numerator_needs_one_in_the_outcome_model():
+    data = treated_over_time()
+    with pytest.warns(gee.GEEWarning, match="'prev', but the outcome model has no earlier"):
+        fit(data, "y ~ a + t", weights={"numerator": "~ prev"})
+    for formula, numerator in [("y ~ a + prev", "~ prev"), ("y ~ a + t", "~ t")]:
+        assert not fit(data, formula, weights={"numerator": numerator}).warnings
+
+
+def test_the_footnote_says_how_the_weights_were_made():
+    weights = {"numerator": "~ lag(a)", "truncate": 3}
+    result = fit(treated_over_time(), model="a ~ sick + lag(a)", weights=weights)
+    notes = " ".join(str(gee.table(result)).split())
+    assert "weighted for a given sick and lag(a), for the effect in everyone" in notes
+    assert "multiplied over visits, stabilised and capped at 3." in notes

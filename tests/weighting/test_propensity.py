@@ -254,3 +254,33 @@ def test_weights_of_the_means_replace_the_estimands():
 def test_refusals(options, message):
     with pytest.raises(gee.DataError, match=message):
         fit(**{"data": treated_once()} | options)
+
+
+def test_a_baseline_confounder_may_be_written_in_one_of_a_subjects_rows():
+    data = treated_once().astype({"sex": "category"})
+    data["y"] = data["y"].where((data["t"] > 0) | (data["id"] % 2 == 0))
+    brief = data.assign(**{name: data[name].where(data["t"] == 0) for name in ("age", "sex")})
+    first, second = (fit(each, "y ~ a", "a ~ age + sex", time="t") for each in (brief, data))
+    pd.testing.assert_frame_equal(first.tidy(), second.tidy())
+    assert first.n_obs == data["y"].count()
+
+
+def test_values_from_after_a_single_treatment_are_not_taken_for_confounders():
+    data = treated_once()
+    with pytest.raises(gee.DataError, match=r"'x', which changes over t.*value at baseline"):
+        fit(data, "y ~ a", "a ~ age + x", time="t")
+    stated = fit(data, "y ~ a", "a ~ age + x", {"cumulative": False}, time="t")
+    assert_allclose(stated.params, fit(data, "y ~ a", "a ~ age + x").params)
+
+
+def test_a_cap_on_most_weights_is_refused():
+    with pytest.raises(gee.DataError, match="truncate=1 would cap 100% of the weights"):
+        fit(treated_once(), "y ~ a", "a ~ age", {"truncate": 1})
+
+
+@pytest.mark.parametrize(
+    ("estimand", "words"), [("att", "where a = 1"), ("overlap", "weighted by the overlap")]
+)
+def test_means_say_whom_they_are_over(estimand, words):
+    means = fit(treated_once(), "y ~ a", "a ~ age", {"estimand": estimand}).means("a")
+    assert f"analysed {words}" in " ".join(str(gee.table(means)).replace(",", "").split())

@@ -188,7 +188,9 @@ class Population:
 def no_members(population: Population, names: Collection[str]) -> DataError:
     condition = f" meets population={population.condition.text!r}" if population.condition else ""
     if selected := population.weighting.selected:
-        condition = f" with {' and '.join(selected)}, whom this fit is for,{condition or ' is left'}"
+        condition = (
+            f" with {' and '.join(selected)}, whom this fit is for,{condition or ' is left'}"
+        )
     known = f" has a value of {listing(names)}" if names else ""
     return DataError(
         f"There is nothing to average over: no row{condition or known or ' has any weight'}. "
