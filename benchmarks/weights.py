@@ -5,13 +5,14 @@ python benchmarks/weights.py speed
 """
 
 import sys
+import time
 import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
-from studies import best_time, duration, header, panel, row
+from studies import duration, header, panel, row
 
 import gee
 
@@ -231,15 +232,17 @@ def speed():
         "Crossed with 2,000 doctors": (adjusted, data, {"groups": gee.Crossed("id", "doctor")}),
     }
 
-    def run(formula, frame, options):
+    def cpu_seconds(formula, frame, options):
         defaults = {"groups": "id", "time": "t", "family": "binomial"}
-        return gee.fit(formula, frame, **defaults | options).tidy()
+        started = time.process_time()
+        gee.fit(formula, frame, **defaults | options).tidy()
+        return time.process_time() - started
 
     times = dict.fromkeys(cases, np.inf)
-    for _ in range(3):
+    for _ in range(5):
         for name, case in cases.items():
-            times[name] = min(times[name], best_time(partial(run, *case), 0))
-    header("Fit", "Time", "Plain fits")
+            times[name] = min(times[name], cpu_seconds(*case))
+    header("Fit", "CPU time", "Plain fits")
     for name, seconds in times.items():
         row(name, duration(seconds), f"{seconds / times['Plain']:.1f}")
 
