@@ -78,7 +78,8 @@ def point(runs):
     chance = special.expit(0.8 * NODES - 0.3)
     tilts = {"ate": np.ones_like(chance), "att": chance, "overlap": chance * (1 - chance)}
     designs = [(estimand, 100, 2) for estimand in tilts]
-    for estimand, subjects, arms in [*designs, ("ate", 1000, 2), ("ate", 300, 3)]:
+    designs += [("ate", 1000, 2), ("att", 1000, 2), ("ate", 300, 3)]
+    for estimand, subjects, arms in designs:
 
         def estimators(data, estimand=estimand):
             fit = partial(
