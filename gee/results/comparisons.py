@@ -21,7 +21,7 @@ def comparisons(
     if within.size:
         group = within.groupby(list(within), sort=False).ngroup().to_numpy()
     count = int(group.max()) + 1
-    level, cells = _cells(keys[over], levels, n_in_first=np.count_nonzero(group == 0))
+    level, cells = _cells(keys[over], levels, n_in_first=int(np.sum(group == 0)))
     steps, weights = contrast_weights(method, tuple(over), cells, reference, is_ratio)
     check_count(count * len(steps))
 
