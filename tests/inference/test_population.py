@@ -355,3 +355,10 @@ def test_contrasts_keep_the_order_of_the_levels_when_the_first_subgroup_lacks_on
     low, mid, high = means.params.to_numpy()[2:]
     assert_allclose(means.contrast([-1, 0, 1], over="dose").params, [high - low])
     assert_allclose(means.contrast(over="dose").params, [mid - low, high - low])
+
+
+def test_subgroups_of_a_variable_that_the_model_lacks_state_what_they_assume():
+    fit = gee.fit("outcome ~ treat + age", gee.datasets.load("respiratory"), groups="subject")
+    assert "no effect of sex beyond" in str(fit.means(over="sex"))
+    assert "no further effect of sex" in gee.table(fit.means(over="sex")).footnote
+    assert "Assumes" not in str(fit.means(over="treat"))
