@@ -33,7 +33,7 @@ class Propensity:
         numerator: The right side of a second model, such as `"~ 1"` or `"~ lag(treat)"`, whose
             chance of the treatment multiplies the weights. This stabilises them.
         cumulative: For a treatment that changes over `time`. `True` weights each row for the
-            whole history up to it, and `False` for its own treatment alone.
+            whole history up to it, and `False` for its own treatment and confounders alone.
         truncate: The largest weight allowed or, if below 1, the quantile at which to cap them.
         treated: For `"att"`, the level that marks the treated, if that is not 1, true or yes.
         sampling_weights: A survey's weights, as a name or an array. They weight both models.
@@ -126,10 +126,11 @@ def read_treatment(
         )
         formulas.append(read_formula(text, binder, taken))
     treatment = Treatment(replace(options, sampling_weights=None), tuple(formulas))
-    if len(outcome) == 1 and outcome[0] in treatment.covariates and not options.cumulative:
+    if len(outcome) == 1 and outcome[0] in treatment.covariates:
         raise DataError(
             f"The treatment model has the outcome {outcome[0]}, and balancing that would remove "
-            "the effect. Keep to what was known before the treatment."
+            "the effect. Each row's outcome must follow its treatment; for an earlier one, write "
+            f"lag({outcome[0]})."
         )
     if binder.lags and recipe.crossed:
         raise DataError("lag() is not defined with gee.Crossed. Make it a column of the data.")
