@@ -94,7 +94,7 @@ def absorbed():
                 own, peer = np.min(times, axis=0)
                 other = ""
                 if find_spec("pyfixest"):
-                    runs = range(3 if rows < 1_000_000 else 1)
+                    runs = range(2 if rows < 1_000_000 else 1)
                     other = duration(min(timed(pyfixest, formula, data, groups)[0] for _ in runs))
                 shape = (
                     f"{rows:,}",

@@ -57,12 +57,14 @@ from gee.simulation.power import power
 from gee.weighting.dropout import Dropout
 from gee.weighting.propensity import Propensity
 from gee.weighting.result import DropoutResult, PropensityResult
+from gee.wide.result import AbsorbedResult
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AR1",
     "CAR1",
+    "AbsorbedResult",
     "Anova",
     "ConvergenceError",
     "Correlation",

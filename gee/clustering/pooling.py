@@ -4,9 +4,12 @@ import numpy as np
 from scipy import sparse
 
 from gee.base.arrays import Array
+from gee.base.errors import DataError
 from gee.sandwich.averages import Averages, Totals
 from gee.sandwich.leverage import Clusters, Leverage
 
+WIDE = 100
+MAX_WORK = 3e10
 CHUNK_WIDTH = 100  # Chunks stay long, as each makes sums for all the groups.
 
 
@@ -31,6 +34,12 @@ def pooled_totals(averages: Averages, group: Array, count: int) -> tuple[Array, 
 def pooled_matrices(leverage: Leverage, group: Array, chosen: Array) -> tuple[Array, Array]:
     """The leverage and the working variance of each of the `chosen` groups, which are sorted."""
     size = len(leverage.axes)
+    if size > WIDE and leverage.n_groups * size**3 > MAX_WORK:
+        raise DataError(
+            f"With `strata` or gee.Crossed, each of the {leverage.n_groups:,} units or cells needs "
+            f"a matrix over the {size:,} coefficients, which is past the limit of {MAX_WORK:.0e} "
+            "for units times coefficients cubed. Merge levels; or with `strata`, pass cov='robust'."
+        )
     is_chosen = np.isin(group, chosen)
     place = np.searchsorted(chosen, group)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 import numpy as np
+import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, SeparationError
@@ -33,6 +34,7 @@ MAX_SHRINKAGE = 0.6  # Two binary rows a level pass it, and no first-order corre
 # A correction is taken at biased estimates, and so has a bias of its own. In simulations about a
 # quarter of that is left, which may be half a standard error.
 MAX_SECOND_ORDER = 2.0
+MAX_LAG_BIAS = 0.25  # In standard errors.
 PERFECT = "in a level that fits perfectly"
 
 
@@ -52,6 +54,7 @@ def fit_absorbed(model: Model, selection: Selection, request: Request) -> Absorb
             "correlation negative. Use corr='independence', whose standard errors still allow "
             "for the clusters, or give alpha, as in corr=gee.AR1(0.5)."
         )
+    _refuse_lagged_outcome(formula, factors, sample)
     perfect = find_perfect(model, formula, factors, sample)
     selection = replace(selection, recipe=replace(selection.recipe, formula=formula))
     if perfect.used is not None:
@@ -95,6 +98,21 @@ def find_perfect(
         values, _ = reader.evaluate(sample.table, sample.size, {})
         y = reader.learn([reader.outline(values)]).encode(values)
     return Perfect.find(factors, y, low, high)
+
+
+def _refuse_lagged_outcome(formula: Formula, factors: Sequence[Factor], sample: Sample) -> None:
+    """Where clusters stay in a level, its bias is about 1 over the level's rows (Nickell 1981)."""
+    if not formula.outcome_lags:
+        return
+    clusters = sample.take(sample.panel.ids.codes)
+    for factor in factors:
+        staying = 1 - len(pd.unique(clusters * factor.size + factor.codes)) / sample.size
+        if staying * factor.size / np.sqrt(sample.size) > MAX_LAG_BIAS:
+            raise DataError(
+                f"{formula.outcome_lags[0]} holds an earlier outcome, and the effects of "
+                f"{factor.name} are fitted to later outcomes too, which biases the estimates. "
+                "Leave out one of the two, or absorb a coarser factor."
+            )
 
 
 def _require_rows(used: Array, factors: Sequence[Factor]) -> None:

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from gee.base.arrays import Array, gram
-from gee.base.errors import ConvergenceError
+from gee.base.arrays import EPSILON, Array, gram
+from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Parts, add
 from gee.correlation.independence import Independence
 from gee.data.blocks import Block
@@ -90,6 +90,7 @@ class Profiled(Equation):
                 self.memory.profile = replace(last, step=last.step / 2)
                 return sums
             self.memory.profile = self._damped(profile)
+            _require_residuals(profile, sums)
             if not self._is_far(profile, sums):
                 return sums
             information = None
@@ -263,7 +264,7 @@ class Profiled(Equation):
         return bool((lengths > np.maximum(FAR, NO_MATTER * self._errors(profile, sums))).any())
 
     def _pace(self, point: Point, effects: Array, slopes: Sequence[Array]) -> Array | float:
-        """Scoring overshoots for ever in a level whose observed information is twice the expected."""
+        """Scoring never settles in a level whose observed information is twice the expected."""
         if self.is_canonical:
             return 1.0
         totals = np.zeros((2, len(effects)))
@@ -281,3 +282,14 @@ class Profiled(Equation):
         if len(self.dummies.starts) == 1:
             return replace(profile, step=profile.step.clip(-LONGEST_STEP, LONGEST_STEP))
         return replace(profile, step=profile.step * (LONGEST_STEP / longest))
+
+
+def _require_residuals(profile: Profile, sums: Sums) -> None:
+    """The solver's own test sees only θ."""
+    assert profile.system is not None
+    fitted = profile.system.diagonal @ np.square(profile.effects)
+    if sums.moments.squares <= (20 * EPSILON) ** 2 * fitted:
+        raise DataError(
+            "The model fits the outcome exactly, so there is no variance to estimate. Check that "
+            "the outcome varies within the levels of each factor."
+        )

@@ -231,10 +231,10 @@ class Hat:
         point = root.converged.point
         levels = np.concatenate(list(self._dense.values()))
         columns = [
-            sum(own.over_cells(factor) == levels[:, None] for factor in self._dense) * 1.0
+            np.sum([own.over_cells(f) == levels[:, None] for f in self._dense], 0, float)
             for own in system.dummies.blocks
         ]
-        squares = sum(np.square(self.whiten(*each)).sum(axis=0) for each in enumerate(columns))
+        squares = np.sum([np.square(self.whiten(*each)).sum(0) for each in enumerate(columns)], 0)
         if self._sparse:
             dummies = system.dummies.only(self._sparse)
             sums = np.zeros((len(levels), dummies.size))

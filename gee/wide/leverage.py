@@ -49,7 +49,7 @@ class WideLeverage(Leverage):
     @cached_property
     def bias(self) -> float:
         """The classic sandwich lacks ΣFᵢᵀPᵢFᵢ too, which the largest share bounds."""
-        of_bread = 1 - 1 / max(np.linalg.norm(self.stretch, 2), 1) ** 2
+        of_bread = 1 - 1 / max(float(np.linalg.norm(self.stretch, 2)), 1) ** 2
         bound = self.alone.bias_bound + sum(self.hat.largest_shares) + of_bread
         if bound <= self.tolerated:
             return bound

@@ -61,9 +61,14 @@ def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEERes
 
     absorbed = AbsorbedSolution(solve_absorbing(model, study, [factor]))
     solution = SparseSolution(absorbed, _basis(absorbed, design, term))
-    equation = solution.equation
-    whole = {"blocks": equation.blocks, "basis": solution.basis, "metric": equation.metric}
-    study = replace(study, selection=selection, design=design, **whole)
+    study = replace(
+        study,
+        selection=selection,
+        design=design,
+        blocks=solution.equation.blocks,
+        basis=solution.basis,
+        metric=solution.equation.metric,
+    )
     record = marginal_fit(model, study, solution, request, weight_kind)
     warnings = (*record.warnings, *_bias_warning(absorbed, factor))
     working = _Working(solution, selection, absorbed)

@@ -25,8 +25,8 @@ class AbsorbedFit(MarginalFit):
 
     def regressions(self) -> Sequence[Regression]:
         (plain,) = super().regressions()
-        members = vars(plain) | {"coefficients": self._as_fitted}
-        return [AbsorbedRegression(**members, effects=self.effects)]
+        as_fitted = replace(plain, coefficients=self._as_fitted)
+        return [AbsorbedRegression(**vars(as_fitted), effects=self.effects)]
 
     @property
     def rows(self) -> RowOutputs:

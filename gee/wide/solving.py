@@ -1,14 +1,15 @@
 """From a study's blocks to a root, at which the design is orthogonal to the wide factors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import eigh
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError, listing
-from gee.base.parts import Parts
+from gee.base.parts import Parts, add
 from gee.data.blocks import Block
 from gee.data.conditioning import WELL_CONDITIONED
 from gee.data.study import Study
@@ -90,17 +91,16 @@ def _within_levels(
     real = [1.0 * block.observed() for block in blocks]
     count = sum(each.sum() for each in real)
 
-    def over_real(function: Callable[[int, Array], object]) -> list[object]:
-        return [
-            function(number, block.x * real[number] if block.layout.padded else block.x)
-            for number, block in enumerate(blocks)
-        ]
+    def columns() -> Iterator[Array]:
+        for block, own in zip(blocks, real, strict=True):
+            yield block.x * own if block.layout.padded else block.x
 
     sums = np.zeros((len(study.basis), dummies.size))
-    over_real(lambda number, x: dummies.blocks[number].add_sums(x, sums))
+    for own, x in zip(dummies.blocks, columns(), strict=True):
+        own.add_sums(x, sums)
     means = LevelSystem(dummies, real, real).solve(sums, count * np.diag(study.metric))
     _subtract(blocks, dummies, means)
-    metric = np.sum(over_real(lambda _, x: gram(x)), axis=0) / count
+    metric = reduce(add, map(gram, columns())) / count
     shares, directions = eigh(metric, study.metric)
     if shares[0] < ABSORBED:
         raise _absorbed(study, directions[:, shares < ABSORBED], factors)
@@ -109,7 +109,7 @@ def _within_levels(
     rotation = directions / np.sqrt(shares)
     for block in blocks:
         block.x[...] = rotation.T @ block.x
-    return rotation.T @ means, rotation, np.sum(over_real(lambda _, x: gram(x)), axis=0) / count
+    return rotation.T @ means, rotation, reduce(add, map(gram, columns())) / count
 
 
 def _subtract(blocks: Sequence[Block], dummies: Dummies, means: Array) -> None:

@@ -215,7 +215,7 @@ def test_disconnected_nested_and_singleton_levels():
     )
     assert_allclose(result.predict(data)["estimate"], design @ beta, atol=1e-8)
     assert result.means().se.notnull().all()
-    with pytest.raises(gee.DataError, match="No chain.*site = 0 and year = 2011"):
+    with pytest.raises(gee.DataError, match=r"No chain.*site = 0 and year = 2011"):
         result.predict(data.head(1).assign(region=0, site=0, year=2011))
     with pytest.raises(gee.DataError, match="level 99, which the fit has not seen"):
         result.predict(data.head(1).assign(site=99))
@@ -287,6 +287,8 @@ def test_means_over_another_population():
         ("y ~ x + I(year - id) | id + year", {}, r"already hold 'I\(year - id\)'"),
         ("y ~ x + I(site - x) | site", {}, "already hold a sum of 'x'"),
         ("y ~ x | id", {"corr": "exchangeable"}, "levels of id lie within clusters"),
+        ("y ~ lag(y) | id", {"time": "t"}, "effects of id are fitted to later outcomes"),
+        ("site ~ x | site", {}, "fits the outcome exactly"),
         ("y ~ 0 | site", {}, "no terms"),
         ("y ~ offset(x) | site", {}, "no term to report"),
         ("y ~ x | site^year", {}, "site:year for each pair"),

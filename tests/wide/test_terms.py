@@ -95,3 +95,9 @@ def test_means_have_errors_beside_an_effect_for_each_cluster():
     assert_allclose(means.contrast().se, np.diff(table).std() / np.sqrt(12))
     assert result.means("id").se.isnull().all()
     assert result.means(over="id").se.isnull().all()
+
+
+def test_strata_refuse_a_correction_that_would_not_end():
+    data = records(patients=1_500, visits=2, sites=300).assign(region=lambda d: d["id"] % 3)
+    with pytest.raises(gee.DataError, match=r"past the limit.*cov='robust'"):
+        fit("y ~ x + C(site)", data, strata="region")
