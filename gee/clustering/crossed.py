@@ -21,7 +21,7 @@ from gee.sandwich.leverage import MANY_CLUSTERS, Clusters, Leverage
 from gee.sandwich.satterthwaite import Satterthwaite
 from gee.sandwich.weighted import WeightedClusters
 
-COVARIANCES = ("robust", "naive", "kc", "kcp", "md")
+COVARIANCES = ("robust", "naive", "kc", "kcw", "kcp", "md")
 SLIGHT = 2e-3  # Among many clusters, a leverage for which no matrix is held.
 
 

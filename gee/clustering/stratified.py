@@ -18,7 +18,7 @@ from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Leverage
 from gee.sandwich.satterthwaite import Satterthwaite
 
-COVARIANCES = ("robust", "naive", "kc", "kcp", "md", "jackknife", "bootstrap")
+COVARIANCES = ("robust", "naive", "kc", "kcw", "kcp", "md", "jackknife", "bootstrap")
 NOTHING_LEFT = 1e-10  # The share of a unit's variance that counts as none.
 
 

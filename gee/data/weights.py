@@ -33,6 +33,12 @@ def settle_weight_kind(study: Study, structure: Association) -> str | None:
         return stated
     if stated in (None, "precision") and _are_trials(study):
         return TRIALS
+    if stated is None and study.dispersion:
+        raise DataError(
+            "With a formula as `dispersion`, it matters what the weights are. Pass "
+            "weight_kind='precision' for inverse variances, 'probability' for sampling and "
+            "treatment weights, or 'frequency' for counts of identical clusters."
+        )
     if stated == "precision" or isinstance(structure, Independence):
         return stated
     varying = study.selection.samples.total(lambda s: varies_in(s, s.table[name], EQUAL))

@@ -1,15 +1,15 @@
 """How the dispersion varies between rows: φ exp(zγ), where z is centred."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import null_space
 
 from gee.base.arrays import Array, inverse_root
 from gee.base.errors import ConvergenceError
-from gee.base.parts import Largest
+from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.data.dispersion import DispersionDesign, columns_over
 from gee.data.sample import Sample
@@ -56,6 +56,10 @@ class Dispersion:
         """From log φ and γ to the coefficients of the formula's terms."""
         return np.eye(1)
 
+    def prepared(self, blocks: Parts[Block]) -> Self:
+        """A copy that is centred under the blocks' present weights."""
+        return self
+
     def relative(self, block: Block, gamma: Array) -> Array | float:
         """Each cell's dispersion over φ."""
         return 1.0
@@ -96,9 +100,13 @@ class Dispersion:
 
 @dataclass(frozen=True, eq=False)
 class LogLinearDispersion(Dispersion):
-    """A regression of the squared Pearson residuals, with a log link (Yan and Fine 2004)."""
+    """A regression of the squared Pearson residuals, with a log link (Yan and Fine 2004).
+
+    `centre` is the mean of z over the rows, each as often as it counts.
+    """
 
     columns: DispersionDesign
+    centre: Array = field(default_factory=lambda: np.empty(0))
 
     @property
     def size(self) -> int:
@@ -115,6 +123,14 @@ class LogLinearDispersion(Dispersion):
     @property
     def to_user(self) -> Array:
         return self.columns.basis @ self._axes
+
+    def prepared(self, blocks: Parts[Block]) -> Self:
+        def sums(block: Block) -> tuple[Array, float]:
+            counts = block.layout.unfold(block.root_copies()) ** 2
+            return block.z @ counts, counts.sum()
+
+        total, count = blocks.total(sums)
+        return replace(self, centre=total / count)
 
     def relative(self, block: Block, gamma: Array) -> Array:
         return np.exp(self._axes[:, 1:] @ gamma @ block.z)
@@ -157,4 +173,5 @@ class LogLinearDispersion(Dispersion):
         centred = null_space((metric @ constant / scale)[None]) / scale[:, None]
         if self.size:
             centred = centred @ inverse_root(centred.T @ metric @ centred).T
-        return np.column_stack([constant, centred])
+        # Only a shift follows the weights, so that γ keeps its meaning in a refit.
+        return np.column_stack([constant, centred - np.outer(constant, self.centre @ centred)])

@@ -54,7 +54,8 @@ class ScalarCovariance(WorkingCovariance):
 
         counts = Counts(*blocks.total(count))
         _check_held(corr, len(counts.pairs))
-        return replace(self, structure=corr, counts=counts)
+        dispersion = self.dispersion_model.prepared(blocks)
+        return replace(self, structure=corr, counts=counts, dispersion_model=dispersion)
 
     def root_precision(self, fitted: Fitted, block: Block, point: Point) -> Array:
         """√(w/v) for each cell, where v includes its dispersion over φ."""

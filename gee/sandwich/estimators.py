@@ -88,9 +88,8 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         return _offered(solution, chosen, request.df)
     method = _method(solution, request)
     name = method.name
-    if name == "kcp":
-        assert solution.as_sampled is not None
-        solution = solution.as_sampled
+    if name in ("kcp", "kcw"):  # As defaults, both must hold for weights of either kind.
+        solution = solution.as_sampled or solution
     dof = _constant_df(solution, name, request.df)
     warnings: tuple[str, ...] = ()
     if name == "jackknife":
@@ -180,18 +179,21 @@ def _auto(solution: Solution) -> tuple[str, str]:
             f"{max(bias, 0.001):.1%} too small."
         )
     if solution.working_noise:
-        return "kcw", (
+        name = "kcw"
+        reason = (
             "With these clusters the classic sandwich is too small, in part as it takes the "
-            "working covariance for known, so the default corrects it. cov='robust' gives the "
-            "classic one."
+            "working covariance for known, so the default corrects it."
         )
-    reason = (
-        f"With these clusters the classic sandwich's variances can be {min(bias, 1):.1%} too "
-        "small, so the default corrects them. cov='robust' gives the classic one."
-    )
+    else:
+        name = "kc" if solution.as_sampled is None else "kcp"
+        reason = (
+            f"With these clusters the classic sandwich's variances can be {min(bias, 1):.1%} too "
+            "small, so the default corrects them."
+        )
+    reason += " cov='robust' gives the classic one."
     if solution.as_sampled is None:
-        return "kc", reason
-    return "kcp", (
+        return name, reason
+    return name, (
         f"{reason} The correction holds for sampling weights too. If yours are inverse variances "
         "or counts, say so with weight_kind='precision' or 'frequency'."
     )

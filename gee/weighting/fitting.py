@@ -57,6 +57,7 @@ def select_weighted(
 ) -> Rows:
     treatment = schedule = decisions = at_risk = None
     if propensity:
+        _require_same_population(recipe)
         treatment, recipe, frame = read_treatment(propensity, model, recipe, frame, scope)
     if dropout:
         schedule = complete_schedule(model, recipe, frame, dropout, scope, missing)
@@ -102,6 +103,15 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
     reasons = " and ".join(["treatment"] * bool(treatment) + ["dropout"] * bool(leaving))
     record = replace(record, title=f"{record.title}, weighted for {reasons}")
     return PropensityResult(record) if treatment else DropoutResult(record)
+
+
+def _require_same_population(recipe: Recipe) -> None:
+    for name in recipe.dispersion.covariates if recipe.dispersion else ():
+        if name not in (*recipe.formula.covariates, recipe.time):
+            raise DataError(
+                f"`dispersion` uses {name}, which the formula does not. Weighting rows by it would "
+                "change the population that gee.Propensity's effect is for. Leave it out."
+            )
 
 
 def _require_independence(model: Model, treatment: Treatment) -> None:

@@ -66,7 +66,8 @@ class DropoutWeights:
         return self.on_grid(estimate(self.stay)).ravel()[self.cells]
 
     def weigh(self, block: Block, weights: Array) -> Block:
-        if self.only_seen:
+        # A model for the dispersion would absorb weights that it took for precisions.
+        if self.only_seen or (self.by_subject and block.z is not None):
             return weigh_people(block, weights)
         return weigh_rows(block, weights) if self.by_subject else weigh_residuals(block, weights)
 
