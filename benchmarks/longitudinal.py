@@ -8,6 +8,8 @@ python benchmarks/longitudinal.py speed|unstructured|dispersion|dropout|imputati
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 import warnings
 from functools import partial
 from pathlib import Path
@@ -15,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import special
-from studies import best_time, duration, header, row
+from studies import duration, header, row
 
 import gee
 
@@ -49,7 +51,7 @@ def trial(rng, subjects, visits, growth=0.0, leaving=0.0, selective=False):
 
 
 def speed(runs):
-    """A fit with the df of all its coefficients, where 5% leave after each visit."""
+    """The CPU time of a fit with the df of all its coefficients. 5% leave after each visit."""
     header("Subjects × visits", "df", "gee", "R's mmrm", "Ratio", "Largest gap in SE", "in df")
     for subjects, visits in [(300, 6), (2_000, 8)]:
         data = trial(np.random.default_rng(0), subjects, visits, growth=0.2, leaving=0.05)
@@ -64,7 +66,7 @@ def speed(runs):
                 command = ["Rscript", Path(__file__).with_name("mmrm_peer.R"), path, method]
                 printed = subprocess.run(command, capture_output=True, check=True).stdout
             theirs, *table = np.array(printed.split(), float)
-            ours = best_time(fit)
+            ours = min(timeit.repeat(fit, timer=time.process_time, number=1, repeat=20))
             ratios = fit()[["std_error", "df"]].to_numpy().T / np.reshape(table, (3, -1))[1:]
             gaps = [f"{gap:.0e}" for gap in np.abs(ratios - 1).max(axis=1)]
             times = duration(ours), duration(theirs), f"{theirs / ours:.1f}×"
@@ -131,10 +133,6 @@ def dispersion(runs):
         row(subjects, *tally(runs, subjects, simulate, estimators)[1])
 
 
-def last_difference(result):
-    return result.means("arm", by="visit").contrast()
-
-
 def dropout(runs):
     """The difference at the last of 4 visits, where the previous outcome decides who leaves."""
     names = ["`fit`, unstructured", "with `dispersion`", "`mmrm`"]
@@ -142,10 +140,9 @@ def dropout(runs):
     for subjects in [30, 100, 400]:
 
         def estimators(data):
-            formula = "y ~ baseline + arm * C(visit)"
+            formula = "y ~ baseline + C(visit) + C(visit):arm"
             fit = partial(gee.fit, formula, data, corr="unstructured", **BY_VISIT)
-            fits = [fit(), fit(dispersion="~ C(visit)"), gee.mmrm(formula, data, **BY_VISIT)]
-            return [last_difference(each) for each in fits]
+            return [fit(), fit(dispersion="~ C(visit)"), gee.mmrm(formula, data, **BY_VISIT)]
 
         design = {"visits": 4, "growth": 0.3, "leaving": 0.12, "selective": True}
         simulate = partial(trial, subjects=subjects, **design)

@@ -24,6 +24,16 @@ SIMPLER = {
     "exchangeable": "independence",
     "independence": None,
 }
+ELSEWHERE = {  # The names in SAS and R's mmrm, where an "h" gives each visit its own variance.
+    "us": "corr='unstructured'",
+    "cs": "corr='exchangeable', equal_variances=True",
+    "csh": "corr='exchangeable'",
+    "ar(1)": "corr='ar1', equal_variances=True",
+    "arh(1)": "corr='ar1'",
+    "ar1h": "corr='ar1'",
+    "toep": "corr='toeplitz', equal_variances=True",
+    "toeph": "corr='toeplitz'",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,8 @@ class VisitStructure(Association):
 
     @classmethod
     def of(cls, corr: str | Correlation) -> "VisitStructure":
+        if isinstance(corr, str) and corr.lower() in ELSEWHERE:
+            raise DataError(f"That corr is another tool's. Write {ELSEWHERE[corr.lower()]}.")
         if not isinstance(corr, Correlation):
             corr = STRUCTURES[choose("corr", corr, SIMPLER)]
         if type(corr) is not type(STRUCTURES.get(corr.name)) or corr.alpha is not None:
