@@ -66,7 +66,7 @@ def speed(runs):
                 command = ["Rscript", Path(__file__).with_name("mmrm_peer.R"), path, method]
                 printed = subprocess.run(command, capture_output=True, check=True).stdout
             theirs, *table = np.array(printed.split(), float)
-            ours = min(timeit.repeat(fit, timer=time.process_time, number=1, repeat=20))
+            ours = min(timeit.repeat(fit, timer=time.process_time, number=1, repeat=runs))
             ratios = fit()[["std_error", "df"]].to_numpy().T / np.reshape(table, (3, -1))[1:]
             gaps = [f"{gap:.0e}" for gap in np.abs(ratios - 1).max(axis=1)]
             times = duration(ours), duration(theirs), f"{theirs / ours:.1f}×"
@@ -90,36 +90,31 @@ def tally(runs, seed, simulate, estimators):
 
 def unstructured(runs):
     """The difference in slopes over 6 visits, with and without the allowance."""
-    header("Subjects", "Outcome", "`kc`, %", "Default, %", "Failed")
+    header("Outcome", "Runs", "`kc`, %", "Default, %", "Failed")
+    fanning = {"growth": 0.2, "leaving": 0.07}
     cases = [
-        (30, "Gaussian", {}, {}),
-        (30, "Growing variance, dropout", {"growth": 0.2, "leaving": 0.07}, {}),
-        (
-            30,
-            "The same, with `dispersion`",
-            {"growth": 0.2, "leaving": 0.07},
-            {"dispersion": "~ C(visit)"},
-        ),
-        (30, "Binary", {}, {"family": "binomial"}),
-        (100, "Gaussian", {}, {}),
+        ("Gaussian", runs, {}, {}),
+        ("Growing variance, dropout", runs, fanning, {}),
+        ("The same, with `dispersion`", runs, fanning, {"dispersion": "~ C(visit)"}),
+        ("Binary", runs // 4, {}, {"family": "binomial"}),
     ]
-    for seed, (subjects, name, design, options) in enumerate(cases):
+    for seed, (name, count, design, options) in enumerate(cases):
 
         def estimators(data, options=options):
             formula = f"{'I(noise > 0)' if 'family' in options else 'y'} ~ baseline + arm * visit"
             result = gee.fit(formula, data, corr="unstructured", **BY_VISIT, **options)
             return [result.with_cov("kc"), result]
 
-        simulate = partial(trial, subjects=subjects, visits=6, **design)
-        _, coverage, failed = tally(runs, seed, simulate, estimators)
-        row(subjects, name, *coverage, failed)
+        simulate = partial(trial, subjects=30, visits=6, **design)
+        _, coverage, failed = tally(count, seed, simulate, estimators)
+        row(name, f"{count:,}", *coverage, failed)
 
 
 def dispersion(runs):
     """Log variances over 4 visits, of which the last is 2.56 times the first."""
     header("Subjects", "Formula: last visit, %", "Formula: arm, %", "MMRM: last visit, %")
     truth = 2 * np.log(1.6)
-    for subjects in [30, 100, 400]:
+    for subjects in [30, 200]:
 
         def estimators(data):
             formula = "y ~ baseline + arm * C(visit)"
@@ -137,7 +132,7 @@ def dropout(runs):
     """The difference at the last of 4 visits, where the previous outcome decides who leaves."""
     names = ["`fit`, unstructured", "with `dispersion`", "`mmrm`"]
     header("Subjects", *(f"{name}: {what}" for name in names for what in ("bias", "%")), "Failed")
-    for subjects in [30, 100, 400]:
+    for subjects in [30, 200]:
 
         def estimators(data):
             formula = "y ~ baseline + C(visit) + C(visit):arm"
@@ -153,7 +148,7 @@ def dropout(runs):
 def imputation(runs):
     """The same trials with 20 imputations, and an ANCOVA of the last visit."""
     header("Subjects", "Imputed from", "Bias", "Coverage, %", "Failed")
-    cases = [(30, {}), (100, {}), (100, {"by": "arm"}), (100, {"corr": "toeplitz"})]
+    cases = [(30, {}), (100, {}), (100, {"by": "arm"})]
     for seed, (subjects, options) in enumerate(cases):
         seeds = np.random.default_rng(seed + len(cases))
 
@@ -172,6 +167,6 @@ def imputation(runs):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)
-    studies = (speed, unstructured, dispersion, dropout, imputation)
+    studies = {speed: 20, unstructured: 4000, dispersion: 1000, dropout: 1000, imputation: 1500}
     study = {each.__name__: each for each in studies}[sys.argv[1]]
-    study(int(sys.argv[2]) if sys.argv[2:] else 4000)
+    study(int(sys.argv[2]) if sys.argv[2:] else studies[study])

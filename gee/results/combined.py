@@ -147,12 +147,14 @@ def _joined(parts: Sequence[Quantities], influence: Influence, df_label: str) ->
     covariances = [part.covariance for part in parts]
     dof = StackedDF(covariances, harmonic, df_label)
     joint = Stacked.of(covariances, dof, influence, influence.squares())
-    name = " and ".join(dict.fromkeys(each.method.name for each in covariances))
+    methods = {each.method.name: each.method.description for each in covariances}
+    name = " and ".join(methods)
+    method = Method(name, description=methods.get(name, ""))
     links = [link for part in parts for link in links_of(part.scale, len(part.values))]
     return Quantities(
         np.concatenate([part.values for part in parts]),
         block_diag(*(part.gradient for part in parts)),
-        replace(joint, method=Method(name), warnings=()),  # The record has the parts' warnings.
+        replace(joint, method=method, warnings=()),  # The record has the parts' warnings.
         scale_of(links),
     )
 

@@ -53,7 +53,7 @@ def test_dropout_weights_by_subject_are_not_taken_for_precisions():
     data.loc[data["t"] > 1 + data["id"] * 7 % 5, "y"] = np.nan
     leaving = gee.Dropout("~ lag(y)", level="subject")
     result = fit(data, dropout=leaving, dispersion="~ C(t)")
-    rows = data.assign(w=result.weights, squares=result.residuals("response") ** 2).dropna()
+    rows = data.assign(w=result.dropout_weights, squares=result.residuals("response") ** 2).dropna()
     sums = rows.assign(squares=rows["w"] * rows["squares"]).groupby("t")[["squares", "w"]].sum()
     logs = np.log(sums["squares"] / sums["w"]).to_numpy()
     assert_allclose(result.dispersion_estimates().params[1:], logs[1:] - logs[0], atol=1e-6)

@@ -151,6 +151,28 @@ def test_its_own_df_reach_whatever_is_derived(cov):
     assert_allclose(fit.with_cov(cov, df=7).means("arm", by="t").df, 7)
 
 
+def test_the_questions_in_a_plan_keep_kenward_and_rogers_inference():
+    data = gee.datasets.load("antidepressant").assign(severe=lambda d: d["baseline"] >= 20)
+    formula = "change ~ treat * severe * C(week)"
+    fit = pickle.loads(pickle.dumps(gee.mmrm(formula, data, groups="subject", time="week")))
+    subgroups = fit.subgroups("treat", by="severe", at={"week": 1})
+    coefficients = fit.tidy().set_index("term")
+    mild = subgroups.tidy().iloc[1]
+    columns = ["estimate", "std_error", "df"]
+    assert_allclose(list(mild[columns]), list(coefficients.loc["treat[T.drug]", columns]))
+    interaction = coefficients.loc["treat[T.drug]:severe", "p_value"]
+    assert_allclose(mild["p_interaction"], interaction)
+    assert "Kenward-Roger (kr)" in str(subgroups)
+
+    means = fit.means("treat", by="week", average="grid")
+    differences = means.contrast()
+    one_sided = differences.test(0, "less")
+    assert_allclose(
+        one_sided.tidy()["p_value"].iloc[-1], differences.tidy()["p_value"].iloc[-1] / 2
+    )
+    assert "Kenward-Roger standard errors" in gee.table(means, one_sided).footnote
+
+
 def test_means_by_visit_count_each_subject_once_and_the_grid_each_visit():
     data = DATA.assign(base=DATA["id"] % 7)
     data = data[(data["t"] < 3) | (data["base"] < 4)]
@@ -220,7 +242,8 @@ def test_a_matrix_that_the_data_cannot_determine(message):
         ({"weights": "w"}, "weight_kind='precision'"),
         ({"corr": gee.AR1(0.5)}, "to hold"),
         ({"corr": gee.Nested("room")}, "An MMRM estimates one of"),
-        ({"corr": "us"}, "Choose from 'unstructured'"),
+        ({"corr": "antedependence"}, "Choose from 'unstructured'"),
+        ({"corr": "CS"}, "corr='exchangeable', equal_variances=True"),
         ({"formula": "y ~ lag(y)"}, "earlier outcome"),
         ({"formula": "I(2 * x) ~ x"}, "fits the outcome exactly"),
         ({"data": panel(0, 3, 50, 0), "formula": "y ~ x"}, "up to 45 visits"),
