@@ -89,16 +89,16 @@ def tally(runs, seed, simulate, estimators):
 
 
 def unstructured(runs):
-    """The difference in slopes over 6 visits, with and without the allowance."""
-    header("Outcome", "Runs", "`kc`, %", "Default, %", "Failed")
+    """The difference in slopes of 30 subjects over 6 visits, with and without the allowance."""
+    header("Outcome", "`kc`, %", "Default, %", "Failed")
     fanning = {"growth": 0.2, "leaving": 0.07}
     cases = [
-        ("Gaussian", runs, {}, {}),
-        ("Growing variance, dropout", runs, fanning, {}),
-        ("The same, with `dispersion`", runs, fanning, {"dispersion": "~ C(visit)"}),
-        ("Binary", runs // 4, {}, {"family": "binomial"}),
+        ("Gaussian", {}, {}),
+        ("Growing variance, dropout", fanning, {}),
+        ("The same, with `dispersion`", fanning, {"dispersion": "~ C(visit)"}),
+        ("Binary", {}, {"family": "binomial"}),
     ]
-    for seed, (name, count, design, options) in enumerate(cases):
+    for seed, (name, design, options) in enumerate(cases):
 
         def estimators(data, options=options):
             formula = f"{'I(noise > 0)' if 'family' in options else 'y'} ~ baseline + arm * visit"
@@ -106,8 +106,8 @@ def unstructured(runs):
             return [result.with_cov("kc"), result]
 
         simulate = partial(trial, subjects=30, visits=6, **design)
-        _, coverage, failed = tally(count, seed, simulate, estimators)
-        row(name, f"{count:,}", *coverage, failed)
+        _, coverage, failed = tally(runs, seed, simulate, estimators)
+        row(name, *coverage, failed)
 
 
 def dispersion(runs):
@@ -167,6 +167,6 @@ def imputation(runs):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)
-    studies = {speed: 20, unstructured: 4000, dispersion: 1000, dropout: 1000, imputation: 1500}
+    studies = {speed: 20, unstructured: 2000, dispersion: 1000, dropout: 1000, imputation: 1500}
     study = {each.__name__: each for each in studies}[sys.argv[1]]
     study(int(sys.argv[2]) if sys.argv[2:] else studies[study])

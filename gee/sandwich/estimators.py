@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, inverse_root, stretch_between
+from gee.base.arrays import Array, inverse_root, matrix_power, stretch_between
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
 from gee.sandwich.corrections import POWERS, corrected_influence
@@ -95,6 +95,10 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
     if name == "jackknife":
         influence = jackknife(solution, request.progress)
         matrix = influence.squares()
+    elif name == "kcw":
+        influence, stacked = _sandwich(solution, name)
+        matrix = _allow_twice(_sandwich(solution, "kc")[1], stacked)
+        influence = influence.through(stretch_between(stacked, matrix))
     elif name in POWERS:
         influence, matrix = _sandwich(solution, name)
     else:
@@ -232,6 +236,22 @@ def _at_least(matrix: Array, floor: Array) -> Array:
     ratios, vectors = np.linalg.eigh(whiten @ matrix @ whiten.T)
     directions = floor @ whiten.T @ vectors
     return directions * np.maximum(ratios, 1) @ directions.T
+
+
+def _allow_twice(held: Array, stacked: Array) -> Array:
+    """2·stacked − held, kept positive where `held` is the larger.
+
+    Stacking restores what an estimated working covariance takes from the sandwich. It adds as much
+    again to the variance itself, as in Kenward and Roger (1997).
+    """
+    scale = np.sqrt(np.diag(stacked))
+    scale[scale == 0] = 1
+    units = np.outer(scale, scale)
+    whiten = matrix_power(stacked / units, -0.5)
+    shares, vectors = np.linalg.eigh(whiten @ (held / units) @ whiten)
+    factors = np.where(shares < 1, 2 - shares, 1 / np.maximum(shares, 1))
+    directions = matrix_power(stacked / units, 0.5) @ vectors
+    return directions * factors @ directions.T * units
 
 
 def _constant_df(solution: Solution, name: str, df: str | float | None) -> ConstantDF | None:

@@ -197,6 +197,19 @@ def test_the_default_allows_for_many_parameters_until_they_are_negligible():
         fit(panel(family="ordinal"), family="ordinal", cov="kcw")
 
 
+def test_kcw_has_the_variance_of_a_growth_curve_on_average():
+    """With K subjects, T visits and one mean, it is (K − 2)/(K − T − 1) times that at a known Σ."""
+    subjects, visits = 20, 5
+    rng = np.random.default_rng(0)
+    rows = {"id": np.repeat(np.arange(subjects), visits), "t": np.tile(range(visits), subjects)}
+    variances = []
+    for y in rng.normal(size=(100, subjects * visits)):
+        result = gee.mmrm("y ~ 1", rows | {"y": y}, groups="id", time="t", cov="kcw")
+        variances.append(result.cov.item())
+    exact = (subjects - 2) / (subjects - visits - 1) / (subjects * visits)
+    assert_allclose(np.mean(variances), exact, rtol=0.12)
+
+
 def test_the_intervals_follow_the_jackknife():
     data = fanning(clusters=50)
     options = {"corr": "exchangeable", "dispersion": "~ t + arm", "cov": "robust"}

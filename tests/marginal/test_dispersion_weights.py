@@ -75,8 +75,10 @@ def test_kcw_under_designs_that_are_plain_clusters():
     crossed = fit(data, groups=gee.Crossed("id", "row"), cov="kcw", **SPREAD)
     stratified = fit(data, strata="stratum", cov="kcw", **SPREAD)
     assert abs(allowance - 1).max() > 0.02
-    for result in (crossed, stratified):
-        assert_allclose(result.se / result.with_cov("kc").se, allowance, rtol=2e-3)
+    # Crossed clusters correct the dispersion's own scores by cell, and not by subject.
+    assert_allclose(crossed.se, plain.se, rtol=1e-3)
+    # A stratum's scores are centred, which moves the corrected ones by a term in 1/K.
+    assert_allclose(stratified.se / stratified.with_cov("kc").se, allowance, rtol=5e-3)
 
 
 @pytest.mark.parametrize(
