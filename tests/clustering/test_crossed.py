@@ -154,7 +154,7 @@ def test_it_reaches_pooling_draws_tables_and_pickles():
     [
         ({"corr": "exchangeable"}, "Use corr='independence'"),
         ({"cov": "bootstrap"}, "no form for gee.Crossed"),
-        ({"cov": "jackknife"}, "Choose from 'robust', 'naive', 'kc', 'md'"),
+        ({"cov": "jackknife"}, "Choose from 'robust', 'naive', 'kc', 'kcw', 'md'"),
         ({"groups": gee.Crossed("a", "a")}, "on both sides"),
         ({"groups": gee.Crossed("a", np.ones(150))}, "at least two clusters on each side"),
         ({"formula": "y ~ lag(x)"}, "could follow either id"),
