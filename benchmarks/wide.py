@@ -115,10 +115,10 @@ def absorbed():
 def plain():
     header("Rows", "Sites", "Model", "Fit", "tidy() and summary", "Ratio")
     cases = [
-        (100_000, 1_000, "", {}),
+        (100_000, 1_000, "independence", {}),
         (100_000, 1_000, "exchangeable", {"corr": "exchangeable"}),
         (100_000, 1_000, "clustered by site", {"groups": "site"}),
-        (500_000, 3_000, "", {}),
+        (500_000, 3_000, "independence", {}),
         (25_000, 500, "sampling weights, so dense", {"weights": "w", "weight_kind": "probability"}),
     ]
     for rows, sites, label, options in cases:

@@ -316,3 +316,18 @@ def test_refusals(formula, options, message):
 def test_an_outcome_that_never_changes_within_a_level():
     with pytest.raises(gee.SeparationError, match="predict every outcome perfectly"):
         fit("I(arm == 'drug') ~ x | id", records(), family="binomial")
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + z | provider + site + year", "y ~ x + z + C(site)", "y ~ z + C(provider)"]
+)
+def test_results_do_not_depend_on_the_blocks(formula, monkeypatch):
+    data = records(patients=300, visits=3, sites=125)
+    corr = "exchangeable" if "site" in formula else "independence"
+    whole = fit(formula, data, corr=corr)
+    monkeypatch.setattr("gee.data.blocks.MAX_PADDING", 0)
+    split = fit(formula, data, corr=corr)
+    assert len(split.record.solution.hat.blocks) == 4
+    for ask in (lambda r: r.tidy(), lambda r: r.means("z").tidy()):
+        pd.testing.assert_frame_equal(ask(split), ask(whole), rtol=1e-5)
+    assert_allclose(split.influence()["dfbeta"], whole.influence()["dfbeta"], atol=1e-6)
