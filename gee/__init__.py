@@ -17,9 +17,11 @@ from gee.correlation.fixed import Fixed
 from gee.correlation.independence import Independence
 from gee.correlation.layout import Layout
 from gee.correlation.nested import Nested
+from gee.correlation.odds_ratios import OddsRatios
 from gee.correlation.structure import Correlation
 from gee.correlation.toeplitz import Toeplitz
 from gee.correlation.unstructured import Unstructured
+from gee.curves import nonlinear
 from gee.families.links import Link
 from gee.families.multinomial import Nominal, Ordinal
 from gee.families.scalar import Family, NegativeBinomial, Tweedie
@@ -91,6 +93,7 @@ __all__ = [
     "NegativeBinomial",
     "Nested",
     "Nominal",
+    "OddsRatios",
     "Ordinal",
     "PooledResult",
     "Projection",
@@ -116,6 +119,7 @@ __all__ = [
     "missingness",
     "mle",
     "mmrm",
+    "nonlinear",
     "pool",
     "power",
     "ppl",

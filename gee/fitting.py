@@ -9,6 +9,7 @@ from gee.base.options import choose, positive, whole_number
 from gee.clustering.crossed import Crossed
 from gee.clustering.reading import clustering_of, refuse_undefined_design
 from gee.correlation.names import as_correlation
+from gee.correlation.odds_ratios import OddsRatios
 from gee.correlation.structure import Correlation
 from gee.data.recipe import read_recipe
 from gee.data.selection import select_rows
@@ -38,7 +39,7 @@ def fit(
     time: Any = None,
     family: str | AnyFamily = "gaussian",
     link: str | Link | None = None,
-    corr: str | Correlation = "independence",
+    corr: str | Correlation | OddsRatios = "independence",
     cov: str = "auto",
     df: str | float | None = None,
     weights: Any = None,
@@ -75,6 +76,7 @@ def fit(
             `"inverse_squared"` or a `gee.Link`. By default the family's usual one; log for gamma.
         corr: `"independence"`, `"exchangeable"`, `"ar1"`, `"car1"`, `"toeplitz"`,
             `"unstructured"`, or an object such as `gee.AR1(alpha=0.5)` or `gee.Nested("class")`.
+            Binary outcomes and categories also take `gee.OddsRatios("unstructured")`.
         cov: `"auto"` is the classic sandwich (`"robust"`) where its bias is negligible, and
             otherwise `"kc"`, or `"kcw"` under `"unstructured"` or a formula for the dispersion.
             Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`, `"jackknife"` and
@@ -113,7 +115,7 @@ def fit(
     fixed = dispersion is not None and varying is None
     model = Model(
         *family_and_link(family, link),
-        structure=as_correlation(corr),
+        structure=corr if isinstance(corr, OddsRatios) else as_correlation(corr),
         dispersion=positive("dispersion", dispersion) if fixed else None,
         convention=CONVENTIONS[choose("convention", convention, CONVENTIONS)],
         penalty=Penalty() if penalty is None else PENALTIES[choose("penalty", penalty, PENALTIES)],

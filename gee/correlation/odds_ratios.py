@@ -1,58 +1,177 @@
-"""Association between categorical outcomes as local odds ratios (Touloumis et al. 2013)."""
+"""Association as odds ratios, which the means do not bound as they do a correlation."""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement, pairwise
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations, combinations_with_replacement, pairwise
+from typing import Any, Self
 
 import numpy as np
 
 from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.base.options import choose
+from gee.correlation.layout import Outline
 from gee.correlation.structure import Association
 
 MAX_SWEEPS = 5_000
+MAX_VISITS = 20  # 190 pairs
+EMPTY = 1e-300
+
+
+@dataclass(frozen=True)
+class OddsRatios(Association):
+    """Association by odds ratios, for binary, ordinal and nominal outcomes.
+
+    A binary outcome gets alternating logistic regression, and `alpha_estimates()` has its odds
+    ratios with intervals. Categories get local odds ratios.
+
+    Args:
+        structure: `"exchangeable"` for one association between any two rows of a cluster, or
+            `"unstructured"` for one between each pair of visits.
+        alpha: For a binary outcome, odds ratios to hold fixed: one, or the upper triangle by rows.
+        scores: For categories, `"even"` makes all local odds ratios of two rows equal, and
+            `"estimated"` spaces the categories by the data. By default, ordinal ones are even.
+    """
+
+    structure: str = "exchangeable"
+    alpha: Any = None
+    scores: str | None = None
+    ordered = False
+
+    def __post_init__(self) -> None:
+        structure = choose("structure", self.structure, ["exchangeable", "unstructured"])
+        vars(self)["structure"] = structure
+        if self.scores is not None:
+            vars(self)["scores"] = choose("scores", self.scores, ["even", "estimated"])
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"{self.structure} odds ratios"
+
+    @property
+    def by_visit(self) -> bool:
+        return self.structure == "unstructured"
+
+    @property
+    def axis(self) -> str | None:  # type: ignore[override]
+        return "visit" if self.by_visit else None
+
+    @property
+    def size(self) -> int:
+        """The number of classes of pairs."""
+        visits = len(self.outline.visits)
+        return max(visits * (visits - 1) // 2, 1) if self.by_visit else 1
+
+    def prepare(self, outline: Outline) -> Self:
+        if self.by_visit and len(outline.visits) > MAX_VISITS:
+            raise DataError(
+                f"gee.OddsRatios('unstructured') takes up to {MAX_VISITS} visits, and there are "
+                f"{len(outline.visits):,}. Use 'exchangeable', or pass a visit column as `time`."
+            )
+        return super().prepare(outline)
+
+    def classes(self, first: Array, second: Array) -> Array:
+        """Those of rows at the visits `first` and then `second`. Padding gets any class."""
+        if not self.by_visit:
+            return np.zeros((), int)
+        visits = len(self.outline.visits)
+        table = np.zeros((visits, visits), int)
+        upper = np.triu_indices(visits, 1)
+        table[upper] = np.arange(len(upper[0]))
+        return table[first, second]
+
+    def labels(self) -> list[str]:
+        """A name for each class of pairs."""
+        pairs = combinations(self.outline.visits, 2) if self.by_visit else ()
+        return [f"{first}, {second}" for first, second in pairs] or ["odds ratio"]
+
+    def held(self) -> Array | None:
+        """The logs of the odds ratios that were given."""
+        if self.alpha is None:
+            return None
+        given = np.ravel(self.alpha)
+        numbers = given.dtype.kind in "iuf" and len(given) == self.size
+        if not numbers or not (np.isfinite(given) & (given > 0)).all():
+            raise DataError(
+                f"gee.OddsRatios({self.structure!r}) needs {self.size} positive odds ratio(s) as "
+                "`alpha` on these data."
+            )
+        return np.log(given)
 
 
 class LocalOddsRatios(Association):
-    """The same odds ratios between any two rows of a cluster.
+    """Those of categories (Touloumis et al. 2013), in each class of the `pairs` of rows.
 
     The table of two rows is proportional to exp(±uⱼuₖ) up to its margins; `log_odds` holds that
-    exponent. The scores u are evenly spaced if `uniform`, as for ordered categories.
+    exponent, as (category, category, class). The scores u are evenly spaced if `uniform`.
     """
 
-    name = "exchangeable"
-    ordered = distinct = False
+    ordered = False
+    pairs: OddsRatios
 
-    def __init__(self, uniform: bool, by_visit: bool) -> None:
+    def __init__(self, pairs: OddsRatios, uniform: bool, has_time: bool) -> None:
+        self.name = pairs.structure
         self.uniform = uniform
-        self.axis = "visit" if by_visit else None
+        self.axis = "visit" if has_time or pairs.by_visit else None
+        self.distinct = pairs.by_visit
+
+    def prepare(self, outline: Outline) -> Self:
+        return self.replace(outline=outline, pairs=OddsRatios(self.name).prepare(outline))
 
     def values(self, log_odds: Array) -> Array:
         """The distinct local odds ratios."""
         ratios = np.exp(np.diff(np.diff(log_odds, axis=0), axis=1))
-        return ratios[0, :1] if self.uniform else ratios[np.triu_indices(len(ratios))]
+        return ratios[0, 0] if self.uniform else ratios[np.triu_indices(len(ratios))].T.ravel()
 
     def labels(self, categories: Sequence[object]) -> list[str]:
         """A name for each of `values`."""
-        if self.uniform:
-            return ["local odds ratio"]
         steps = [f"{low}|{high}" for low, high in pairwise(categories)]
-        return [f"{a} by {b}" for a, b in combinations_with_replacement(steps, 2)]
+        cells = [f"{a} by {b}" for a, b in combinations_with_replacement(steps, 2)]
+        if not self.pairs.by_visit:
+            return ["local odds ratio"] if self.uniform else cells
+        pairs = self.pairs.labels()
+        return pairs if self.uniform else [f"{pair}: {cell}" for pair in pairs for cell in cells]
+
+
+def both_events(first: Array, second: Array, odds_ratio: Array) -> Array:
+    """The chance of two events together, from that of each (Plackett 1965)."""
+    excess = odds_ratio - 1
+    total = first + second
+    product = first * second
+    root = np.sqrt(1 + excess * (2 * total - 4 * product + excess * (first - second) ** 2))
+    linear = 1 + excess * total
+    # Of the two forms of the quadratic's root, each row takes the one that does not cancel.
+    apart = np.abs(linear) + root
+    if (linear >= 0).all():
+        return 2 * odds_ratio * product / apart
+    return np.where(linear >= 0, 2 * odds_ratio * product / apart, -apart / (2 * excess))
+
+
+def table_information(first: Array, second: Array, both: Array) -> Array:
+    """That of one pair about its log odds ratio, which is also the slope of `both` in it."""
+    only_first = first - both
+    cells = both, only_first, second - both, 1 - second - only_first
+    return np.reciprocal(sum(1 / np.maximum(cell, EMPTY) for cell in cells))
 
 
 def joint_table(log_odds: Array, first: Array, second: Array, tolerance: float = 1e-9) -> Array:
     """The tables with these odds ratios and margins, by iterative proportional fitting.
 
-    The margins are (category, table), and the result is (category, category, table).
+    The margins are (category, table), and the result is (category, category, table). So is
+    `log_odds`, unless all tables share one.
     """
-    diagonal = np.diag(log_odds)
+    diagonal = np.diagonal(log_odds).T
     odds = np.exp((log_odds - (diagonal[:, None] + diagonal) / 2).clip(-200, 200))
+    times: Any = np.dot if odds.ndim == 2 else partial(np.einsum, "jkn,kn->jn")
     rows = np.empty(first.shape)
     columns = second.copy()
     for sweep in range(1, MAX_SWEEPS):
         previous = None if sweep % 3 else columns.copy()  # Checking costs as much as a sweep.
-        np.divide(first, np.dot(odds, columns, out=rows), out=rows)
-        np.divide(second, np.dot(odds, rows, out=columns), out=columns)
+        np.divide(first, times(odds, columns, out=rows), out=rows)
+        np.divide(second, times(odds, rows, out=columns), out=columns)
         if previous is not None and not (np.abs(previous - columns) > tolerance * columns).any():
             break
-    table = odds[:, :, None] * columns
+    table = np.atleast_3d(odds) * columns
     table *= rows[:, None]
     return table

@@ -19,6 +19,7 @@ from gee.columns.frames import (
 )
 from gee.columns.guesses.files import unknown_column
 from gee.formula.binding import Binder
+from gee.formula.curve_parsing import CurveText, read_curve
 from gee.formula.expressions import Expression
 from gee.formula.parsing import Formula, columns_of, read_formula
 
@@ -158,7 +159,11 @@ def read_recipe(
     taken = [*ids, *filter(None, roles.values()), *arguments.copied_columns]
     if n_rows is not None:
         taken += index_names(table)
-    parsed = _with_offsets(read_formula(formula, binder, taken), roles["offset"], roles["exposure"])
+    if isinstance(formula, CurveText):
+        parsed = read_curve(formula, binder)
+    else:
+        parsed = read_formula(formula, binder, taken)
+    parsed = _with_offsets(parsed, roles["offset"], roles["exposure"])
     spread = None if dispersion is None else _read_dispersion(dispersion, binder, parsed, taken)
     recipe = Recipe(parsed, ids, time, **roles, arrays={}, dispersion=spread)
 

@@ -125,7 +125,10 @@ def build_study(
     blocks = evaluated.flat_map(gather).keep()
     _check_counts(blocks, design, recipe)
     warnings = [*selection.warnings, *outcome.warnings, *warnings]
-    blocks, basis, metric = condition(blocks, design)
+    if formula.curve:  # It reads the columns as they are, and they may well be collinear.
+        basis = metric = np.eye(len(design.names))
+    else:
+        blocks, basis, metric = condition(blocks, design)
     blocks, dispersion = condition_dispersion(blocks, spread) if spread else (blocks, None)
     return Study(selection, design, outcome, blocks, basis, metric, tuple(warnings), dispersion)
 

@@ -132,7 +132,7 @@ class Expression:
         }
         try:
             with np.errstate(all="ignore"):
-                return eval(_compile(self.source), names)
+                return eval(compiled(self.source), names)
         except GEEError:
             raise
         except Exception as error:
@@ -204,5 +204,5 @@ def _is_text(column: Column) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _compile(source: str) -> CodeType:
+def compiled(source: str) -> CodeType:
     return compile(source, "<formula>", "eval")

@@ -11,6 +11,7 @@ from typing import Any
 from gee.base.errors import DataError
 from gee.formula.adapter import Term
 from gee.formula.binding import Binder, Lag
+from gee.formula.curve import Curve
 from gee.formula.expressions import Expression
 from gee.formula.grammar import Piece, expand_terms, split_sides
 
@@ -23,6 +24,7 @@ class Formula:
     factors: Mapping[str, Expression]
     offsets: tuple[Expression, ...]
     lags: Mapping[str, Lag]
+    curve: Curve | None = None  # The mean, if it is not linear in the terms.
 
     @property
     def right_side(self) -> list[Expression]:

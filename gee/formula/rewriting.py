@@ -71,6 +71,10 @@ class Rewriter(ast.NodeTransformer):
             compared=tuple(self._compared),
         )
 
+    def called(self, call: ast.Call) -> Any:
+        """The function that this call names."""
+        return eval(ast.unparse(self._function(call)), dict(self._variables))
+
     def visit(self, node: Any) -> Any:
         if isinstance(node, ast.Name) and self._is_local(node.id):
             return node

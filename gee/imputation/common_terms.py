@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gee.base.arrays import Array, gram
+from gee.base.errors import DataError
 from gee.data.sample import Sample
 from gee.formula.design import Design
 from gee.inference.means.variables import Range, numeric_range
@@ -36,6 +37,11 @@ def to_first(first: Fit, other: Fit) -> Array:
         return gram(ours), ours @ (theirs - ours).T
 
     squares, gaps = first.study.selection.samples.total(products)
+    if first.study.design.formula.curve and gaps.any():
+        raise DataError(
+            "A part of the curve, such as a mean, learns from the imputed values, so the "
+            "parameters differ in meaning between the fits. Write a number in its place."
+        )
     shift = np.linalg.lstsq(squares, gaps)[0]
     change = np.eye(len(basis)) + basis @ shift @ np.linalg.inv(basis)
     return first.response.mean.coordinates(change, np.eye(len(change)))[0]

@@ -6,13 +6,15 @@ from typing import Protocol
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.families.links import Link
+from gee.families.links import LOG, Link
 from gee.inference.quantities import Quantities
+from gee.marginal.binary_covariance import INFINITE
+from gee.marginal.binary_nuisance import LogOddsRatios
 from gee.marginal.nuisance import Held
 from gee.marginal.solution import MarginalSolution
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.covariance import Covariance, Method
-from gee.sandwich.df import JointDF, harmonic
+from gee.sandwich.df import ConstantDF, JointDF, harmonic
 from gee.sandwich.influence import Batch, times_root
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import with_inputs
@@ -85,6 +87,25 @@ def alpha_quantities(solution: MarginalSolution) -> Quantities:
     z_slope = 1 / (alpha - scale.lowest) + 1 / (1 - alpha)
     gradient = z_slope[:, None] * nuisance.alpha_slopes()
     return Quantities(scale.link(corr.to_user(alpha)), gradient, covariance).through(scale)
+
+
+def odds_ratio_quantities(solution: MarginalSolution, classic: bool) -> Quantities:
+    """A binary outcome's odds ratios, with the one-step jackknife or the `classic` sandwich."""
+    ratios = LogOddsRatios(solution.equation, solution.point, solution.clustering)
+    size = len(ratios.alpha)
+    if classic:
+        influence = ratios.influence(0)
+        covariance = Covariance(
+            Method("robust"), influence.squares(), ConstantDF(np.inf), influence
+        )
+    else:
+        held = Held(
+            ratios.influence(ONE_STEP_JACKKNIFE.power), np.zeros((size, len(solution.basis)))
+        )
+        covariance = _jackknife(solution, held)
+    known = (ratios.working.counts.pairs > 0) & (np.abs(ratios.alpha) < INFINITE)
+    gradient = np.eye(size) * np.where(known, 1, np.nan)[:, None]
+    return Quantities(np.where(known, ratios.alpha, np.nan), gradient, covariance).through(LOG)
 
 
 def dispersion_quantities(solution: MarginalSolution) -> Quantities:

@@ -100,3 +100,21 @@ class Response:
             scale = {(0.0, 1.0): LOGIT, (0.0, np.inf): LOG}.get((low, high), IDENTITY)
         inside = (values > scale.limits[0]) & (values < scale.limits[1])
         return scale if inside.all() else IDENTITY
+
+
+class CurveResponse(Response):
+    """A non-linear mean, whose slopes are those in the parameters themselves."""
+
+    @property
+    def is_linear(self) -> bool:
+        return False
+
+    def values(self, x: Array, offset: Array | None, beta: Array) -> tuple[Array, Array]:
+        fitted = self.mean.at(x, offset, beta)
+        return fitted.mu[None], fitted.x[None]
+
+    def gradients(self, x: Array, slopes: Array) -> Array:
+        return slopes.transpose(2, 0, 1)
+
+    def summed_gradient(self, x: Array, slopes: Array) -> Array:
+        return slopes.sum(axis=2)

@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from gee.base.arrays import Array, spans
+from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.parts import Parts
 from gee.correlation.odds_ratios import LocalOddsRatios, joint_table
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
-from gee.families.multinomial import Multinomial
+from gee.families.multinomial import Multinomial, Ordinal
 from gee.marginal.covariance import (
     Parameters,
     WorkingCovariance,
@@ -21,12 +21,14 @@ from gee.marginal.covariance import (
     mending_warning,
     outline_of,
 )
-from gee.marginal.pair_tables import estimate_log_odds, excess, tabulate
+from gee.marginal.pair_tables import TABLE_TOLERANCE, estimate_log_odds, excess, tabulate
+from gee.marginal.pair_whitening import LARGE_CLUSTER, whiten
 from gee.marginal.state import Counts, Fitted, Moments, Point
 from gee.marginal.variance import NO_PARAMETERS, Variance
 
-MAX_ASSOCIATED = 3_000  # Rows times cut points in one cluster.
-CHUNK_VALUES = 250_000
+MAX_ORDINAL = 100_000  # Rows times cut points in one cluster.
+MAX_NOMINAL = 3_000
+ROUGH_TABLE = 1e-9  # The tolerance where no table stands in for others.
 NO_ASSOCIATION = 1e-6
 
 
@@ -89,7 +91,7 @@ class OddsRatioCovariance(MultinomialCovariance):
 
     structure: LocalOddsRatios
     estimated: Array | None = None
-    share: float = 1.0
+    share: Array | float = 1.0
 
     @property
     def log_odds(self) -> Array:
@@ -100,29 +102,41 @@ class OddsRatioCovariance(MultinomialCovariance):
         ready = super().prepared(blocks, visits)
         structure = ready.structure
         cuts = self.variance.family.n_predictors
-        if structure.outline.largest * cuts > MAX_ASSOCIATED:
+        # An ordinal row's probabilities follow one number, so few landmarks stand for any cluster.
+        ordinal = isinstance(self.variance.family, Ordinal)
+        most = (MAX_ORDINAL if ordinal else MAX_NOMINAL) // cuts
+        if structure.outline.largest > most:
             raise DataError(
                 f"With {cuts + 1} categories, corr='exchangeable' takes clusters of up to "
-                f"{MAX_ASSOCIATED // cuts:,} rows, and one has {structure.outline.largest:,}. "
+                f"{most:,} rows, and one has {structure.outline.largest:,}. "
                 "Use corr='independence'; the sandwich still allows for clustering."
             )
         counts = blocks.total(partial(tabulate, structure, cuts + 1))
         with np.errstate(all="ignore"):
-            estimated = estimate_log_odds(counts, structure.uniform)
-        times_limit = excess(estimated, structure.uniform)
-        share = 0.5 / times_limit if times_limit > 1 else 1.0
+            estimated = estimate_log_odds(counts, structure)
+        times_limit = excess(estimated, ordinal)
+        share = np.where(times_limit > 1, 0.5 / times_limit.clip(min=1), 1.0)
         return replace(ready, estimated=estimated, share=share)
 
     def decorrelate(self, columns: Array, fitted: Fitted, block: Block, point: Point) -> Array:
         stacked = super().decorrelate(columns, fitted, block, point)
         layout = block.layout
-        if point.alpha is None or layout.height == 1 or not np.isfinite(fitted.mu).all():
+        chances = fitted.mu
+        if point.alpha is None or layout.height == 1 or not np.isfinite(chances).all():
             return stacked
-        chances = layout.fold(fitted.mu)
-        for part in spans(len(layout.sizes), CHUNK_VALUES // stacked.shape[1] ** 2):
-            matrices = _correlations(chances[:, :, part], layout.present[:, part], self.log_odds)
-            stacked[..., part] = _whiten(matrices, stacked[..., part])
-        return stacked
+        pairs = self.structure.pairs
+        visits = layout.unfold(layout.positions) if pairs.by_visit else None
+        standardize = _Standardizer.at(chances)
+        tolerance = TABLE_TOLERANCE if layout.height >= LARGE_CLUSTER else ROUGH_TABLE
+
+        def between(first: Array, second: Array) -> Array:
+            classes = 0 if visits is None else pairs.classes(visits[first], visits[second])
+            margins = chances.take(first, 1), chances.take(second, 1)
+            table = joint_table(self.log_odds.take(classes, 2), *margins, tolerance)
+            by_first = standardize.of_cells(first)(table)
+            return standardize.of_cells(second)(by_first.swapaxes(0, 1)).swapaxes(0, 1)
+
+        return whiten(stacked, layout, between, None if pairs.by_visit else np.log(chances))
 
     def weakened(self) -> Self | None:
         if np.abs(self.log_odds).max() <= NO_ASSOCIATION:
@@ -132,50 +146,15 @@ class OddsRatioCovariance(MultinomialCovariance):
     def parameters(self, alpha: Array) -> Parameters:
         structure = self.structure
         labels = structure.labels(self.variance.family.levels)
-        return Parameters(labels, structure.values(self.log_odds), single=structure.uniform)
+        single = structure.uniform and not structure.pairs.by_visit
+        return Parameters(labels, structure.values(self.log_odds), single)
 
     def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
-        if self.share == 1:
+        if np.all(self.share == 1):
             return []
         values = self.structure.values
         estimated = values(self.log_odds / self.share)
         return [mending_warning(self.structure.name, estimated, values(self.log_odds))]
-
-
-def _correlations(chances: Array, present: Array, log_odds: Array) -> Array:
-    """The standardised residuals' matrices, with clusters last, from (category, row, cluster)."""
-    categories, height, width = chances.shape
-    cuts = categories - 1
-    first, second = np.triu_indices(height, 1)
-    standardize = _Standardizer.at(chances.reshape(categories, -1))
-    left = chances.take(first, 1).reshape(categories, -1)
-    right = chances.take(second, 1).reshape(categories, -1)
-    table = standardize.of_rows(first, height)(joint_table(log_odds, left, right))
-    between = standardize.of_rows(second, height)(table.swapaxes(0, 1))
-    between = between.reshape(cuts, cuts, len(first), width)
-    between *= present[second]
-    matrices = np.zeros((cuts, height, cuts, height, width))
-    matrices[:, second, :, first] = between.transpose(2, 0, 1, 3)
-    matrices[:, first, :, second] = between.transpose(2, 1, 0, 3)
-    matrices = matrices.reshape(cuts * height, cuts * height, width)
-    matrices[np.diag_indices(cuts * height)] = 1
-    return matrices
-
-
-def _whiten(matrices: Array, columns: Array) -> Array:
-    """L⁻¹z with LLᵀ each matrix. Clusters are on the last axis of both."""
-    size, _, count = matrices.shape
-    if count < size:
-        return np.linalg.solve(np.linalg.cholesky(matrices.T), columns.T).T
-    # For many small matrices, Cholesky's steps across all at once beat a LAPACK call for each.
-    work = np.concatenate([matrices, columns])
-    for step in range(size):
-        column = work[step:, step]
-        column -= np.einsum("rik,ik->rk", work[step:, :step], work[step, :step])
-        if column[0].min() <= 0:
-            raise np.linalg.LinAlgError("not positive definite")
-        column /= np.sqrt(column[0])
-    return work[size:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,13 +170,8 @@ class _Standardizer:
         scale = 1 / np.sqrt(chances[:-1] * remaining[:-1] * remaining[1:])
         return cls(remaining[1:] * scale, chances[:-1] * scale)
 
-    def of_rows(self, rows: Array, height: int) -> "_Standardizer":
-        """The one for these rows of every cluster."""
-
-        def take(values: Array) -> Array:
-            return values.reshape(len(values), height, -1).take(rows, 1).reshape(len(values), -1)
-
-        return _Standardizer(take(self.own), take(self.later))
+    def of_cells(self, cells: Array) -> "_Standardizer":
+        return _Standardizer(self.own.take(cells, 1), self.later.take(cells, 1))
 
     def __call__(self, deviations: Array) -> Array:
         shape = (len(self.own), 1, -1) if deviations.ndim == 3 else self.own.shape

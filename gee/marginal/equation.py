@@ -37,7 +37,7 @@ class Equation:
 
         They hold NaN if a mean is out of range.
         """
-        fitted, slopes, residuals, moments = self._standardize(block, point)
+        fitted, slopes, residuals, moments = self.standardized(block, point)
         columns = self.mean.columns(fitted, slopes, residuals)
         return self.covariance.decorrelate(columns, fitted, block, point), moments
 
@@ -62,7 +62,7 @@ class Equation:
 
     @property
     def has_exact_jacobian(self) -> bool:
-        return differentiable(self.covariance) and not self.penalty.active
+        return self.mean.linear and differentiable(self.covariance) and not self.penalty.active
 
     def score_and_jacobian(self, point: Point) -> tuple[Array, Array]:
         """The score and its derivative, with the working covariance's parameters held."""
@@ -85,7 +85,8 @@ class Equation:
     def at_boundary(self, point: Point) -> bool:
         return self.mean.at_boundary(self.blocks, point.theta)
 
-    def _standardize(self, block: Block, point: Point) -> tuple[Fitted, Array, Array, Moments]:
+    def standardized(self, block: Block, point: Point) -> tuple[Fitted, Array, Array, Moments]:
+        """The mean, and its slopes and the weighted residuals before any correlation enters."""
         fitted = self.mean.in_block(block, point.theta)
         residuals = self.mean.observed(block.y) - fitted.mu
         slopes, residuals, moments = self.covariance.standardize(fitted, residuals, block, point)
@@ -99,7 +100,7 @@ class Equation:
         return fitted, slopes, residuals, moments
 
     def _score(self, block: Block, point: Point) -> tuple[Array, Moments]:
-        fitted, slopes, residuals, moments = self._standardize(block, point)
+        fitted, slopes, residuals, moments = self.standardized(block, point)
         slopes *= self.covariance.solve(residuals[None], block, point)[0]
         return np.dot(fitted.x, slopes), moments
 

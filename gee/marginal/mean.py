@@ -20,10 +20,16 @@ class Mean(ABC):
 
     Attributes:
         direction: The sign with which a coefficient, or an offset, enters the predictors.
+        linear: False if the parameters enter in any other way, so that D has no fixed design.
     """
 
     link: Link
     direction = 1
+    linear = True
+    boundary_remedy = (
+        "Use the family's usual link and read ratios or differences from result.means(); for risk "
+        "ratios, family='poisson' also works on a binary outcome."
+    )
 
     def predictor(self, x: Array, offset: Array | None, theta: Array) -> Array:
         eta = self.coefficients(theta) @ x

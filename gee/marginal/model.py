@@ -13,18 +13,20 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, SeparationError, listing
 from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.independence import Independence
-from gee.correlation.odds_ratios import LocalOddsRatios
+from gee.correlation.odds_ratios import LocalOddsRatios, OddsRatios
 from gee.correlation.structure import Association, Correlation
 from gee.correlation.unstructured import StandardizedUnstructured, can_standardize
 from gee.data.study import Study
 from gee.families.links import Link
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.families.names import AnyFamily
-from gee.families.scalar import Family
+from gee.families.scalar import Binomial, Family
+from gee.marginal.binary_covariance import BinaryCovariance, not_binary
 from gee.marginal.categorical_covariance import MultinomialCovariance, OddsRatioCovariance
 from gee.marginal.categorical_mean import CategoricalMean
 from gee.marginal.conventions import Convention
 from gee.marginal.covariance import WorkingCovariance
+from gee.marginal.curve_pilot import curve_mean
 from gee.marginal.dispersion import Dispersion, LogLinearDispersion
 from gee.marginal.equation import Equation
 from gee.marginal.mean import Mean
@@ -68,14 +70,27 @@ class Model:
                 f"penalty={self.penalty.name.lower()!r} is for binary and count outcomes, not the "
                 f"{family.name} family."
             )
-        if not isinstance(family, Multinomial) or isinstance(corr, Independence):
-            return self
-        if not isinstance(corr, Exchangeable) or corr.alpha is not None:
+        if isinstance(family, Multinomial) and not isinstance(corr, Independence):
+            return replace(self, structure=_local_odds_ratios(family, corr, has_time))
+        if isinstance(corr, OddsRatios):
+            self._require_binary(corr)
+        return self
+
+    def _require_binary(self, corr: OddsRatios) -> None:
+        if not isinstance(self.family, Binomial):
             raise DataError(
-                f"The {family.name} family takes corr='independence' or 'exchangeable', whose "
-                f"odds ratios it estimates; {corr.name!r} is not defined for it."
+                "gee.OddsRatios is for family='binomial', 'ordinal' or 'nominal', and not "
+                f"{self.family.name!r}. Use corr={corr.structure!r}."
             )
-        return replace(self, structure=LocalOddsRatios(isinstance(family, Ordinal), has_time))
+        given = {
+            "`scores`": corr.scores is not None,
+            "`penalty`": self.penalty.active,
+            "`convention`": self.convention != Convention(),
+        }
+        for name in filter(given.get, given):
+            raise DataError(
+                f"{name} is not defined for a binary outcome under gee.OddsRatios. Leave it out."
+            )
 
     def solve(
         self, study: Study, kind: Callable[..., MarginalSolution] = MarginalSolution
@@ -95,8 +110,9 @@ class Model:
         family = study.outcome.family
         structure = self.structure
         if not isinstance(family, Multinomial):
-            assert isinstance(structure, Correlation)
             covariance = self._scalar_covariance(study, family, structure)
+            if curve := study.design.formula.curve:
+                return curve_mean(study, curve, family), covariance
             return ScalarMean(self.link, family, study.outcome.text), covariance
         design = study.design
         if study.dispersion:
@@ -119,8 +135,11 @@ class Model:
         )
 
     def _scalar_covariance(
-        self, study: Study, family: Family, structure: Correlation
-    ) -> ScalarCovariance:
+        self, study: Study, family: Family, structure: Association
+    ) -> WorkingCovariance:
+        if isinstance(structure, OddsRatios):
+            return self._binary_covariance(study, family, structure)
+        assert isinstance(structure, Correlation)
         dispersion = Dispersion(self.convention)
         if study.dispersion:
             dispersion = LogLinearDispersion(self.convention, study.dispersion)
@@ -134,6 +153,36 @@ class Model:
             convention=self.convention,
             dispersion_model=dispersion,
         )
+
+    def _binary_covariance(
+        self, study: Study, family: Family, structure: OddsRatios
+    ) -> BinaryCovariance:
+        if len(study.design.formula.outcome) == 2:
+            raise not_binary()
+        if study.dispersion:
+            raise DataError(
+                "A formula for the dispersion is not defined under gee.OddsRatios, where a row's "
+                "probability fixes its variance. Leave it out."
+            )
+        fixed = self.dispersion or 1.0
+        return BinaryCovariance(
+            variance=Variance(family), structure=structure, fixed_dispersion=fixed
+        )
+
+
+def _local_odds_ratios(family: Multinomial, corr: Association, has_time: bool) -> LocalOddsRatios:
+    if not isinstance(corr, Exchangeable | OddsRatios) or corr.alpha is not None:
+        given = repr(corr.name) if corr.alpha is None else "a given `alpha`"
+        raise DataError(
+            f"The {family.name} family takes corr='independence', 'exchangeable' or "
+            f"gee.OddsRatios('unstructured'), whose odds ratios it estimates; {given} is not "
+            "defined for it."
+        )
+    pairs = corr if isinstance(corr, OddsRatios) else OddsRatios()
+    ordinal = isinstance(family, Ordinal)
+    if pairs.scores == "even" and not ordinal:
+        raise DataError("scores='even' needs categories in order. Use family='ordinal'.")
+    return LocalOddsRatios(pairs, ordinal and pairs.scores != "estimated", has_time)
 
 
 def _start(start: Any, names: list[str]) -> Array:

@@ -13,6 +13,7 @@ from gee.data.blocks import Block
 MAX_VISITS = 30  # Beyond this, all pairs of rows share one table.
 MAX_LOG_ODDS_RATIO = 12.0  # Between the two most distant categories.
 EMPTY_CELL = 1e-4  # The share of an independent table that is added where a cell is empty.
+EMPTY_CELL_OF_A_PAIR = 1e-6  # One pair of visits often has an empty cell, so this adds less.
 TABLE_TOLERANCE = 1e-12
 SEARCH_TOLERANCE = 1e-14
 MAX_SCORE = 3
@@ -36,27 +37,35 @@ def tabulate(structure: LocalOddsRatios, categories: int, block: Block) -> Array
     return (gram(grid) - np.diag(own)).reshape(visits, categories, visits, categories)
 
 
-def estimate_log_odds(counts: Array, uniform: bool) -> Array:
-    """The exponent of the tables, as (category, category)."""
+def estimate_log_odds(counts: Array, structure: LocalOddsRatios) -> Array:
+    """The exponent of the tables, as (category, category, class of pairs)."""
     first, second = np.triu_indices(len(counts))
     repeats = np.where(first == second, 2, 1)[:, None, None]
     tables = np.round(counts[first, :, second] / repeats, 9)
+    by_pair = structure.pairs.by_visit and len(counts) > 1
+    classes = tables[first < second, None] if by_pair else [tables]
+    filling = EMPTY_CELL_OF_A_PAIR if by_pair else EMPTY_CELL
+    return np.stack([_shared_by(each, structure.uniform, filling) for each in classes], axis=2)
+
+
+def _shared_by(tables: Array, uniform: bool, filling: float) -> Array:
+    """The one exponent of these tables, which are (table, category, category)."""
     tables = tables[tables.sum(axis=(1, 2)) > 0].transpose(1, 2, 0)
     if not tables.size:
-        return np.zeros(counts.shape[1::2])
+        return np.zeros(tables.shape[:2])
     tables = tables / tables.sum()
     if (tables.sum(axis=2) == 0).any():  # An empty cell can make an odds ratio infinite.
         independent = tables.sum(axis=1)[:, None] * tables.sum(axis=0) / tables.sum(axis=(0, 1))
-        tables = tables + EMPTY_CELL * independent
+        tables = tables + filling * independent
     misfit = partial(_misfit, tables)
     return _even_scores(misfit, len(tables)) if uniform else _free_scores(misfit, tables)
 
 
-def excess(log_odds: Array, uniform: bool) -> float:
-    """The strongest association, as a multiple of the most that is used."""
-    diagonal = np.diag(log_odds)
-    strongest = np.abs(diagonal[:, None] + diagonal - 2 * log_odds).max()
-    return strongest / (MAX_LOG_ODDS_RATIO * (len(log_odds) - 1 if uniform else 1))
+def excess(log_odds: Array, ordinal: bool) -> Array:
+    """Each class's strongest association, as a multiple of the most that is used."""
+    diagonal = np.diagonal(log_odds).T
+    strongest = np.abs(diagonal[:, None] + diagonal - 2 * log_odds).max(axis=(0, 1))
+    return strongest / (MAX_LOG_ODDS_RATIO * (len(log_odds) - 1 if ordinal else 1))
 
 
 def _misfit(tables: Array, log_odds: Array) -> tuple[float, Array]:

@@ -283,9 +283,8 @@ class _Scoring:
         if self.equation.at_boundary(self.point):
             return ConvergenceError(
                 f"The fit {what}: under the {self.equation.mean.link.name} link, fitted means run "
-                "into the boundary of their range, where there is no valid solution. Use the "
-                "family's usual link and read ratios or differences from result.means(); for risk "
-                "ratios, family='poisson' also works on a binary outcome."
+                "into the boundary of their range, where there is no valid solution. "
+                f"{self.equation.mean.boundary_remedy}"
             )
         independent = self.covariance.structure.name == "independence"
         simpler = "" if independent else ", a simpler correlation"

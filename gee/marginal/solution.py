@@ -14,6 +14,8 @@ from gee.base.arrays import Array, flatten, gram, inverse_root, rotate
 from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
+from gee.marginal.binary_covariance import BinaryCovariance
+from gee.marginal.binary_nuisance import LogOddsRatios
 from gee.marginal.equation import Equation
 from gee.marginal.nuisance import Nuisance
 from gee.marginal.scalar_covariance import ScalarCovariance
@@ -115,6 +117,9 @@ class MarginalSolution(Solution):
 
     def working_inputs(self, power: float) -> Sequence[Input]:
         working = self.equation.covariance
+        if isinstance(working, BinaryCovariance):
+            ratios = LogOddsRatios(self.equation, self.point, self.clustering)
+            return [ratios.as_input(power, self.inverse_slope)] if working.estimates_alpha else ()
         if not isinstance(working, ScalarCovariance):
             raise DataError(
                 "cov='kcw' is not defined for categories, whose odds ratios are held. Use 'kc'."

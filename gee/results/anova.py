@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import UntestableError, warn
+from gee.base.errors import DataError, UntestableError, warn
 from gee.inference.type3 import type3_hypotheses
 from gee.inference.wald import JointTest
 from gee.report.export import export_table
@@ -60,6 +60,11 @@ class Anova(pd.DataFrame):
 def anova(record: Record, name: str, run: Callable[[Array], JointTest]) -> Anova:
     """`run` tests that a matrix times the coefficients is zero, by the test of this `name`."""
     response = record.regressions()[0].response
+    if response.design.formula.curve:
+        raise DataError(
+            "anova() tests the terms of a linear predictor, and a curve has none. Test its "
+            "parameters together with wald_test([...]) or score_test([...])."
+        )
     rows = []
     untested = []
     for term, hypothesis in type3_hypotheses(response.design, response.mean).items():

@@ -30,7 +30,8 @@ def specification_facts(specification: Specification) -> dict[str, str]:
     """The choices that the data do not change."""
     facts = {}
     if specification.family and specification.link:
-        facts["Family"] = f"{specification.family.label}, {specification.link.name} link"
+        mean = "non-linear mean" if specification.curve else f"{specification.link.name} link"
+        facts["Family"] = f"{specification.family.label}, {mean}"
     if specification.event:
         facts["Event"] = specification.event
     for role in ("weights", "strata", "offset", "exposure"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from gee.correlation.odds_ratios import OddsRatios
 from gee.data.weights import TRIALS
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.inference.response import Response
@@ -73,7 +74,8 @@ def model_text(record: Record, lists_terms: bool = True, size: str = "") -> str:
     response = record.response
     if response is None:
         return phrase(f"Estimates for {size} are from " if size else "Estimates are from ", model)
-    terms = model_terms(response.design.formula) if lists_terms else []
+    formula = response.design.formula
+    terms = model_terms(formula) if lists_terms and not formula.curve else []
     on_terms = phrase(" on ", listed(terms)) if terms else ""
     in_sample = f" in {size}" if size else ""
     by = ", by " if terms or size else " by "
@@ -135,15 +137,22 @@ def gee_text(specification: Specification) -> str:
     link = specification.link.name
     corr = specification.corr
     parts = [] if (family, link) in _MODELS else [one(f"{in_print(link)} link")]
+    if specification.curve:
+        parts = [f"the mean {specification.curve}"]
     if specification.groups:
         held = "" if corr.alpha is None or corr.name == "fixed" else " that is held fixed"
-        parts.append(one(f"{in_print(corr.name)} working correlation{held}"))
+        if isinstance(corr, OddsRatios):
+            parts.append(one(f"{corr.structure} association by odds ratios{held}"))
+        else:
+            parts.append(one(f"{in_print(corr.name)} working correlation{held}"))
     if specification.penalty:
         parts.append(f"{specification.penalty}'s penalty")
     if isinstance(specification.dispersion, str):
         terms = specification.dispersion.partition("~")[2].strip()
         parts.append(f"a log-linear dispersion in {terms}")
     kind = _MODELS.get((family, link), in_print(family))
+    if specification.curve:
+        kind = f"non-linear {in_print(family)}"
     model = one(f"{kind} {'GEE' if specification.groups else 'regression'}")
     return phrase(model_with(model, parts, specification), _sampling(specification))
 

@@ -10,7 +10,7 @@ from gee.data.study import Study
 from gee.inference.criteria import Maximum
 from gee.inference.regression import Regression, Tilt
 from gee.inference.residuals import RowValues
-from gee.inference.response import Response
+from gee.inference.response import CurveResponse, Response
 from gee.marginal.mean import Mean
 from gee.marginal.solution import MarginalSolution
 from gee.results.groups import Groups
@@ -70,12 +70,14 @@ def formula_members(study: Study, mean: Mean) -> dict[str, Any]:
     """The members of a `FormulaFit` that follow from its data and its mean."""
     design = study.design
     width = len(design.names)
+    names = tuple(mean.names(design.names))
+    terms = {term: mean.positions(at, width) for term, at in design.term_columns.items()}
     return {
-        "names": tuple(mean.names(design.names)),
-        "terms": {term: mean.positions(at, width) for term, at in design.term_columns.items()},
+        "names": names,
+        "terms": terms if mean.linear else {name: [at] for at, name in enumerate(names)},
         "study": study,
         "groups": Groups.of(study.selection),
-        "response": Response(design, study.outcome, mean),
+        "response": (Response if mean.linear else CurveResponse)(design, study.outcome, mean),
     }
 
 

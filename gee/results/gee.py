@@ -33,7 +33,7 @@ from gee.results.plots import Plots
 from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 from gee.results.wording import phrase
-from gee.results.working import WorkingCorrelation
+from gee.results.working import WorkingCorrelation, working_of
 from gee.sandwich.estimators import Request
 
 
@@ -62,7 +62,8 @@ class GEEResult(FittedModel, RegressionMembers):
     def alpha(self) -> xr.DataArray:
         """The correlation parameters: one number, or several over `parameter`.
 
-        The coordinate `pairs` counts the pairs of rows behind each.
+        The coordinate `pairs` counts the pairs of rows behind each. Under `gee.OddsRatios`, and for
+        categories, they are odds ratios.
         """
         return self.record.working.alpha()
 
@@ -73,7 +74,7 @@ class GEEResult(FittedModel, RegressionMembers):
 
     def alpha_estimates(self) -> Estimates:
         """α with its standard error and interval: the intracluster correlation of a trial."""
-        return self._of_this_fit(self.record.working.estimates.record)
+        return self._of_this_fit(self._working.estimates.record)
 
     def dispersion_estimates(self) -> Estimates:
         """The coefficients of log φ, with intervals. `exponentiate=True` gives φ and its ratios."""
@@ -142,6 +143,10 @@ class GEEResult(FittedModel, RegressionMembers):
         with borrow_cores():
             return proportional_odds_test(self.record.solution, self.cov_type == "naive")
 
+    @property
+    def _working(self) -> WorkingCorrelation:
+        return self.record.working.under(self.record.quantities.covariance.method)
+
     def _of_this_fit(self, estimates: Record) -> Estimates:
         origin = (
             phrase(model_text(self.record), "."),
@@ -160,8 +165,9 @@ class GEEResult(FittedModel, RegressionMembers):
         record = self.record
         working = record.solution.equation.covariance
         facts = {"Formula": self.formula, **specification_facts(record.specification)}
-        facts["Family"] = f"{self.family.label}, {self.link.name} link"
-        facts["Correlation"] = record.working.describe()
+        mean = "non-linear mean" if record.specification.curve else f"{self.link.name} link"
+        facts["Family"] = f"{self.family.label}, {mean}"
+        facts["Correlation"] = self._working.describe()
         facts |= record.working.dispersion_facts()
         facts |= super()._facts()
         facts["Rows"] += dropped_causes(record.study.selection)
@@ -187,6 +193,7 @@ def marginal_fit(
 ) -> MarginalFit:
     equation = solution.equation
     working = equation.covariance
+    curve = study.design.formula.curve
     specification = specify(
         "GEE",
         study,
@@ -196,6 +203,7 @@ def marginal_fit(
         convention=None if model.convention == Convention() else model.convention.name,
         penalty=model.penalty.name if model.penalty.active else None,
         weight_kind=weight_kind,
+        curve=curve and curve.text,
     )
     assert solution.point.alpha is not None
     alpha = working.parameters(solution.point.alpha).values
@@ -221,6 +229,6 @@ def marginal_fit(
         n_dropped=study.selection.n_rows - solution.n_obs,
         variance=partial(working.row_variance, point=solution.point),
         dispersion=partial(working.relative_dispersion, solution.point),
-        working=WorkingCorrelation(solution, study.selection),
+        working=working_of(solution, study.selection),
         facts=solution.clustering.facts(),
     )

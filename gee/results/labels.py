@@ -44,6 +44,8 @@ _RATIOS = {
 
 def ratio_measure(response: Response) -> Measure | None:
     """What exponentiated coefficients are, if they are ratios of anything."""
+    if response.design.formula.curve:
+        return None
     link = response.link.name
     if link == "identity" and outcome_scale(response.design.formula).log_base == 1:
         return GEOMETRIC
@@ -114,7 +116,7 @@ def only_rows(rows: Sequence[Row], positions: Collection[int]) -> list[Row]:
 
 def coefficient_rows(names: Sequence[str], response: Response | None) -> list[Row]:
     """A row for each coefficient, and for each factor's reference level."""
-    rows = [] if response is None else _model_rows(response)
+    rows = [] if response is None or response.design.formula.curve else _model_rows(response)
     covered = {row.position for row in rows}
     others = [(at, name) for at, name in enumerate(names) if at not in covered]
     return rows + [Row((name_of(name),), at, name == "Intercept") for at, name in others]

@@ -21,6 +21,7 @@ class Specification:
     estimator: str
     outcome: tuple[str, ...] = ()
     event: str = ""
+    curve: str | None = None
     offsets: tuple[str, ...] = ()
     family: AnyFamily | None = None
     link: Link | None = None

@@ -156,6 +156,11 @@ def _require_interactions(model: Regression, factor: str, names: Sequence[str]) 
     if not names or factor in names:
         raise DataError(f"`by` must name one or more variables other than {factor}.")
     formula = model.response.design.formula
+    if formula.curve:
+        raise DataError(
+            "subgroups() tests interactions, which a curve does not list. For the effect in each "
+            f"subgroup, use means({factor!r}, over={names[0]!r}).contrast()."
+        )
     terms = [{c for text in term for c in formula.factors[text].columns} for term in formula.terms]
     absent = [name for name in names if not any({factor, name} <= term for term in terms)]
     if absent:

@@ -1,6 +1,6 @@
 """The working correlation, labelled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,18 +12,22 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
+from gee.correlation.odds_ratios import LocalOddsRatios
 from gee.correlation.structure import Correlation
 from gee.correlation.unstructured import StandardizedUnstructured
 from gee.data.frequencies import cluster_copies
 from gee.data.selection import Selection
-from gee.inference.alpha import alpha_quantities, dispersion_quantities
+from gee.inference.alpha import alpha_quantities, dispersion_quantities, odds_ratio_quantities
+from gee.inference.quantities import Quantities
 from gee.inference.residuals import observed_correlation
+from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.solution import MarginalSolution
 from gee.results.estimates import Estimates
 from gee.results.groups import Groups
 from gee.results.record import Record
 from gee.results.rows import RowOutputs
+from gee.sandwich.covariance import Method
 
 MAX_MATRIX_ROWS = 10_000
 SHOWN_PARAMETERS = 6
@@ -77,17 +81,21 @@ class WorkingCorrelation:
         }
         return xr.Dataset({n: by_visit(each, panel.visits, n) for n, each in arrays.items()})
 
+    def under(self, method: Method) -> "WorkingCorrelation":
+        """As it is reported beside coefficients that have this covariance."""
+        return self
+
     @cached_property
     def estimates(self) -> Estimates:
         if reason := self._no_interval():
             raise DataError(f"alpha has no standard error, as {reason}.")
         with borrow_cores(), np.errstate(all="ignore"):
-            quantities = alpha_quantities(self.solution)
+            quantities = self._quantities()
         return Estimates(
             Record(
                 names=tuple(self._covariance.parameters(self._alpha).labels),
                 quantities=quantities,
-                title=f"Correlation parameters ({self._covariance.structure.name})",
+                title=self._title,
                 groups=Groups.of(self.selection),
             )
         )
@@ -137,9 +145,16 @@ class WorkingCorrelation:
             ]
         return ", ".join([name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
 
+    @property
+    def _title(self) -> str:
+        return f"Correlation parameters ({self._covariance.structure.name})"
+
+    def _quantities(self) -> Quantities:
+        return alpha_quantities(self.solution)
+
     def _no_interval(self) -> str:
         corr = self._covariance.structure
-        if not isinstance(corr, Correlation):
+        if isinstance(corr, LocalOddsRatios):
             return "the odds ratios are fitted once, before the model, and then held"
         if not len(self._alpha):
             return f"corr={corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
@@ -167,6 +182,37 @@ class WorkingCorrelation:
                 return np.arange(len(panel.visits)), panel.visits
         positions = corr.example()
         return positions, pd.RangeIndex(1, len(positions) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingOddsRatios(WorkingCorrelation):
+    """Those of a binary outcome. `cov="robust"` gives them the `classic` sandwich too."""
+
+    classic: bool = False
+
+    def under(self, method: Method) -> "WorkingOddsRatios":
+        classic = method.name == "robust" and not method.reason
+        return self if classic == self.classic else replace(self, classic=classic)
+
+    @property
+    def _title(self) -> str:
+        return "Odds ratios between two rows of a cluster"
+
+    def _quantities(self) -> Quantities:
+        return odds_ratio_quantities(self.solution, self.classic)
+
+    def _no_interval(self) -> str:
+        if self._covariance.structure.alpha is not None:
+            return "it was held fixed"
+        if not self._covariance.counts.pairs.any():
+            return "no cluster has a pair of rows"
+        ratios = self._covariance.parameters(self._alpha).values
+        return "" if ((ratios > 0) & (ratios < np.inf)).any() else "it is zero or infinite"
+
+
+def working_of(solution: MarginalSolution, selection: Selection) -> WorkingCorrelation:
+    by_ratios = isinstance(solution.equation.covariance, BinaryCovariance)
+    return (WorkingOddsRatios if by_ratios else WorkingCorrelation)(solution, selection)
 
 
 def _elapsed(visits: pd.Index) -> Array:

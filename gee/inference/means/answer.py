@@ -77,6 +77,7 @@ def answer_at_draws(
         betas = betas @ model.from_pooled.T
     if question.grid:
         drawn = model.response.drawn(*grid_design(model, plan.cells), betas)
+        drawn = drawn.reshape(*drawn.shape[:2], len(plan.cells.keys), -1).mean(axis=3)
         return drawn.mT.reshape(len(betas), -1)
     task = _standardization(question, plan, model)
     averages, _ = task.averages(by_cluster=False)
@@ -117,7 +118,7 @@ def _require_smooth(task: Standardization, slopes: Array, divisor: Array) -> Non
     derivative = settings.derivative
     formula = settings.design.formula
     coded = [each for each in (*formula.factors.values(), *formula.offsets) if each.source]
-    if derivative is None or derivative.name not in columns_of(coded):
+    if derivative is None or not (formula.curve or derivative.name in columns_of(coded)):
         return
     shorter = replace(derivative, share=SECOND_SHARE)
     again = replace(
@@ -132,9 +133,9 @@ def _on_grid(plan: Plan, model: Regression) -> Answer:
     beta = model.coefficients.values
     x, offset = grid_design(model, plan.cells)
     means, slopes = response.values(x, offset, beta)
-    values = means.T.ravel()
-    quantities = model.coefficients.derive(
-        values, response.gradients(x, slopes).reshape(-1, len(beta))
-    )
+    by_point = len(plan.cells.keys), -1, len(means)
+    values = means.T.reshape(by_point).mean(axis=1).ravel()
+    gradient = response.gradients(x, slopes).reshape(*by_point, len(beta)).mean(axis=1)
+    quantities = model.coefficients.derive(values, gradient.reshape(-1, len(beta)))
     scaled = replace(quantities, scale=response.interval_scale(values))
     return Answer(scaled, np.ones(len(values), bool))

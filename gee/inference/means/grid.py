@@ -21,7 +21,8 @@ from gee.inference.regression import Regression
 def grid_design(model: Regression, cells: Cells) -> tuple[Array, Array]:
     """The design's equal-weight average as (column, cell), and the offset's.
 
-    The average is linear, so each term needs only the grid of its own variables.
+    The average is linear, so each term needs only the grid of its own variables. A curve is not,
+    and gets every point of the grid, as (column, cell × point).
     """
     design = model.response.design
     settings = cells.table(model)
@@ -40,6 +41,12 @@ def grid_design(model: Regression, cells: Cells) -> tuple[Array, Array]:
         held = {name: settings[name][setting] for name in names if name not in free}
         return {**varied, **held}, len(setting)
 
+    if formula.curve:
+        table, size = grid(formula.right_side)
+        encoded = design.evaluate(formula.factors, table, size)
+        x = design.fill(encoded, slice(None), np.empty((len(design.names), size)))
+        x = x.reshape(len(x), count, -1)[:, cells.setting].reshape(len(x), -1)
+        return x, np.zeros(x.shape[1])
     averages = []
     for _, factors, _ in design.products:
         table, size = grid([formula.factors[text] for text, _ in factors])

@@ -1,0 +1,81 @@
+"""The equation for a binary outcome's log odds ratios, stacked beside that for θ.
+
+In a table of two rows the odds ratio is orthogonal to the margins, so θ has no first-order effect.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.correlation.odds_ratios import table_information
+from gee.data.blocks import Block
+from gee.marginal.binary_covariance import BinaryCovariance
+from gee.marginal.equation import Equation
+from gee.marginal.pair_whitening import dense_matrices
+from gee.marginal.state import Point
+from gee.sandwich.averages import Averages, Totals
+from gee.sandwich.clustering import Clustering
+from gee.sandwich.influence import Influence
+from gee.sandwich.solution import Input
+
+
+@dataclass(frozen=True, eq=False)
+class LogOddsRatios:
+    equation: Equation
+    point: Point
+    clustering: Clustering
+
+    @property
+    def working(self) -> BinaryCovariance:
+        assert isinstance(self.equation.covariance, BinaryCovariance)
+        return self.equation.covariance
+
+    @property
+    def alpha(self) -> Array:
+        assert self.point.alpha is not None
+        return self.point.alpha
+
+    def influence(self, power: float) -> Influence:
+        """Each cluster's, corrected by that power of one less its share of the information."""
+
+        def totals(block: Block) -> Totals:
+            mu = self.equation.mean.in_block(block, self.point.theta).mu
+            score, information = self.working.alpha_terms(mu, block, self.alpha)
+            return Totals(block.labels, block.clusters, score.T, information.T, block.frequency)
+
+        averages = Averages.of(self.equation.blocks.lazy_map(totals))
+        return self.clustering.on_averages(averages, power)
+
+    def as_input(self, power: float, inverse_slope: Array) -> Input:
+        """α as what the equation for θ was solved at (Windmeijer 2005)."""
+        used = self.working.in_use(self.alpha)
+        follows = self.working.share * (used == self.working.share * self.alpha)
+        sensitivity = inverse_slope @ self.equation.blocks.total(self._score_slopes) * follows
+        return Input(self.influence(power).through(sensitivity), np.eye(len(sensitivity)))
+
+    def _score_slopes(self, block: Block) -> Array:
+        """The derivative of the score in the log odds ratios that are used."""
+        working = self.working
+        layout = block.layout
+        fitted, slopes, residuals, _ = self.equation.standardized(block, self.point)
+        solved = layout.fold(self.equation.mean.columns(fitted, slopes, residuals))
+        between = working.between(fitted.mu, layout, self.point)
+        mu = layout.fold(fitted.mu)
+        sd = np.sqrt(mu * (1 - mu))
+        slopes = np.zeros((len(solved) - 1, len(self.alpha)))
+        first, second = np.triu_indices(layout.height, 1)
+        for part, matrices in dense_matrices(layout, 1, between) if len(first) else ():
+            columns = np.linalg.solve(matrices.T, solved[..., part].T).T
+            scale = sd[first, part] * sd[second, part]
+            left = mu[first, part]
+            right = mu[second, part]
+            both = left * right + matrices[first, second] * scale
+            change = table_information(left, right, both) / scale * layout.present[second, part]
+            visits = layout.positions[:, part] if working.structure.by_visit else mu[:, part]
+            classes = working.structure.classes(visits[first], visits[second])
+            classes = np.broadcast_to(classes, change.shape).ravel()
+            for slope, design in zip(slopes, columns[:-1], strict=True):
+                crossed = design[first] * columns[-1, second] + design[second] * columns[-1, first]
+                slope -= np.bincount(classes, (crossed * change).ravel(), len(slope))
+        return slopes

@@ -1,0 +1,79 @@
+"""A mean that is any smooth function of its parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gee.base.arrays import EPSILON, Array, inverse_root
+from gee.base.parts import Largest, Parts
+from gee.data.blocks import Block
+from gee.families.scalar import Family
+from gee.formula.curve import Curve
+from gee.marginal.scalar_mean import AT_BOUNDARY, ScalarMean
+from gee.marginal.state import Fitted
+
+JUST_INSIDE = 1e-100
+
+
+@dataclass(frozen=True, eq=False)
+class CurveMean(ScalarMean):
+    """Its gradient takes the place of the design, and its link is the identity.
+
+    `pilot` is the estimate under independence, and `metric` the gradient's mean products there.
+    """
+
+    curve: Curve
+    pilot: Array
+    metric: Array
+    linear = False
+    boundary_remedy = (
+        "Write the curve so that it stays inside that range, with exp() of a parameter that must "
+        "be positive."
+    )
+
+    def at(self, x: Array, offset: Array | None, theta: Array) -> Fitted:
+        mu, gradient = self.curve.evaluate(x, theta)
+        mu = off_the_edge(mu, self.family)
+        return Fitted(gradient, mu, mu, np.ones(len(mu)))
+
+    def names(self, columns: Sequence[str]) -> list[str]:
+        return list(self.curve.start)
+
+    def coordinates(self, basis: Array, metric: Array) -> tuple[Array, Array]:
+        return np.eye(len(self.pilot)), self.metric
+
+    def starts(self, blocks: Parts[Block], space: Array, penalized: bool) -> list[Array]:
+        if space.shape[1] == len(self.pilot):
+            return [self.pilot]
+        # The nearest curve in the span, and then the nearest value of each parameter.
+        lengths = np.sqrt(np.diag(self.metric))
+        apart = np.linalg.lstsq(space * lengths[:, None], self.pilot * lengths)[0]
+        return [space @ space.T @ self.metric @ self.pilot, space @ apart]
+
+    def at_boundary(self, blocks: Parts[Block], theta: Array) -> bool:
+        """Whether a tiny step takes a mean out of range. A curve may well decay towards a bound."""
+        low, high = self.bounds
+        if (low, high) == (-np.inf, np.inf):
+            return False
+        whiten = inverse_root(self.metric)
+
+        def one_block(block: Block) -> Largest:
+            fitted = self.at(block.x, None, theta)
+            room = np.minimum(fitted.mu - low, high - fitted.mu)
+            reach = np.linalg.norm(whiten @ fitted.x, axis=0) / room
+            counted = block.counted()
+            sizes = np.array([reach, np.abs(fitted.mu)])
+            return Largest(sizes.max(axis=1, initial=0, where=True if counted is None else counted))
+
+        return bool(blocks.total(one_block).value.prod() * AT_BOUNDARY > 1)
+
+
+def off_the_edge(mu: Array, family: Family) -> Array:
+    """A mean that equals a bound, as a risk does at no dose, is given a variance above zero."""
+    low, high = family.bounds
+    if family.closed and np.isfinite(low):
+        mu[mu == low] = low + max(JUST_INSIDE, EPSILON * abs(low))
+    if family.closed and np.isfinite(high):
+        mu[mu == high] = high - max(JUST_INSIDE, EPSILON * abs(high))
+    return mu
