@@ -110,9 +110,10 @@ class LocalOddsRatios(Association):
     ordered = False
     pairs: OddsRatios
 
-    def __init__(self, pairs: OddsRatios, uniform: bool, has_time: bool) -> None:
+    def __init__(self, pairs: OddsRatios, ordinal: bool, has_time: bool) -> None:
         self.name = pairs.structure
-        self.uniform = uniform
+        self.ordinal = ordinal
+        self.uniform = ordinal and pairs.scores != "estimated"
         self.axis = "visit" if has_time or pairs.by_visit else None
         self.distinct = pairs.by_visit
 

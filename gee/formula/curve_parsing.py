@@ -118,11 +118,15 @@ class _Splitter(ast.NodeTransformer):
         return _item("_x", list(self.columns).index(text))
 
     def _refuse_unknown(self, node: ast.expr) -> None:
-        if isinstance(node, ast.Name) and not self.binder.column_of(node):
-            try:
-                self.binder.bind(ast.Name(node.id))
-            except DataError as error:
-                raise DataError(f"{error} If it is a parameter, add it to `start`.") from error
+        if not isinstance(node, ast.Name) or self.binder.column_of(node):
+            return
+        advice = "If it is a parameter, add it to `start`."
+        try:
+            values = self.binder.bind(ast.Name(node.id)).captured.variables.values()
+        except DataError as error:
+            raise DataError(f"{error} {advice}") from error
+        if any(map(callable, values)):
+            raise DataError(f"{node.id} is a function, and no column or number. {advice}")
 
 
 def _is_method(call: ast.Call) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from gee.base.arrays import Array, inverse_root
-from gee.base.errors import DataError
+from gee.base.errors import ConvergenceError, DataError
 from gee.families.multinomial import Ordinal
 from gee.inference.wald import JointTest, quadratic_statistic
 from gee.marginal.categorical_mean import CategoricalMean
@@ -26,7 +26,16 @@ def score_test(solution: MarginalSolution, hypothesis: Array, model_based: bool)
     whiten = inverse_root(equation.metric)
     contrasts = hypothesis @ solution.basis @ whiten.T
     span = whiten.T @ null_space(contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True))
-    return _outside(solution, solve(equation, solution.control, None, span), span, model_based)
+    try:
+        within = solve(equation, solution.control, None, span)
+    except ConvergenceError as error:
+        if equation.mean.linear:
+            raise
+        raise ConvergenceError(
+            "The score test needs a fit with those parameters at zero, and there the curve is not "
+            "defined, or leaves another parameter undetermined. Compare means instead."
+        ) from error
+    return _outside(solution, within, span, model_based)
 
 
 def proportional_odds_test(solution: MarginalSolution, model_based: bool) -> JointTest:

@@ -13,7 +13,7 @@ from gee.base.parts import Parts
 from gee.correlation.odds_ratios import LocalOddsRatios, joint_table
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
-from gee.families.multinomial import Multinomial, Ordinal
+from gee.families.multinomial import Multinomial
 from gee.marginal.covariance import (
     Parameters,
     WorkingCovariance,
@@ -103,18 +103,17 @@ class OddsRatioCovariance(MultinomialCovariance):
         structure = ready.structure
         cuts = self.variance.family.n_predictors
         # An ordinal row's probabilities follow one number, so few landmarks stand for any cluster.
-        ordinal = isinstance(self.variance.family, Ordinal)
-        most = (MAX_ORDINAL if ordinal else MAX_NOMINAL) // cuts
+        most = (MAX_ORDINAL if structure.ordinal else MAX_NOMINAL) // cuts
         if structure.outline.largest > most:
             raise DataError(
-                f"With {cuts + 1} categories, corr='exchangeable' takes clusters of up to "
+                f"With {cuts + 1} categories, odds ratios take clusters of up to "
                 f"{most:,} rows, and one has {structure.outline.largest:,}. "
                 "Use corr='independence'; the sandwich still allows for clustering."
             )
         counts = blocks.total(partial(tabulate, structure, cuts + 1))
         with np.errstate(all="ignore"):
             estimated = estimate_log_odds(counts, structure)
-        times_limit = excess(estimated, ordinal)
+        times_limit = excess(estimated, structure.ordinal)
         share = np.where(times_limit > 1, 0.5 / times_limit.clip(min=1), 1.0)
         return replace(ready, estimated=estimated, share=share)
 

@@ -16,6 +16,7 @@ STALLED = 1e12  # The damping at which a start is given up.
 RELATIVE_DAMPING = 0.01  # It keeps a parameter that has little effect from leaping away.
 SINGULAR = 1e-12  # An eigenvalue of the information, once that has a unit diagonal.
 SETTLED = 1e-3  # A step, in standard errors and as a share of each parameter.
+NEARLY_ZERO = 1e-4  # A parameter, as a share of its start and of its standard error.
 ROUNDING = 1e-14
 
 
@@ -32,6 +33,13 @@ class Sums(NamedTuple):
     squares: Array
     score: Array
     information: Array
+
+    def take(self, starts: Array) -> "Sums":
+        return Sums(*(each[starts] for each in self))
+
+    def put(self, starts: Array, new: "Sums") -> None:
+        for own, values in zip(self, new, strict=True):
+            own[starts] = values
 
 
 def sums_of(curve: Curve, family: Family, betas: Array, rows: Rows) -> Sums:
@@ -62,6 +70,7 @@ class Ends:
 
     betas: Array
     loss: Array
+    information: Array
     dispersion: Array
     settled: Array
     moving: Array
@@ -72,39 +81,47 @@ class Ends:
         return self.settled & ~self.hidden.any(axis=1)
 
 
-def descend(sums_at: Callable[[Array], Sums], betas: Array, n_rows: int, steps: int) -> Ends:
-    """`betas` are (start, parameter)."""
+def descend(
+    sums_at: Callable[[Array], Sums], betas: Array, start: Array, n_rows: int, steps: int
+) -> Ends:
+    """`betas` are (start, parameter), and `start` is the user's own."""
     betas = betas.copy()
     sums = sums_at(betas)
     possible = np.isfinite(sums.loss)
     for values in sums[1:]:
         values[~possible] = 0
     damping = np.full(len(betas), FIRST_DAMPING)
-    least_error = np.full(betas.shape, np.inf)
+    given = np.where(start == 0, 1, np.abs(start))
     for step in range(steps + 1):
         dispersion = sums.squares / n_rows
         move, errors, hidden = _undamped(sums, dispersion)
-        least_error = np.fmin(least_error, errors)
-        moving = np.nan_to_num(np.abs(move) / (np.abs(betas) + least_error))
+        # On its way to infinity a parameter takes steps that are tiny beside its standard error.
+        sizes = np.abs(betas) + NEARLY_ZERO * np.fmin(given, errors)
+        moving = np.nan_to_num(np.abs(move) / sizes)
         near = np.vecdot(move, sums.score) <= SETTLED**2 * dispersion
         exact = moving.max(axis=1) < np.sqrt(ROUNDING)
         settled = possible & (near | exact) & (moving.max(axis=1) < SETTLED)
         active = np.flatnonzero(possible & ~settled & (damping < STALLED))
         if step == steps or not len(active):
             break
-        before = Sums(*(each[active] for each in sums))
+        before = sums.take(active)
         trial = betas[active] + _damped(before, betas[active], damping[active])
         after = sums_at(trial)
+        # A straight step leaves a curved valley. A short second one comes back down, further on.
+        astray = np.flatnonzero(np.isfinite(after.loss) & (after.loss > before.loss))
+        if len(astray):
+            across = damping[active[astray]].clip(min=FIRST_DAMPING)
+            trial[astray] += _damped(after.take(astray), trial[astray], across)
+            after.put(astray, sums_at(trial[astray]))
         better = after.loss <= before.loss + ROUNDING * np.abs(before.loss)
         # Scoring can cycle, with each step nearly undoing the last, unless that raises the damping.
-        step_taken = trial - betas[active]
-        overshot = np.vecdot(step_taken, after.score + before.score / 2) < 0
+        overshot = np.vecdot(trial - betas[active], after.score + before.score / 2) < 0
+        overshot[astray] = False
         damping[active] *= np.where(better, np.where(overshot, 3, 1 / 5), 8)
         damping = damping.clip(min=ROUNDING)
         betas[active[better]] = trial[better]
-        for kept, new in zip(sums, after, strict=True):
-            kept[active[better]] = new[better]
-    return Ends(betas, sums.loss, dispersion, settled, moving, hidden)
+        sums.put(active[better], after.take(better))
+    return Ends(betas, sums.loss, sums.information, dispersion, settled, moving, hidden)
 
 
 def _undamped(sums: Sums, dispersion: Array) -> tuple[Array, Array, Array]:

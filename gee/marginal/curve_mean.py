@@ -10,9 +10,10 @@ from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.families.scalar import Family
 from gee.formula.curve import Curve
-from gee.marginal.scalar_mean import AT_BOUNDARY, ScalarMean
+from gee.marginal.scalar_mean import ScalarMean
 from gee.marginal.state import Fitted
 
+AT_BOUNDARY = 1e-5  # The distance of a mean from its bound, in standard errors.
 JUST_INSIDE = 1e-100
 
 
@@ -20,16 +21,20 @@ JUST_INSIDE = 1e-100
 class CurveMean(ScalarMean):
     """Its gradient takes the place of the design, and its link is the identity.
 
-    `pilot` is the estimate under independence, and `metric` the gradient's mean products there.
+    Attributes:
+        pilot: The estimate under independence.
+        metric: The information of an average row there.
+        standard_error: That of the pilot, in this metric.
     """
 
     curve: Curve
     pilot: Array
     metric: Array
+    standard_error: float
     linear = False
     boundary_remedy = (
-        "Write the curve so that it stays inside that range, with exp() of a parameter that must "
-        "be positive."
+        "Write a number in place of a parameter that reaches a bound, such as 0 for the risk at no "
+        "dose, or use a curve that stays inside the range."
     )
 
     def at(self, x: Array, offset: Array | None, theta: Array) -> Fitted:
@@ -54,7 +59,7 @@ class CurveMean(ScalarMean):
     def at_boundary(self, blocks: Parts[Block], theta: Array) -> bool:
         """Whether a tiny step takes a mean out of range. A curve may well decay towards a bound."""
         low, high = self.bounds
-        if (low, high) == (-np.inf, np.inf):
+        if (low, high) == (-np.inf, np.inf) or not self.family.closed:
             return False
         whiten = inverse_root(self.metric)
 
@@ -63,10 +68,9 @@ class CurveMean(ScalarMean):
             room = np.minimum(fitted.mu - low, high - fitted.mu)
             reach = np.linalg.norm(whiten @ fitted.x, axis=0) / room
             counted = block.counted()
-            sizes = np.array([reach, np.abs(fitted.mu)])
-            return Largest(sizes.max(axis=1, initial=0, where=True if counted is None else counted))
+            return Largest(reach.max(initial=0, where=True if counted is None else counted))
 
-        return bool(blocks.total(one_block).value.prod() * AT_BOUNDARY > 1)
+        return bool(blocks.total(one_block).value * self.standard_error * AT_BOUNDARY > 1)
 
 
 def off_the_edge(mu: Array, family: Family) -> Array:

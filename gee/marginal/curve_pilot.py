@@ -1,11 +1,13 @@
 """From rough starting values to a curve's estimate under independence, or to what is wrong."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
-from gee.base.arrays import Array, gram
+from gee.base.arrays import Array
 from gee.base.errors import ConvergenceError, DataError, GEEError, listing
 from gee.base.parts import Parts
 from gee.data.blocks import Block
@@ -24,8 +26,18 @@ STAGES = ((240, 12, 150), (16, 60, 600))
 FINALISTS = 3
 CLEARLY = 2.0  # A fall in the loss, over φ, that a test at 5% would find.
 SAME_FIT = 1e-3
+SAME_CURVE = 1e-9
+MAX_RELABELLED = 10  # Parameters.
+TWIN_ROWS = 100
+MAX_TWINS = 8
+NUDGE = 1e-5  # As a share of each parameter,
+JUMP = 1e-2  # which changes a smooth curve's gradient by far less than this share.
 INVOLVED = 1e-3
 RUNNING = 0.1
+UNSEEN = (
+    "If the data miss the part of the curve that a parameter governs, such as its plateau, write "
+    "a number in its place or use a simpler curve."
+)
 
 
 def curve_mean(study: Study, curve: Curve, family: Family) -> CurveMean:
@@ -43,17 +55,16 @@ def curve_mean(study: Study, curve: Curve, family: Family) -> CurveMean:
         pilot = ends.betas[best]
         if not np.isfinite(ends.loss[best]):
             raise _impossible(study, curve, family)
-        if ends.hidden[best].any():
-            raise _undetermined(curve, pilot, ends.hidden[best] > INVOLVED, ends.settled[best])
-        products = blocks.total(lambda block: gram(curve.evaluate(_rows(block).x, pilot)[1]))
-        mean = CurveMean(IDENTITY, family, study.outcome.text, curve, pilot, products / n_rows)
-        if not ends.settled[best]:
-            raise _unsettled(mean, blocks, ends.moving[best])
+        metric = ends.information[best] / n_rows
+        error = np.sqrt(ends.dispersion[best] / n_rows)
+        mean = CurveMean(IDENTITY, family, study.outcome.text, curve, pilot, metric, error)
+        _require_solution(study, mean, ends, best)
     return mean
 
 
 class _Search:
     def __init__(self, curve: Curve, family: Family, blocks: Parts[Block], n_rows: int) -> None:
+        self.curve = curve
         self.sums = partial(sums_of, curve, family)
         self.start = np.array(list(curve.start.values()))
         self.blocks = blocks
@@ -76,7 +87,27 @@ class _Search:
             found = self._on_sample(betas[:count], steps, rows)
             betas = found.betas[self._ranked(found)]
         ends = self._on_all(np.vstack([own.betas, betas[:FINALISTS]]))
-        return ends, self._choose(ends)
+        best = self._choose(ends)
+        if not ends.solved[best] or len(self.start) > MAX_RELABELLED:
+            return ends, best
+        ends = self._on_all(self._twins(ends.betas[best]))
+        return ends, self._ranked(ends)[0]
+
+    def _twins(self, beta: Array) -> Array:
+        """`beta`, and what gives the same curve, as when two phases of a decay change places."""
+        size = len(beta)
+        swaps = list(combinations(range(size), 2))
+        twice = [each for each in combinations(swaps, 2) if len({*each[0], *each[1]}) == 4]
+        orders = []
+        for chosen in [(), *zip(swaps), *twice]:
+            order = np.arange(size)
+            for pair in chosen:
+                order[list(pair)] = pair[::-1]
+            orders.append(order)
+        signs = 1 - 2 * np.eye(size + 1, size, -1)
+        betas = (beta[np.array(orders)][:, None] * signs).reshape(-1, size)
+        means, _ = self.curve.evaluate(self._rows(TWIN_ROWS).x, betas)
+        return betas[np.isclose(means, means[0], rtol=SAME_CURVE, atol=0).all(axis=1)][:MAX_TWINS]
 
     def _choose(self, ends: Ends) -> int:
         """The user's own start is first, and stands unless another is clearly better."""
@@ -115,15 +146,22 @@ class _Search:
         betas = np.where(rng.random(shape) < rng.random((count, 1)), of_data, self.start * scatter)
         return betas * np.where(rng.random(shape) < 0.15, -1, 1)
 
-    def _on_sample(self, betas: Array, steps: int, size: int) -> Ends:
+    def _rows(self, size: int) -> Rows:
         chosen = np.random.default_rng(0).permutation(len(self.sample.y))[:size]
-        rows = Rows(*(each[..., chosen] for each in self.sample))
-        return descend(partial(self.sums, rows=rows), betas, len(chosen), steps)
+        return Rows(*(each[..., chosen] for each in self.sample))
+
+    def _on_sample(self, betas: Array, steps: int, size: int) -> Ends:
+        rows = self._rows(size)
+        return descend(partial(self.sums, rows=rows), betas, self.start, len(rows.y), steps)
 
     def _on_all(self, betas: Array) -> Ends:
         if self.n_rows <= SAMPLE_ROWS:
-            return descend(partial(self.sums, rows=self.sample), betas, self.n_rows, STEPS)
-        return descend(partial(_total, self.blocks, self.sums), betas, self.n_rows, STEPS)
+            return descend(
+                partial(self.sums, rows=self.sample), betas, self.start, self.n_rows, STEPS
+            )
+        return descend(
+            partial(_total, self.blocks, self.sums), betas, self.start, self.n_rows, STEPS
+        )
 
 
 def _total(blocks: Parts[Block], sums: Callable[[Array, Rows], Sums], betas: Array) -> Sums:
@@ -159,10 +197,6 @@ def _require_numbers(study: Study) -> None:
             raise DataError(f"{text} gives {coding.size} columns, where a curve takes one.")
 
 
-def _values(curve: Curve, beta: Array) -> str:
-    return ", ".join(f"{name} = {value:.4g}" for name, value in zip(curve.start, beta, strict=True))
-
-
 def _impossible(study: Study, curve: Curve, family: Family) -> GEEError:
     """Where no start gives every row a mean, with a row that the user's does not."""
     start = np.array(list(curve.start.values()))
@@ -187,21 +221,48 @@ def _impossible(study: Study, curve: Curve, family: Family) -> GEEError:
     )
 
 
-def _undetermined(curve: Curve, beta: Array, involved: Array, settled: bool) -> GEEError:
-    names = np.array(list(curve.start))[involved]
-    return (DataError if settled else ConvergenceError)(
-        f"The data do not determine {listing(names)}: the fit reached {_values(curve, beta)}, and "
-        "other values fit as well or better. That happens if parameters stand in for each other, "
-        "or if the data miss the part of the curve that one governs, such as its plateau. Write "
-        "a number in place of one, use a simpler curve, or give a nearer `start`."
+def _require_solution(study: Study, mean: CurveMean, ends: Ends, best: int) -> None:
+    names = np.array(list(mean.curve.start))
+    values = ", ".join(
+        f"{name} = {value:.4g}" for name, value in zip(names, mean.pilot, strict=True)
     )
-
-
-def _unsettled(mean: CurveMean, blocks: Parts[Block], moving: Array) -> GEEError:
-    curve = mean.curve
-    if mean.at_boundary(blocks, mean.pilot):
-        return ConvergenceError(
-            f"At {_values(curve, mean.pilot)}, fitted means run into the boundary of their range, "
-            f"where there is no valid solution. {mean.boundary_remedy}"
+    with suppress(np.linalg.LinAlgError):  # Then some parameter is hidden.
+        if mean.at_boundary(study.blocks, mean.pilot):
+            raise ConvergenceError(
+                f"At {values}, fitted means run into the boundary of their range, as when a dose "
+                "or a group has no events, and there is no valid solution. "
+                f"{mean.boundary_remedy}"
+            )
+    hidden = ends.hidden[best] > INVOLVED
+    if hidden.any():
+        message = (
+            f"The data do not determine {listing(names[hidden])}: the fit reached {values}, and "
+            f"other values fit as well. {UNSEEN} Do the same if parameters stand in for each other."
         )
-    return _undetermined(curve, mean.pilot, moving > RUNNING * moving.max(), settled=False)
+        raise DataError(" ".join([message, *study.warnings]))
+    if not ends.settled[best]:
+        if (corners := _corners(study.blocks, mean.curve, mean.pilot)).any():
+            raise ConvergenceError(
+                f"The best fit, {values}, lies at a corner of the curve in "
+                f"{listing(names[corners])}, as when a change point falls on an observed time. It "
+                "has no standard error there. Write that number in its place, or round the corner "
+                "with np.logaddexp."
+            )
+        running = ends.moving[best] > RUNNING * ends.moving[best].max()
+        raise ConvergenceError(
+            f"The data do not seem to determine {listing(names[running])}: the fit reached "
+            f"{values}, and had not settled. {UNSEEN} If not, measure covariates such as the year "
+            "from a value nearby."
+        )
+
+
+def _corners(blocks: Parts[Block], curve: Curve, beta: Array) -> Array:
+    """The parameters in which the curve's slope jumps."""
+    nudge = NUDGE * beta * np.linspace(0.5, 1, len(beta))
+
+    def squares(block: Block) -> tuple[Array, Array]:
+        _, (above, below) = curve.evaluate(_rows(block).x, np.array([beta + nudge, beta - nudge]))
+        return np.square(above - below).sum(axis=1), np.square(above).sum(axis=1)
+
+    change, size = blocks.total(squares)
+    return change > JUMP**2 * size

@@ -182,7 +182,7 @@ def _local_odds_ratios(family: Multinomial, corr: Association, has_time: bool) -
     ordinal = isinstance(family, Ordinal)
     if pairs.scores == "even" and not ordinal:
         raise DataError("scores='even' needs categories in order. Use family='ordinal'.")
-    return LocalOddsRatios(pairs, ordinal and pairs.scores != "estimated", has_time)
+    return LocalOddsRatios(pairs, ordinal, has_time)
 
 
 def _start(start: Any, names: list[str]) -> Array:

@@ -16,6 +16,8 @@ EMPTY_CELL = 1e-4  # The share of an independent table that is added where a cel
 EMPTY_CELL_OF_A_PAIR = 1e-6  # One pair of visits often has an empty cell, so this adds less.
 TABLE_TOLERANCE = 1e-12
 SEARCH_TOLERANCE = 1e-14
+BRACKETS = (0.125, 0.25, 0.5, 1)  # As shares of the limit.
+SPARSE = 0.1  # A cell, beside the average, whose log can mislead the first start.
 MAX_SCORE = 3
 MAX_POLISH = 1e-2
 
@@ -45,10 +47,10 @@ def estimate_log_odds(counts: Array, structure: LocalOddsRatios) -> Array:
     by_pair = structure.pairs.by_visit and len(counts) > 1
     classes = tables[first < second, None] if by_pair else [tables]
     filling = EMPTY_CELL_OF_A_PAIR if by_pair else EMPTY_CELL
-    return np.stack([_shared_by(each, structure.uniform, filling) for each in classes], axis=2)
+    return np.stack([_shared_by(each, structure, filling) for each in classes], axis=2)
 
 
-def _shared_by(tables: Array, uniform: bool, filling: float) -> Array:
+def _shared_by(tables: Array, structure: LocalOddsRatios, filling: float) -> Array:
     """The one exponent of these tables, which are (table, category, category)."""
     tables = tables[tables.sum(axis=(1, 2)) > 0].transpose(1, 2, 0)
     if not tables.size:
@@ -58,7 +60,14 @@ def _shared_by(tables: Array, uniform: bool, filling: float) -> Array:
         independent = tables.sum(axis=1)[:, None] * tables.sum(axis=0) / tables.sum(axis=(0, 1))
         tables = tables + filling * independent
     misfit = partial(_misfit, tables)
-    return _even_scores(misfit, len(tables)) if uniform else _free_scores(misfit, tables)
+    if not structure.ordinal:
+        return _free_scores(misfit, len(tables), _starts(tables))
+    even = _even_scores(misfit, len(tables))
+    if structure.uniform or not even.any():
+        return even
+    # Chance can favour scores that jumble ordered categories, so they move on from even ones.
+    start = (even[0] / np.sqrt(np.abs(even[0, 0]))).clip(-2, 2)
+    return _free_scores(misfit, len(tables), [(start, np.sign(even[0, 0]))])
 
 
 def excess(log_odds: Array, ordinal: bool) -> Array:
@@ -84,17 +93,20 @@ def _even_scores(misfit: Misfit, size: int) -> Array:
     def slope(strength: float) -> float:
         return np.sum(misfit(strength * shape)[1] * shape)
 
+    # Tables with a strong association are slow to fit, so the bracket widens only as needed.
     reach = 1.01 * MAX_LOG_ODDS_RATIO / (size - 1)
-    for end in (-reach, reach):
-        if slope(end) * end <= 0:
-            return end * shape
-    return brentq(slope, -reach, reach, xtol=SEARCH_TOLERANCE) * shape
+    direction = 1 if slope(0) < 0 else -1
+    near = 0.0
+    for far in direction * reach * np.array(BRACKETS):
+        if slope(far) * direction > 0:
+            return brentq(slope, near, far, xtol=SEARCH_TOLERANCE) * shape
+        near = far
+    return near * shape
 
 
-def _free_scores(misfit: Misfit, tables: Array) -> Array:
+def _free_scores(misfit: Misfit, size: int, starts: list[tuple[Array, float]]) -> Array:
     from scipy import optimize  # Slow to import.
 
-    size = len(tables)
     centring = np.eye(size) - 1 / size
 
     def objective(scores: Array, sign: float) -> tuple[float, Array]:
@@ -103,7 +115,7 @@ def _free_scores(misfit: Misfit, tables: Array) -> Array:
 
     bounds = [(-MAX_SCORE, MAX_SCORE)] * size
     search = partial(optimize.minimize, objective, jac=True, bounds=bounds, tol=SEARCH_TOLERANCE)
-    fits = [(search(start, (sign,)), sign) for start, sign in _starts(tables, centring)]
+    fits = [(search(start, (sign,)), sign) for start, sign in starts]
     if not fits:
         return np.zeros((size, size))
     best, sign = min(fits, key=lambda fit: fit[0].fun)
@@ -116,10 +128,16 @@ def _free_scores(misfit: Misfit, tables: Array) -> Array:
     return sign * np.outer(scores, scores)
 
 
-def _starts(tables: Array, centring: Array) -> list[tuple[Array, float]]:
+def _starts(tables: Array) -> list[tuple[Array, float]]:
     """Scores and signs from the leading eigenvectors, which ignore how categories are labelled."""
     pooled = tables.sum(axis=2)
-    rough = centring @ np.log(pooled + pooled.T + 1e-3 / pooled.size) @ centring
+    floors = [1e-3] if (pooled + pooled.T).min() > SPARSE / pooled.size else [1e-3, 1.0]
+    return [each for floor in floors for each in _leading(pooled + pooled.T + floor / pooled.size)]
+
+
+def _leading(table: Array) -> list[tuple[Array, float]]:
+    centring = np.eye(len(table)) - 1 / len(table)
+    rough = centring @ np.log(table) @ centring
     values, vectors = np.linalg.eigh(rough)
     leading = np.flatnonzero(np.abs(values) >= max(0.2 * np.abs(values).max(), 1e-9))
     scores = (vectors * np.sqrt(np.abs(values))).clip(-2, 2)
