@@ -29,25 +29,39 @@ OPTIONS = {
         "unstructured",
         "nested",
         "fixed",
+        "odds ratios",
     ],
     "cov": ["auto", "robust", "naive", "kc", "md", "fg", "mbn", "df", "jackknife", "bootstrap"],
     "weights": [None, "w"],
     "offset": [None, "o"],
     "dropped": [False, True],
-    "extra": [None, "geepack", "firth", "dropout"],
+    "extra": [None, "geepack", "firth", "dropout", "curve"],
 }
 OBJECTS = {"nested": gee.Nested("room"), "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4))}
+OBJECTS["odds ratios"] = gee.OddsRatios("unstructured")
 CATEGORICAL = ("ordinal", "nominal")
 FORMULA = "y ~ arm * t + x"
+CURVE = "y ~ a * (1 + b * (arm == 'drug')) * t**c * exp(d * np.tanh(x) / 2)"
 
 
 def undefined(case):
     """The message for a pair of options that has no meaning, or None."""
     family, extra = case["family"], case["extra"]
+    if extra == "curve" and (family in CATEGORICAL or case["offset"]):
+        return "cannot fit categories|unexpected keyword argument 'offset'"
     if extra == "firth" and family not in ("binomial", "poisson", "negative_binomial"):
         return "binary and count outcomes"
-    if family in CATEGORICAL and case["corr"] not in ("independence", "exchangeable"):
+    if family in CATEGORICAL and case["corr"] not in (
+        "independence",
+        "exchangeable",
+        "odds ratios",
+    ):
         return "is not defined for it"
+    if case["corr"] == "odds ratios" and family not in CATEGORICAL:
+        if family != "binomial":
+            return "is for family='binomial'"
+        if extra in ("firth", "geepack"):
+            return "not defined for a binary outcome"
     if family == "nominal" and case["offset"]:
         return "no meaning"
     if extra == "dropout" and case["cov"] in ("naive", "mbn"):
@@ -88,12 +102,25 @@ def prepare(case):
     return data.set_axis(data.index // 2), {"groups": "id", "time": "t", **options}
 
 
+def fit(case, data, options):
+    if case["extra"] != "curve":
+        return gee.fit(FORMULA, data, **options)
+    given = {name: value for name, value in options.items() if value is not None}
+    return gee.nonlinear(
+        CURVE, data, start={"a": data["y"].mean(), "b": 0, "c": 0, "d": 0}, **given
+    )
+
+
 def refusals(case):
     """The methods that must decline, with a word of the reason."""
     declined = {}
     if case["family"] in CATEGORICAL:
         declined |= dict.fromkeys(["whitened", "correlations"], "one number a row")
         declined["alpha"] = "no standard error"
+    elif case["corr"] == "odds ratios":
+        declined["correlations"] = "one matrix for all"
+    if case["extra"] == "curve":
+        declined["score"] = "a curve has none"
     if case["corr"] in ("independence", "fixed"):
         declined["alpha"] = "no parameters"
     if case["corr"] == "nested":
@@ -110,15 +137,18 @@ def refusals(case):
 def test_every_method_agrees_or_declines(case, tmp_path):
     data, options = prepare(case)
     if message := undefined(case):
-        with pytest.raises(gee.DataError, match=message):
-            gee.fit(FORMULA, data, **options)
+        with pytest.raises(
+            TypeError if case["extra"] == "curve" and case["offset"] else gee.DataError,
+            match=message,
+        ):
+            fit(case, data, options)
         return
-    result = pickle.loads(pickle.dumps(gee.fit(FORMULA, data, **options)))
+    result = pickle.loads(pickle.dumps(fit(case, data, options)))
     check_coefficients(result, tmp_path)
     check_rows(result, data)
     check_margins(result, data, case["extra"] == "dropout")
     if case["dropped"] and case["extra"] != "dropout":
-        complete = gee.fit(FORMULA, data.dropna()[::-1], **options)
+        complete = fit(case, data.dropna()[::-1], options)
         pd.testing.assert_frame_equal(complete.tidy(), result.tidy(), rtol=1e-6)
     optional = {
         "whitened": lambda: result.residuals("whitened").dropna(),
@@ -154,7 +184,8 @@ def check_coefficients(result, folder):
         atol=0.15 * table["std_error"].max(),
     )
     assert_allclose(gee.pool([result, result]).se, result.se)
-    assert result.anova()["term"].tolist() == ["arm", "t", "x", "arm:t"]
+    if result.formula == FORMULA:
+        assert result.anova()["term"].tolist() == ["arm", "t", "x", "arm:t"]
     assert result.cov_type in str(result) and result.cov_type == result.glance()["cov_type"][0]
     assert_array_equal(result.to_xarray()["se"], result.se)
     result.export(folder / "fit.csv")

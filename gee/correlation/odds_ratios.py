@@ -149,11 +149,16 @@ def both_events(first: Array, second: Array, odds_ratio: Array) -> Array:
     return np.where(linear >= 0, 2 * odds_ratio * product / apart, -apart / (2 * excess))
 
 
-def table_information(first: Array, second: Array, both: Array) -> Array:
-    """That of one pair about its log odds ratio, which is also the slope of `both` in it."""
+def log_slopes(first: Array, second: Array, both: Array) -> tuple[Array, list[Array]]:
+    """The slope of `both` in the log odds ratio, and the size of that of each cell's log.
+
+    The first is also the pair's information. The cells are both, only one of them, and neither.
+    """
     only_first = first - both
     cells = both, only_first, second - both, 1 - second - only_first
-    return np.reciprocal(sum(1 / np.maximum(cell, EMPTY) for cell in cells))
+    inverses = [1 / np.maximum(cell, EMPTY) for cell in cells]
+    slope = np.reciprocal(sum(inverses))
+    return slope, [slope * each for each in inverses]
 
 
 def joint_table(log_odds: Array, first: Array, second: Array, tolerance: float = 1e-9) -> Array:

@@ -16,7 +16,7 @@ from gee.base.errors import DataError, listing
 from gee.base.parts import Parts
 from gee.correlation.exchangeable import MAX_WEIGHT_RATIO
 from gee.correlation.layout import Layout
-from gee.correlation.odds_ratios import OddsRatios, both_events, table_information
+from gee.correlation.odds_ratios import OddsRatios, both_events, log_slopes
 from gee.correlation.structure import NEARLY_SINGULAR, Correlation
 from gee.data.blocks import Block
 from gee.families.scalar import Family
@@ -35,6 +35,7 @@ MAX_ROWS = 2_000  # In one cluster, as every pair of them is visited.
 INFINITE = np.log(1e6)  # The log odds ratio at which an estimate is stopped.
 STRONGEST = np.log(1e3)  # The largest that weights the rows.
 MAX_STEP = 1.5
+LEAST_CURVATURE = 1e-3  # As a share of the expected information.
 LEAST_SHARE = 1e-3
 
 
@@ -52,10 +53,17 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BinaryCovariance(WorkingCovariance):
-    """The rows are weighted by a `share` of the log odds ratios, if all of them would not do."""
+    """The rows are weighted by the estimated odds ratios, unless those would not do.
+
+    Attributes:
+        pooled: Whether their median stands for all, and is at most the number of pairs. That is
+            about what adding a half to an empty cell would give.
+        share: That of the log odds ratios which is used.
+    """
 
     variance: Variance[Family]
     structure: OddsRatios
+    pooled: bool = False
     share: float = 1.0
 
     def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
@@ -78,27 +86,29 @@ class BinaryCovariance(WorkingCovariance):
         factor = (1 if scale is None else scale) / np.sqrt(self.row_variance(fitted.mu, point))
         residuals *= factor
         seen = block.only_observed(residuals)
-        sums = np.zeros((3, self.structure.size))
+        sums = np.zeros((4, self.structure.size))
         if point.alpha is not None and self.structure.alpha is None:
-            score, information = self.alpha_terms(fitted.mu, block, point.alpha).sum(axis=2)
-            sums[:] = score, information, information * point.alpha
+            sums[:3] = self.alpha_terms(fitted.mu, block, point.alpha).sum(axis=2)
+            sums[3] = sums[1] * point.alpha  # So that `next_alpha` knows where it steps from.
         return factor * fitted.slopes, residuals, Moments(np.dot(seen, seen), sums, NO_PARAMETERS)
 
     def alpha_terms(self, mu: Array, block: Block, alpha: Array) -> Array:
-        """The score for α and its information, each as (parameter, cluster)."""
+        """The score for α, and its expected and observed information, as (parameter, cluster)."""
         fold = block.layout.fold
         chance = fold(np.where(block.y == 1, mu, 1 - mu))
         sign = fold(2 * block.y - 1)
         odds = np.exp(alpha)
-        terms = np.zeros((2, len(alpha), len(block.clusters)))
+        terms = np.zeros((3, len(alpha), len(block.clusters)))
         for first, second, classes, weight in self.pairs(block):
             # With each row's own outcome as the event, the odds ratio inverts where they differ.
             agree = sign[first] * sign[second]
             ratio = np.where(agree > 0, odds[classes], 1 / odds[classes])
-            observed = both_events(chance[first], chance[second], ratio)
-            information = weight * table_information(chance[first], chance[second], observed)
-            terms[0] += self._by_class(agree * information / observed, classes)
-            terms[1] += self._by_class(information, classes)
+            both = both_events(chance[first], chance[second], ratio)
+            expected, (seen, *others, opposite) = log_slopes(chance[first], chance[second], both)
+            bend = seen**2 + opposite**2 - others[0] ** 2 - others[1] ** 2
+            terms[0] += self._by_class(weight * agree * seen, classes)
+            terms[1] += self._by_class(weight * expected, classes)
+            terms[2] += self._by_class(weight * seen * (seen - bend), classes)
         return terms
 
     def pairs(self, block: Block) -> Iterator[Pairs]:
@@ -143,6 +153,10 @@ class BinaryCovariance(WorkingCovariance):
         """The log odds ratios that weight the rows."""
         if self.structure.alpha is not None:
             return alpha
+        if self.pooled:
+            pairs = self.counts.pairs
+            most = np.log1p(pairs[pairs > 0].mean())
+            alpha = np.full(len(alpha), np.median(alpha[pairs > 0]).clip(-most, most))
         return self.share * alpha.clip(-STRONGEST, STRONGEST)
 
     def dispersion(self, moments: Moments, free: int) -> float:
@@ -161,9 +175,11 @@ class BinaryCovariance(WorkingCovariance):
         return self.structure.held()
 
     def next_alpha(self, moments: Moments, free: int) -> Array:
-        score, information, weighted = moments.pairs
-        divisor = np.where(information > 0, information, np.inf)
-        return weighted / divisor + (score / divisor).clip(-MAX_STEP, MAX_STEP)
+        score, expected, observed, weighted = moments.pairs
+        expected = np.where(expected > 0, expected, np.inf)
+        # Newton's step, as scoring creeps or cycles where a table has a cell that is nearly empty.
+        step = score / np.maximum(observed, LEAST_CURVATURE * expected)
+        return weighted / expected + step.clip(-MAX_STEP, MAX_STEP)
 
     def mend(self, alpha: Array) -> Array:
         return alpha.clip(-INFINITE, INFINITE)
@@ -172,6 +188,9 @@ class BinaryCovariance(WorkingCovariance):
         if self.structure.alpha is not None or self.share < LEAST_SHARE:
             return None
         return replace(self, share=self.share / 2)
+
+    def fallback(self) -> Self | None:
+        return None if self.pooled or not self.estimates_alpha else replace(self, pooled=True)
 
     def row_variance(self, mu: Array, point: Point) -> Array:
         return self.variance.family.variance(mu)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.correlation.odds_ratios import table_information
+from gee.correlation.odds_ratios import log_slopes
 from gee.data.blocks import Block
-from gee.marginal.binary_covariance import BinaryCovariance
+from gee.marginal.binary_covariance import STRONGEST, BinaryCovariance
 from gee.marginal.equation import Equation
 from gee.marginal.pair_whitening import dense_matrices
 from gee.marginal.state import Point
@@ -41,7 +41,7 @@ class LogOddsRatios:
 
         def totals(block: Block) -> Totals:
             mu = self.equation.mean.in_block(block, self.point.theta).mu
-            score, information = self.working.alpha_terms(mu, block, self.alpha)
+            score, information, _ = self.working.alpha_terms(mu, block, self.alpha)
             return Totals(block.labels, block.clusters, score.T, information.T, block.frequency)
 
         averages = Averages.of(self.equation.blocks.lazy_map(totals))
@@ -49,8 +49,8 @@ class LogOddsRatios:
 
     def as_input(self, power: float, inverse_slope: Array) -> Input:
         """α as what the equation for θ was solved at (Windmeijer 2005)."""
-        used = self.working.in_use(self.alpha)
-        follows = self.working.share * (used == self.working.share * self.alpha)
+        working = self.working
+        follows = 0 if working.pooled else working.share * (np.abs(self.alpha) < STRONGEST)
         sensitivity = inverse_slope @ self.equation.blocks.total(self._score_slopes) * follows
         return Input(self.influence(power).through(sensitivity), np.eye(len(sensitivity)))
 
@@ -71,7 +71,7 @@ class LogOddsRatios:
             left = mu[first, part]
             right = mu[second, part]
             both = left * right + matrices[first, second] * scale
-            change = table_information(left, right, both) / scale * layout.present[second, part]
+            change = log_slopes(left, right, both)[0] / scale * layout.present[second, part]
             visits = layout.positions[:, part] if working.structure.by_visit else mu[:, part]
             classes = working.structure.classes(visits[first], visits[second])
             classes = np.broadcast_to(classes, change.shape).ravel()

@@ -63,9 +63,9 @@ def _matrices(cells: Array, present: Array, depth: int, between: Between) -> Arr
     matrices = np.zeros((depth, height, depth, height, width))
     matrices[:, first, :, second] = pairs.transpose(2, 0, 1, 3)
     matrices[:, second, :, first] = pairs.transpose(2, 1, 0, 3)
-    matrices = matrices.reshape(depth * height, depth * height, width)
-    matrices[np.diag_indices(depth * height)] = 1
-    return matrices
+    square = matrices.reshape(depth * height, depth * height, width)
+    square[np.diag_indices(depth * height)] = 1
+    return square
 
 
 def _by_cholesky(matrices: Array, columns: Array) -> Array:

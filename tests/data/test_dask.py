@@ -108,6 +108,7 @@ def test_a_worker_killed_midway_changes_nothing(on_cluster, monkeypatch):
         ("y ~ lag(y) + I(t + 50) + I((t + 50)**2)", "negative_binomial", {"cov": "md"}),
         ("y ~ arm + x", "ordinal", {"corr": "exchangeable"}),
         ("y ~ site", "nominal", {}),
+        ("y ~ arm + x", "binomial", {"corr": gee.OddsRatios("unstructured")}),
         ("y ~ arm + offset(o)", "binomial", {"penalty": "firth", "corr": "toeplitz"}),
         ("y ~ x", "gaussian", {"groups": None}),
         ("y ~ x", "gaussian", {"groups": ["site", "arm"], "cov": "jackknife"}),
@@ -118,6 +119,14 @@ def test_every_feature_learns_from_all_partitions(on_one_thread, formula, family
     assert_same(lazy.tidy(), eager.tidy())
     assert_same(*(result.means(average="grid").tidy() for result in (lazy, eager)))
     assert_same(*(gee.compare([result]) for result in (lazy, eager)))
+
+
+def test_a_curve_is_found_from_all_partitions(on_one_thread):
+    data = study("gamma", 600)
+    options = {"start": {"a": 9, "b": 9}, "groups": "id", "family": "gamma", "corr": "exchangeable"}
+    fits = [gee.nonlinear("y ~ a * exp(b * x)", each, **options) for each in (split(data), data)]
+    assert_allclose(*(fit.conf_int() for fit in fits), rtol=1e-6)
+    assert_allclose(*(fit.slopes("x").conf_int() for fit in fits), rtol=1e-6)
 
 
 def test_diagnostics_stay_lazy_or_say_that_they_cannot(on_one_thread):
