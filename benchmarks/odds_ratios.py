@@ -1,22 +1,25 @@
 """gee.OddsRatios: `python benchmarks/odds_ratios.py coverage`, `speed` or `large`."""
 
+import signal
+import subprocess
 import sys
 import time
+import timeit
 import warnings
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from peers import in_r, in_statsmodels
 from scipy import special
-from studies import best_time, duration, header, panel, row
+from studies import duration, header, panel, row
 
 import gee
 
 FORMULA = "y ~ arm + t"
 SLOPES = {"arm": 0.5, "t": -0.2}
 ODDS_RATIO = 4.0
+LIMIT = 6  # Seconds, for statsmodels.
 
 
 def simulate(family, clusters, visits, rng):
@@ -59,7 +62,7 @@ def coverage(runs=1000):
     header("Outcome", "Structure", "Clusters", "arm", "t", "Odds ratio", "Warned", "Refused")
     for family, structure, clusters in [
         *[("binomial", s, k) for s in ("exchangeable", "unstructured") for k in (20, 50, 200)],
-        *[("ordinal", "unstructured", k) for k in (30, 100)],
+        ("ordinal", "unstructured", 30),
     ]:
         rng = np.random.default_rng(clusters)
         options = {"groups": "id", "time": "t", "family": family, "corr": gee.OddsRatios(structure)}
@@ -83,29 +86,60 @@ def coverage(runs=1000):
         row(family, structure, clusters, *shares, counts["warned"], counts["refused"])
 
 
-def speed(limit=60):
-    """statsmodels' GlobalOddsRatio and geepack's ordgee take a binary outcome as two grades."""
-    header("Outcome", "Structure", "Rows", "gee", "Plain fits", "statsmodels", "geepack")
+def speed():
+    """Processor time. The peers take a binary outcome as two grades, and have no nominal ordgee."""
+    header("Outcome", "Structure", "Rows", "gee", "Independence fits", "statsmodels", "geepack")
     for family, outcome in (("binomial", "y"), ("ordinal", "grade"), ("nominal", "grade")):
         for rows in (500, 100_000):
             data, terms = panel([4] * (rows // 4), 4)
             data["grade"] = data[outcome]
             formula = f"grade ~ {terms}"
-            kind = "nominal" if family == "nominal" else "ordinal"
-            in_python = in_statsmodels(formula, data, kind, "exchangeable", limit)
+            fit = partial(gee.fit, formula, data, groups="id", time="t", family=family)
+            plain = _seconds(fit, "independence")
+            in_python = _global_odds_ratio(data, terms, family)
             for structure in ("exchangeable", "unstructured"):
-
-                def seconds(corr, formula=formula, data=data, family=family):
-                    options = {"groups": "id", "time": "t", "family": family, "corr": corr}
-                    return best_time(lambda: gee.fit(formula, data, **options).tidy())
-
-                own = seconds(gee.OddsRatios(structure))
-                plain = seconds(structure if family == "binomial" else "exchangeable")
-                peer = "" if kind == "nominal" else in_r(
-                    "geepack", formula, data, kind, structure, limit
-                )  # fmt: skip
+                own = _seconds(fit, gee.OddsRatios(structure))
+                in_r = "" if family == "nominal" else _ordgee(data, formula, structure)
                 ratio = f"{own / plain:.1f}"
-                row(family, structure, f"{rows:,}", duration(own), ratio, in_python, peer)
+                row(family, structure, f"{rows:,}", duration(own), ratio, in_python, in_r)
+
+
+def _seconds(fit, corr):
+    return min(timeit.repeat(lambda: fit(corr=corr).tidy(), timer=time.process_time, number=1))
+
+
+def _global_odds_ratio(data, terms, family):
+    import statsmodels.api as sm
+
+    def stop(*_):
+        raise TimeoutError
+
+    x = data[terms.split(" + ")]
+    kind = "nominal" if family == "nominal" else "ordinal"
+    model, x = (sm.NominalGEE, sm.add_constant(x)) if family == "nominal" else (sm.OrdinalGEE, x)
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, LIMIT)
+    started = time.process_time()
+    try:
+        model(data["grade"], x, data["id"], cov_struct=sm.cov_struct.GlobalOddsRatio(kind)).fit()
+    except TimeoutError:
+        return f"> {LIMIT} s"
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    return duration(time.process_time() - started)
+
+
+def _ordgee(data, formula, structure):
+    code = f"""
+        d <- read.csv(file("stdin")); d$grade <- ordered(d$grade); library(geepack)
+        fit <- function() ordgee({formula}, id = id, data = d, corstr = "{structure}")
+        runs <- if (nrow(d) < 1000) 10 else 1
+        if (runs > 1) invisible(fit())
+        cat(sum(system.time(for (run in 1:runs) fit())[1:2]) / runs)
+    """
+    table = data.to_csv(index=False)
+    done = subprocess.run(["Rscript", "-e", code], input=table, capture_output=True, text=True)
+    return "fails" if done.returncode else duration(float(done.stdout))
 
 
 def large():
