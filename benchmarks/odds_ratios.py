@@ -111,6 +111,8 @@ def _seconds(fit, corr):
 def _global_odds_ratio(data, terms, family):
     import statsmodels.api as sm
 
+    warnings.simplefilter("ignore")  # Its import turns them on.
+
     def stop(*_):
         raise TimeoutError
 

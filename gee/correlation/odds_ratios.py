@@ -141,12 +141,7 @@ def both_events(first: Array, second: Array, odds_ratio: Array) -> Array:
     total = first + second
     product = first * second
     root = np.sqrt(1 + excess * (2 * total - 4 * product + excess * (first - second) ** 2))
-    linear = 1 + excess * total
-    # Of the two forms of the quadratic's root, each row takes the one that does not cancel.
-    apart = np.abs(linear) + root
-    if (linear >= 0).all():
-        return 2 * odds_ratio * product / apart
-    return np.where(linear >= 0, 2 * odds_ratio * product / apart, -apart / (2 * excess))
+    return 2 * odds_ratio * product / (1 + excess * total + root)
 
 
 def log_slopes(first: Array, second: Array, both: Array) -> tuple[Array, list[Array]]:

@@ -6,12 +6,13 @@ which is the equation of Carey, Zeger and Diggle (1993) in the form of Zink and 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, listing
 from gee.base.parts import Parts
 from gee.correlation.exchangeable import MAX_WEIGHT_RATIO
@@ -34,19 +35,20 @@ from gee.marginal.variance import NO_PARAMETERS, Variance
 MAX_ROWS = 2_000  # In one cluster, as every pair of them is visited.
 INFINITE = np.log(1e6)  # The log odds ratio at which an estimate is stopped.
 STRONGEST = np.log(1e3)  # The largest that weights the rows.
+CHUNK_PAIRS = 12_000  # Their arrays stay in cache.
 MAX_STEP = 1.5
 LEAST_CURVATURE = 1e-3  # As a share of the expected information.
 LEAST_SHARE = 1e-3
 
 
 class Pairs(NamedTuple):
-    """The rows that lie some distance apart in their cluster, as (row, cluster).
+    """The rows that lie some distance apart in their cluster, as places in (row, cluster).
 
     `weight` is how often each pair counts, and `classes` says which parameter it has.
     """
 
-    first: slice
-    second: slice
+    first: tuple[slice, slice]
+    second: tuple[slice, slice]
     classes: Array
     weight: Array
 
@@ -95,29 +97,29 @@ class BinaryCovariance(WorkingCovariance):
     def alpha_terms(self, mu: Array, block: Block, alpha: Array) -> Array:
         """The score for α, and its expected and observed information, as (parameter, cluster)."""
         fold = block.layout.fold
-        chance = fold(np.where(block.y == 1, mu, 1 - mu))
+        chance = fold(1 - block.y + (2 * block.y - 1) * mu)
         sign = fold(2 * block.y - 1)
-        odds = np.exp(alpha)
         terms = np.zeros((3, len(alpha), len(block.clusters)))
         for first, second, classes, weight in self.pairs(block):
             # With each row's own outcome as the event, the odds ratio inverts where they differ.
             agree = sign[first] * sign[second]
-            ratio = np.where(agree > 0, odds[classes], 1 / odds[classes])
-            both = both_events(chance[first], chance[second], ratio)
+            both = both_events(chance[first], chance[second], np.exp(agree * alpha[classes]))
             expected, (seen, *others, opposite) = log_slopes(chance[first], chance[second], both)
             bend = seen**2 + opposite**2 - others[0] ** 2 - others[1] ** 2
-            terms[0] += self._by_class(weight * agree * seen, classes)
-            terms[1] += self._by_class(weight * expected, classes)
-            terms[2] += self._by_class(weight * seen * (seen - bend), classes)
+            own = terms[..., first[1]]
+            own[0] += self._by_class(weight * agree * seen, classes)
+            own[1] += self._by_class(weight * expected, classes)
+            own[2] += self._by_class(weight * seen * (seen - bend), classes)
         return terms
 
     def pairs(self, block: Block) -> Iterator[Pairs]:
         counted = block.root_copies()
-        positions = block.layout.positions
-        for distance in range(1, block.layout.height):
-            first = slice(None, -distance)
-            second = slice(distance, None)
-            classes = self.structure.classes(positions[first], positions[second])
+        height, width = counted.shape
+        visits = block.layout.positions if self.structure.by_visit else counted
+        for clusters, distance in product(spans(width, CHUNK_PAIRS // height), range(1, height)):
+            first = slice(None, -distance), clusters
+            second = slice(distance, None), clusters
+            classes = self.structure.classes(visits[first], visits[second])
             yield Pairs(first, second, classes, counted[first] * counted[second])
 
     def decorrelate(self, columns: Array, fitted: Fitted, block: Block, point: Point) -> Array:
@@ -136,13 +138,13 @@ class BinaryCovariance(WorkingCovariance):
         assert point.alpha is not None
         visits = layout.unfold(layout.positions) if self.structure.by_visit else None
         rarer = np.minimum(mu, 1 - mu)  # As the event, it keeps every digit.
-        factor = np.where(mu < 0.5, 1, -1) / np.sqrt(mu * (1 - mu))
-        odds = np.exp(self.in_use(point.alpha))
+        factor = np.copysign(1, 0.5 - mu) / np.sqrt(mu * (1 - mu))
+        used = self.in_use(point.alpha)
 
         def correlations(first: Array, second: Array) -> Array:
             classes = 0 if visits is None else self.structure.classes(visits[first], visits[second])
             scale = factor[first] * factor[second]
-            ratio = np.where(scale > 0, odds[classes], 1 / odds[classes])
+            ratio = np.exp(np.sign(scale) * used[classes])
             left = rarer[first]
             right = rarer[second]
             return ((both_events(left, right, ratio) - left * right) * scale)[None, None]

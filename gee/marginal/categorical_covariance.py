@@ -26,7 +26,7 @@ from gee.marginal.pair_whitening import LARGE_CLUSTER, whiten
 from gee.marginal.state import Counts, Fitted, Moments, Point
 from gee.marginal.variance import NO_PARAMETERS, Variance
 
-MAX_ORDINAL = 100_000  # Rows times cut points in one cluster.
+MAX_ORDINAL = 30_000  # Rows times cut points in one cluster.
 MAX_NOMINAL = 3_000
 ROUGH_TABLE = 1e-9  # The tolerance where no table stands in for others.
 NO_ASSOCIATION = 1e-6

@@ -80,7 +80,7 @@ class _Search:
             betas = first.betas if first.solved[0] else betas
         own = self._on_all(betas)
         ratios = own.betas[0, self.start != 0] / self.start[self.start != 0]
-        if own.solved[0] and ((ratios > 1 / ROUGH) & (ratios < ROUGH)).all():
+        if own.solved[0] and len(ratios) and ((ratios > 1 / ROUGH) & (ratios < ROUGH)).all():
             return own, 0
         betas = self._scattered(STAGES[0][0])
         for count, steps, rows in STAGES:

@@ -12,9 +12,11 @@ from scipy.linalg import solve_triangular
 from gee.base.arrays import Array, spans
 from gee.correlation.layout import Layout
 
-CHUNK_VALUES = 250_000
+CHUNK_VALUES = 100_000  # In the matrices of the clusters that are taken together.
 LARGE_CLUSTER = 100  # The rows from which a few landmarks are quicker than every pair.
 FIRST_LANDMARKS = 12
+MAX_RANK = 1_000
+MAX_DENSE = 5_000  # The side of a matrix.
 PROBES = 4
 ACCURACY = 1e-9  # Of each correlation.
 NEGLIGIBLE = 1e-13  # An eigenvalue, as a share of the largest.
@@ -99,6 +101,8 @@ def _by_landmarks(columns: Array, cells: Array, between: Between, places: Array)
     depth = columns.shape[1] // size
     low_rank = _low_rank(cells, depth, between, places[:, cells])
     if low_rank is None:
+        if depth * size > MAX_DENSE:  # Only an association that is close to perfect is so rough.
+            raise np.linalg.LinAlgError("nearly singular")
         matrix = _matrices(cells[:, None], np.ones((size, 1), bool), depth, between)
         return _by_cholesky(matrix, columns[..., None])[..., 0]
     factor, signs = low_rank
@@ -119,7 +123,7 @@ def _low_rank(
     """F and signs with K = F·signs·Fᵀ, or None if that takes too many landmarks to pay."""
     size = len(cells)
     count = FIRST_LANDMARKS
-    while count <= size // 4:
+    while count <= min(size // 4, MAX_RANK // depth):
         chosen = _far_apart(places, count + PROBES)
         pairs = between(cells.repeat(len(chosen)), np.tile(cells[chosen], size))
         pairs = (

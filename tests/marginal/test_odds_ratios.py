@@ -190,7 +190,7 @@ def test_what_is_refused(formula, options, message):
 
 
 @pytest.mark.parametrize(
-    ("family", "rows"), [("binomial", 2_001), ("nominal", 1_501), ("ordinal", 50_001)]
+    ("family", "rows"), [("binomial", 2_001), ("nominal", 1_501), ("ordinal", 15_001)]
 )
 def test_clusters_past_the_limit_are_refused(family, rows):
     data = pd.DataFrame({"id": np.arange(2 * rows) // rows})
