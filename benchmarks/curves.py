@@ -50,6 +50,10 @@ DESIGNS = {
         [0.25, 0.5, 1, 2, 4, 8, 12, 24], "gaussian", 0.8,
     ),
 }  # fmt: skip
+ON_LOGS = DESIGNS["emax"]._replace(
+    curve="exp(e0) + top * t / (exp(ed50) + t)",
+    truth={"e0": np.log(0.15), "top": 0.6, "ed50": np.log(10)},
+)
 
 
 def simulate(design, clusters, rng):
@@ -95,8 +99,8 @@ def starts(runs=20):
 
 def coverage(runs=1000):
     """That of each parameter's default interval, and of the mean at the third time."""
-    for name in ("logistic", "decay", "emax", "hill"):
-        design = DESIGNS[name]
+    designs = {name: DESIGNS[name] for name in ("logistic", "decay", "emax", "hill")}
+    for name, design in (designs | {"emax, on logs": ON_LOGS}).items():
         at = pd.DataFrame({"t": design.times[2:3]})
         mean = eval(design.curve, {"exp": np.exp, "t": design.times[2], **design.truth})
         truth = np.array([*design.truth.values(), mean])

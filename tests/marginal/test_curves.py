@@ -175,7 +175,7 @@ def test_a_boundary_and_a_corner_are_named():
     with pytest.raises(gee.ConvergenceError, match="boundary of their range"):
         trees("y ~ c + (1 - c) * dose / (dose + e)", doses(), {"c": 0.1, "e": 5}, family="binomial")
     peak = TREES.assign(trunk=TREES["wave"].clip(upper=4) + (TREES["wave"] == 4) + TREES["cluster"])
-    with pytest.raises(gee.ConvergenceError, match="corner of the curve in .*'k'"):
+    with pytest.raises(gee.ConvergenceError, match=r"corner of the curve in .*'k'"):
         trees("trunk ~ a + b * np.minimum(wave, k)", peak, {"a": 1, "b": 1, "k": 3.5})
 
 
