@@ -231,4 +231,5 @@ def marginal_fit(
         dispersion=partial(working.relative_dispersion, solution.point),
         working=working_of(solution, study.selection),
         facts=solution.clustering.facts(),
+        about=solution.clustering.facts(),
     )
