@@ -202,7 +202,7 @@ class Profiled(Equation):
         all_weights = []
         for number, dummies in enumerate(self.dummies.blocks):
             block = self._shifted(number, effects)
-            fitted, slopes, residuals, moments = self._standardize(block, point)
+            fitted, slopes, residuals, moments = self.standardized(block, point)
             if with_design:
                 columns = self.mean.columns(fitted, slopes, residuals)
                 solved, own = columns, slopes

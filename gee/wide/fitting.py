@@ -4,6 +4,7 @@ import pandas as pd
 
 from gee.base.errors import DataError
 from gee.columns.frames import Frame
+from gee.correlation.structure import Correlation
 from gee.data.recipe import Recipe
 from gee.data.selection import Selection
 from gee.families.scalar import Family
@@ -40,6 +41,7 @@ def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:
     obstacles = {
         "a Dask frame": not isinstance(frame, pd.DataFrame),
         f"{model.family.name} outcomes": not isinstance(model.family, Family),
+        "gee.OddsRatios": not isinstance(model.structure, Correlation),
         "a `penalty`": model.penalty.active,
         "a formula for the `dispersion`": recipe.dispersion,
         "`strata`": recipe.strata,

@@ -305,6 +305,7 @@ def test_means_over_another_population():
         ("y ~ x", {"dispersion": "~ z | site"}, "Only the main formula"),
         ("y ~ x | site", {"cov": "fg"}, "absorbed effects as coefficients"),
         ("event ~ x | site", {"family": "binomial", "penalty": "firth"}, "`penalty`"),
+        ("z ~ x | site", {"family": "binomial", "corr": gee.OddsRatios()}, "gee.OddsRatios"),
         ("z ~ x | site", {"family": "ordinal"}, "ordinal outcomes"),
     ],
 )
