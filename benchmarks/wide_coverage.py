@@ -34,7 +34,7 @@ def study(label, runs, simulate, estimate, truths):
         bias = 100 * (values / truth - 1).mean(axis=1)
         covered = 100 * ((low <= truth) & (truth <= high)).mean(axis=1)
         cells = [f"{each:.1f}" for pair in zip(bias, covered, strict=True) for each in pair]
-    row(label, *cells, runs - len(found))
+    row(label.replace("|", r"\|"), *cells, runs - len(found))
 
 
 def last(result):
