@@ -28,7 +28,7 @@ from gee.weighting.dropout import Dropout
 from gee.weighting.fitting import fit_weighted, select_weighted
 from gee.weighting.given import solve_given, with_spread
 from gee.weighting.propensity import split_weights
-from gee.wide.fitting import fit_wide, refuse_unabsorbable
+from gee.wide.fitting import fit_wide, refuse_unabsorbable, with_small_levels_judged
 
 
 @with_hints
@@ -164,4 +164,5 @@ def fit(
         weight_kind = settle_weight_kind(study, model.structure)
         solution = solve_given(model, study, weight_kind).under(clustering)
         record = marginal_fit(model, study, solution, request, weight_kind)
+        record = with_small_levels_judged(record, model, selection)
         return announced(GEEResult(with_spread(record)))

@@ -56,6 +56,11 @@ class _Splitter(ast.NodeTransformer):
     def check(self, tree: ast.expr) -> None:
         if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
             raise DataError("In Python, ^ is not a power. Write ** in its place.")
+        if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
+            raise DataError(
+                "Only gee.fit absorbs factors, so a curve cannot have a |. To let a parameter "
+                "differ between groups, write (a + a_drug * (arm == 'drug'))."
+            )
         for node in ast.walk(tree):
             if isinstance(node, ast.Subscript) and self._parameter(node.value) is not None:
                 raise DataError(

@@ -33,14 +33,16 @@ def split_bar(text: str) -> tuple[str, str | None]:
     tokens = _tokens(text) if "|" in text else []
     depth = 0
     on_right = False
+    is_added = True
     for before, token in pairwise(tokens):
         if before.kind == "context":
             depth += 1 if before.text in "([" else -1
         on_right |= before.kind == "operator" and "~" in before.text
         is_bar = token.kind == "operator" and token.text == "|"
-        if is_bar and on_right and not depth and before.text != "1":
+        if is_bar and on_right and not depth and not (before.text == "1" and is_added):
             at = text.index("|", token.start)
             return text[:at], text[at + 1 :]
+        is_added = not before.text.endswith("-")
     return text, None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from gee.base.arrays import Array, inverse_root
+from gee.base.parts import Parts
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
 from gee.marginal.derivatives import Standardized, standardized
@@ -83,11 +84,10 @@ class Nuisance:
         size = self.working.dispersion_model.size
         squares, weight = self._sums
         sums = np.append(self.moments.pairs, squares)
-        totals = self.equation.blocks.lazy_map(self._totals)
-        averages = Averages(totals, sums, np.append(counts.pairs, weight))
+        averages = Averages(self.totals(), sums, np.append(counts.pairs, weight))
         *means, square = averages.values
         ratios = np.column_stack([np.eye(len(means)), -np.array(means) / square]) / square
-        slopes = self.equation.blocks.total(self._product_slopes) / averages.divisor[:, None]
+        slopes = self.product_slopes() / averages.divisor[:, None]
         in_theta, in_gamma = np.split(slopes, [len(self.point.theta)], axis=1)
         own = Held(self.clustering.on_averages(averages, power), in_theta)
         if not size:
@@ -97,6 +97,31 @@ class Nuisance:
         jacobian = block_diag(np.eye(size), ratios)
         jacobian[size:, :size] = ratios @ in_gamma
         return joint.through(jacobian)
+
+    def totals(self) -> Parts[Totals]:
+        return self.equation.blocks.lazy_map(self._totals)
+
+    def product_slopes(self) -> Array:
+        """The derivative of the sums of `totals`, as (sum, θ and γ)."""
+        return self.equation.blocks.total(self._product_slopes)
+
+    def own_slopes(self, block: Block) -> Array:
+        """That of each cluster's `totals` in an intercept of its own, as (sum, cluster)."""
+        working = self.working
+        fold = block.layout.fold
+        rows = self._rows(block)
+        seen = block.observed()
+        residuals = rows.residuals * seen
+        change = rows.residual_slope * seen
+        weight = working.convention.pair_weight(block)
+        up, down = (
+            working.structure.pair_sums(
+                fold(each) * (1 if weight is None else weight), block.layout
+            )
+            for each in (residuals + change, residuals - change)
+        )
+        of_squares = 2 * change * self._terms(block, rows).emphasis * residuals
+        return np.vstack([(up - down) / 2, fold(of_squares).sum(axis=0)])
 
     def alpha_slopes(self) -> Array:
         """The derivative of the structure's estimate in the mean products."""

@@ -76,8 +76,12 @@ class Cells:
         """(row, column), less its parts along the cells that are a whole level."""
         return self._with_more(values, -1.0 * self.alone)
 
+    def leveraged(self, values: Array) -> Array:
+        """P times (row, column), where P is this leverage."""
+        return self._with_more(values, self.shares) - values
+
     def inflate(self, values: Array) -> Array:
-        """(I − P)^−½ times (row, column), where P is this leverage."""
+        """(I − P)^−½ times (row, column)."""
         if self.alone.all():
             return values
         return self._with_more(values, 1 / np.sqrt(1 - self.open_shares) - 1)

@@ -169,9 +169,7 @@ class AbsorbedRegression(Regression):
             return Batch(block.block.labels, block.block.clusters, errors)
 
         def on_rows(number: int, contrasts: Array) -> Array:
-            rows = hat.whitened_effects(number, contrasts[:, size:] @ weights)
-            for cells in hat.blocks[number].cells:
-                rows = cells.without_alone(rows)
+            rows = hat.effects_on_rows(number, contrasts[:, size:] @ weights)
             return rows + solution.on_rows(number, contrasts[:, :size])
 
         assert of_theta.influence is not None

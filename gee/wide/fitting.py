@@ -1,5 +1,7 @@
 """Which fits have wide factors, and what those cannot go with."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from gee.base.errors import DataError
@@ -9,10 +11,11 @@ from gee.data.recipe import Recipe
 from gee.data.selection import Selection
 from gee.families.scalar import Family
 from gee.marginal.model import Model
+from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult
 from gee.sandwich.estimators import Request
 from gee.wide.absorbed import fit_absorbed
-from gee.wide.reported import fit_sparsely
+from gee.wide.reported import fit_sparsely, judge_small_levels
 
 
 def refuse_unabsorbable(model: Model, recipe: Recipe, frame: Frame, weighted: bool) -> None:
@@ -34,6 +37,16 @@ def fit_wide(model: Model, selection: Selection, request: Request) -> GEEResult 
     if _obstacle(model, selection.recipe, selection.given):
         return None
     return fit_sparsely(model, selection, request)
+
+
+def with_small_levels_judged(
+    record: MarginalFit, model: Model, selection: Selection
+) -> MarginalFit:
+    """A dense fit, with what a sparse one would say of small levels."""
+    if _obstacle(model, selection.recipe, selection.given):
+        return record
+    warnings = judge_small_levels(model, selection)
+    return replace(record, warnings=(*record.warnings, *warnings)) if warnings else record
 
 
 def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:

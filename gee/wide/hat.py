@@ -61,6 +61,13 @@ class BlockHat:
         """Aᵀ times the values: the weights that they put on the residuals as these are."""
         return self._inflate(self._root(values, -0.5), self.cells[::-1])
 
+    def leveraged(self) -> Array:
+        """HᵢFᵢ, where P is that of one factor."""
+        design = self.fold(self.design)
+        _, height, size = design.shape
+        own = design @ design.mT @ design if height < size else design @ (design.mT @ design)
+        return self.unfold(own) + self.cells[0].leveraged(self.design)
+
     @cached_property
     def inflated(self) -> SymmetricClusters:
         """Those with the design G."""
@@ -174,6 +181,13 @@ class Hat:
         system = self.root.system
         empty = np.zeros((len(effects), len(system.slopes[number])))
         return self.whiten(number, system.dummies.blocks[number].add_effects(effects, empty))
+
+    def effects_on_rows(self, number: int, effects: Array) -> Array:
+        """The same, less the parts that no residual has."""
+        rows = self.whitened_effects(number, effects)
+        for cells in self.blocks[number].cells:
+            rows = cells.without_alone(rows)
+        return rows
 
     @cached_property
     def _whitened(self) -> tuple[list[Array], list[Array]]:

@@ -14,17 +14,23 @@ from gee.base.arrays import Array, gram, spans
 from gee.base.parts import Parts
 from gee.correlation.layout import Layout
 from gee.data.blocks import Block, block_cells
+from gee.marginal.nuisance import Nuisance
 from gee.marginal.solution import ROUNDING, MarginalSolution
+from gee.sandwich.averages import Totals
 from gee.sandwich.corrections import POWERS
 from gee.sandwich.covariance import BlindDirections
 from gee.sandwich.df import DegreesOfFreedom, JointDF, welch
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import CHUNK_VALUES, Leverage
 from gee.sandwich.satterthwaite import Satterthwaite
+from gee.wide.df import RowDF
 from gee.wide.hat import Hat
 from gee.wide.solution import AbsorbedSolution
 
 NO_PART = 1e-20  # As a share of a contrast's variance.
+DOMINANT = 0.25  # One level's share, from which the closed form of the df holds.
+MAX_DIFFUSE = 40  # Each contrast without such a level takes a pass over the rows.
+BIAS_TOLERANCE = 1e-4
 
 
 class SparseSolution(MarginalSolution):
@@ -69,8 +75,32 @@ class SparseSolution(MarginalSolution):
     def leverage(self) -> Leverage:
         return _SparseLeverage(**vars(self.own_leverage()), absorbed=self.absorbed)
 
+    @property
+    def nuisance(self) -> Nuisance:
+        return _SparseNuisance(**vars(super().nuisance), absorbed=self.absorbed)
+
     def satterthwaite(self, influence: Influence) -> DegreesOfFreedom:
         return _SparseDF(self.absorbed, Satterthwaite(self.leverage))
+
+
+@dataclass(frozen=True, eq=False)
+class _SparseNuisance(Nuisance):
+    """Wherever α is estimated, each cluster lies in one level."""
+
+    absorbed: AbsorbedSolution
+
+    def totals(self) -> Parts[Totals]:
+        return self.absorbed.nuisance.totals()
+
+    def product_slopes(self) -> Array:
+        narrow = self.absorbed.nuisance
+        system = self.absorbed.root.system
+        in_others = narrow.product_slopes() @ self.absorbed.axes
+        in_levels = np.zeros((system.dummies.size, len(in_others)))
+        for block, dummies in zip(narrow.equation.blocks.items, system.dummies.blocks, strict=True):
+            levels = block.layout.fold(dummies.over_cells(0))[0]
+            np.add.at(in_levels, levels, narrow.own_slopes(block).T)
+        return np.hstack([in_others, in_levels.T * np.sqrt(system.variances)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +145,29 @@ class _SparseLeverage(Leverage):
 
     @cached_property
     def bias(self) -> float:
-        """A level's effect lacks the sum of its clusters' squared shares."""
+        """The largest eigenvalue of ΣHᵢ², where Hᵢ is sparse in the levels."""
+        from scipy.sparse.linalg import LinearOperator, eigsh  # Slow to import.
+
         hat = self.absorbed.hat
+        if len(hat.alone):
+            return 1.0
         shares = hat.by_cell([each.shares for each in hat.cells[0]])
-        return float((shares**2).sum(axis=0).max()) + self.absorbed.leverage.bias
+        diagonal = (shares**2).sum(axis=0)
+        # Each cluster's FᵢᵀZᵢ as rows, and the columns of ΣHᵢ² for the other terms.
+        mixed = sparse.vstack(hat.in_levels(hat.designs), "csr")
+        spread = [block.leveraged() for block in hat.blocks]
+        corner = sum(design.T @ own for design, own in zip(hat.designs, spread, strict=True))
+        edge = np.array([each.sum(axis=0) for each in hat.in_levels(spread)])
+
+        def times(vector: Array) -> Array:
+            others, levels = np.split(vector.ravel(), [len(edge)])
+            in_levels = others @ edge + diagonal * levels + mixed.T @ (mixed @ levels)
+            return np.append(corner @ others + edge @ levels, in_levels)
+
+        size = len(self.axes)
+        squared = LinearOperator((size, size), times, dtype=float)
+        start = np.random.default_rng(0).normal(size=size)
+        return float(eigsh(squared, 1, v0=start, tol=BIAS_TOLERANCE)[0][0])
 
     @cached_property
     def blind(self) -> BlindDirections | None:
@@ -131,7 +180,10 @@ class _SparseLeverage(Leverage):
 
 @dataclass(frozen=True, eq=False)
 class _SparseDF:
-    """Exact for the other terms. Welch's rule adds the levels' part, which has a closed form."""
+    """Exact for the other terms, and for a mean, which is spread over the levels.
+
+    Where one level leads, Welch's rule adds the levels' part, which has a closed form.
+    """
 
     absorbed: AbsorbedSolution
     dense: Satterthwaite
@@ -139,6 +191,23 @@ class _SparseDF:
     label = Satterthwaite.label
 
     def each(self, contrasts: Array) -> Array:
+        absorbed = self.absorbed
+        squares = np.square(contrasts)
+        leading = squares[:, len(absorbed.axes) :].max(axis=1) / squares.sum(axis=1)
+        diffuse = (leading > NO_PART) & (leading < DOMINANT)
+        df = self._by_parts(contrasts)
+        if 0 < diffuse.sum() <= MAX_DIFFUSE:
+            exact = RowDF(absorbed.hat, self._on_rows, absorbed.leverage.of_levels)
+            df[diffuse] = exact.each(contrasts[diffuse])
+        return df
+
+    def _on_rows(self, number: int, contrasts: Array) -> Array:
+        hat = self.absorbed.hat
+        others, levels = np.split(contrasts, [len(hat.axes)], axis=1)
+        rows = hat.effects_on_rows(number, levels * np.sqrt(hat.root.system.variances))
+        return rows + hat.designs[number] @ others.T
+
+    def _by_parts(self, contrasts: Array) -> Array:
         absorbed = self.absorbed
         others, levels = self._split(contrasts)
         variances = np.column_stack([np.square(others @ absorbed.axes).sum(1), levels.sum(1)])

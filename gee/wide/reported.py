@@ -1,30 +1,27 @@
 """A fit with a wide factor among its ordinary terms."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import SeparationError, listing
+from gee.base.errors import DataError, GEEError, SeparationError, listing
 from gee.columns.labels import Labels
 from gee.correlation.independence import Independence
 from gee.correlation.unstructured import Unstructured
 from gee.data.sample import Sample
 from gee.data.selection import Selection
-from gee.data.study import build_study
+from gee.data.study import Study, build_study
 from gee.data.weights import settle_weight_kind
 from gee.formula.adapter import Term
 from gee.formula.design import Design, check_size, check_width
 from gee.formula.parsing import Formula
 from gee.marginal.model import Model
-from gee.results.estimates import Estimates
 from gee.results.gee import GEEResult, marginal_fit
-from gee.results.working import WorkingCorrelation
 from gee.sandwich.estimators import Request
 from gee.wide.absorbed import find_perfect, nested_factor
-from gee.wide.bias import Bias
+from gee.wide.bias import UNBIASED_LINKS, Bias
 from gee.wide.factors import Factor
 from gee.wide.hat import MAX_DENSE_LEVELS
 from gee.wide.plain import SparseSolution
@@ -34,13 +31,19 @@ from gee.wide.solving import solve_absorbing
 MIN_LEVELS = MAX_DENSE_LEVELS + 1  # With fewer, a dense design is quick enough.
 FIRST_LOOK = 1_000
 WORTH_A_WARNING = 0.25  # A bias of so many standard errors.
+GROSS_BIAS = 1.0  # One of so many is refused, if it is this share of the estimate too:
+GROSS_SHARE = 0.15
+MIN_NOISY_LEVELS = 20
+FEW_LEVELS = 0.1  # Times the root of the rows. Their bias is not worth a look.
+FEW_CLUSTERS = 100
+QUICK_WORK = 2e10  # Multiplications, in one pass and in the clusters' leverages.
 
 
 def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEEResult | None:
     """The fit, or None if the model has no factor that gains from this, or needs a dense design."""
     (sample,) = selection.samples.items
     formula = selection.recipe.formula
-    found = _widest(formula, sample)
+    found = _widest(formula, sample, MIN_LEVELS) if formula.terms[0] == () else None
     if found is None or model.start is not None or isinstance(model.structure, Unstructured):
         return None
     term, factor = found
@@ -48,13 +51,13 @@ def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEERes
         return None
     if nested_factor(model, [factor], sample):
         return None
-    others = replace(formula, hidden=((), term))
-    reduced = replace(selection, recipe=replace(selection.recipe, formula=others))
-    study = build_study(reduced, model.family, model.structure)
-    weight_kind = settle_weight_kind(study, model.structure)
-    if selection.recipe.weights and weight_kind is None:
-        return None
+    study = _without(term, model, selection)
     design = replace(study.design, formula=formula)
+    if not _takes_weights(study, model) or _is_better_dense(sample, len(design.names)):
+        return None
+    if not _has_free_levels(design, term):
+        return None
+    weight_kind = settle_weight_kind(study, model.structure)
     check_width(design)
     check_size(design, sample.size)
     _refuse_perfect(model, formula, factor, sample)
@@ -70,36 +73,96 @@ def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEERes
         metric=solution.equation.metric,
     )
     record = marginal_fit(model, study, solution, request, weight_kind)
-    warnings = (*record.warnings, *_bias_warning(absorbed, factor))
-    working = _Working(solution, selection, absorbed)
-    return GEEResult(replace(record, warnings=warnings, working=working))
+    warnings = (*record.warnings, *judge_small_levels(model, selection, absorbed))
+    return GEEResult(replace(record, warnings=warnings))
 
 
-@dataclass(frozen=True, eq=False)
-class _Working(WorkingCorrelation):
-    """A level's effect does not move α to the first order, so its interval needs none of them."""
+def judge_small_levels(
+    model: Model, selection: Selection, solved: AbsorbedSolution | None = None
+) -> list[str]:
+    """Refuse, or warn of, the bias from a term with many small levels.
 
-    absorbed: AbsorbedSolution
+    It is measured under independence, as `solved` may be, so every kind of fit has one verdict.
+    """
+    if model.link.name in UNBIASED_LINKS:
+        return []
+    (sample,) = selection.samples.items
+    formula = selection.recipe.formula
+    found = _widest(formula, sample, max(MIN_NOISY_LEVELS, int(FEW_LEVELS * sample.size**0.5)))
+    if found is None:
+        return []
+    term, factor = found
+    if solved is None or not isinstance(model.structure, Independence):
+        model = replace(model, structure=Independence(), start=None, progress=False)
+        study = _without(term, model, selection)
+        if not _takes_weights(study, model):
+            return []
+        try:
+            solved = AbsorbedSolution(solve_absorbing(model, study, [factor]))
+        except GEEError:  # Nothing is known of the bias, and a bar is no remedy.
+            return []
+    with np.errstate(all="ignore"):
+        bias = Bias.of(solved.hat, solved.dispersion)
+        assert bias is not None
+        value = bias.value()
+        sizes = solved.each_in_errors(value)
+        shares = np.abs(solved.basis @ value / (solved.basis @ solved.estimate))
+    cause = f"The noise in the {factor.size:,} effects of {factor.name} biases the other"
+    remedy = f"To correct that, absorb it: 'y ~ x | {factor.name}'."
+    if (gross := (sizes >= GROSS_BIAS) & (shares >= GROSS_SHARE)).any():
+        worst = np.argmax(sizes * gross)
+        raise DataError(
+            f"{cause} coefficients, by about {shares[worst]:.0%} of an estimate, which is "
+            f"{sizes[worst]:.1f} standard errors. {remedy} Or merge levels."
+        )
+    if not sizes.max() >= WORTH_A_WARNING:
+        return []
+    return [f"{cause} coefficients by up to {sizes.max():.1f} standard errors. {remedy}"]
 
-    @cached_property
-    def estimates(self) -> Estimates:
-        return WorkingCorrelation(self.absorbed, self.selection).estimates
+
+def _without(term: Term, model: Model, selection: Selection) -> Study:
+    """The study of the other terms, coded as beside an intercept."""
+    formula = selection.recipe.formula
+    others = replace(formula, terms=((), *filter(None, formula.terms)), hidden=((), term))
+    reduced = replace(selection, recipe=replace(selection.recipe, formula=others))
+    return build_study(reduced, model.family, model.structure)
 
 
-def _widest(formula: Formula, sample: Sample) -> tuple[Term, Factor] | None:
-    """The factor with most levels that is in no interaction, beside an intercept and more terms."""
-    if sample.size < 2 * MIN_LEVELS or formula.terms[0] != () or len(formula.terms) < 3:
+def _takes_weights(study: Study, model: Model) -> bool:
+    """Whether any weights are known to be precisions."""
+    return bool(settle_weight_kind(study, model.structure) or not study.selection.recipe.weights)
+
+
+def _has_free_levels(design: Design, term: Term) -> bool:
+    """Whether the contrasts give each level an effect. Polynomial ones overflow at this width."""
+    coding = design.codings[term[0]]
+    if coding.contrasts is None:
+        return True
+    matrix = coding.matrix(True)
+    return len(design.term_columns[term[0]]) == coding.size - 1 and abs(matrix).max() <= coding.size
+
+
+def _is_better_dense(sample: Sample, width: int) -> bool:
+    """Among few clusters the closed forms are rough, so a dense design that takes seconds wins."""
+    clusters = np.count_nonzero(np.bincount(sample.take(sample.panel.ids.codes)))
+    return clusters < FEW_CLUSTERS and (sample.size + clusters * width) * width**2 <= QUICK_WORK
+
+
+def _widest(formula: Formula, sample: Sample, least: int) -> tuple[Term, Factor] | None:
+    """The factor with most levels that is in no interaction, and has other terms beside it."""
+    if sample.size < 2 * least or sum(map(bool, formula.terms)) < 2:
         return None
     texts = [text for term in formula.terms for text in term]
     found = []
     for term in formula.terms:
-        if len(term) == 1 and texts.count(term[0]) == 1 and _may_be_wide(formula, term[0], sample):
+        alone = len(term) == 1 and texts.count(term[0]) == 1
+        if alone and _may_be_wide(formula, term[0], sample, least):
             found.append((term, Factor.read(formula, term, sample)))
     widest = max(found, key=lambda each: each[1].size, default=None)
-    return widest if widest and widest[1].size >= MIN_LEVELS else None
+    return widest if widest and widest[1].size >= least else None
 
 
-def _may_be_wide(formula: Formula, text: str, sample: Sample) -> bool:
+def _may_be_wide(formula: Formula, text: str, sample: Sample, least: int) -> bool:
     """A look at a few rows, which is all that an ordinary fit pays."""
     expression = formula.factors[text]
     if len(expression.columns) != 1:
@@ -109,8 +172,8 @@ def _may_be_wide(formula: Formula, text: str, sample: Sample) -> bool:
     if not (expression.labelled and text.startswith("C(") if expression.source else is_labels):
         return False
     if isinstance(column, Labels):
-        return len(column.levels) >= MIN_LEVELS
-    return len(pd.unique(column[:: sample.size // FIRST_LOOK | 1])) >= MIN_LEVELS // 3
+        return len(column.levels) >= least
+    return len(pd.unique(column[:: sample.size // FIRST_LOOK | 1])) >= least // 3
 
 
 def _holds_clusters(factor: Factor, sample: Sample) -> bool:
@@ -147,15 +210,3 @@ def _basis(absorbed: AbsorbedSolution, design: Design, term: Term) -> Array:
     basis[own] = effects
     basis[np.delete(np.arange(len(basis)), own), :size] = root.basis @ absorbed.axes
     return basis
-
-
-def _bias_warning(absorbed: AbsorbedSolution, factor: Factor) -> list[str]:
-    with np.errstate(all="ignore"):
-        bias = Bias.of(absorbed.hat, absorbed.dispersion)
-        size = absorbed.in_errors(bias.value()) if bias else 0
-    if size < WORTH_A_WARNING:
-        return []
-    return [
-        f"The noise in the many effects of {factor.name} biases the other coefficients by up to "
-        f"{size:.1f} standard errors. To correct that, absorb it: 'y ~ x | {factor.name}'."
-    ]

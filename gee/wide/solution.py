@@ -42,12 +42,15 @@ class AbsorbedSolution(MarginalSolution):
 
     def in_errors(self, shift: Array) -> float:
         """The most that a shift in θ moves any coefficient, in about its standard errors."""
+        return float(self.each_in_errors(shift).max())
+
+    def each_in_errors(self, shift: Array) -> Array:
         assert self.model_based is not None
         basis = self.root.basis
         variances = [quadratic_forms(basis, each) for each in (self.sandwich, self.model_based)]
         # A sandwich is zero for a term that one cluster determines.
         errors = np.sqrt(np.maximum(variances[0], LEAST_DESIGN_EFFECT * variances[1]))
-        return float(np.abs(basis @ shift / errors).max())
+        return np.abs(basis @ shift / errors)
 
     def working_warnings(self) -> list[str]:
         """Those of the working correlation, which gives up pairs for the effects too."""

@@ -45,8 +45,11 @@ def test_the_sparse_fit_is_the_dense_one(formula, options, monkeypatch):
         assert_allclose(ask(ours), ask(theirs), rtol=1e-4, atol=1e-6)
     assert_allclose(ours.slopes("x").se, theirs.slopes("x").se, rtol=1e-3)
     assert_allclose(ours.means().se, theirs.means().se, rtol=1e-3)
+    assert_allclose(ours.means().df, theirs.means().df, rtol=0.01)
+    biases = [min(each.record.solution.leverage.bias, 1) for each in (ours, theirs)]
+    assert_allclose(*biases, rtol=1e-3)
     if "corr" in options:
-        assert_allclose(ours.alpha_estimates().se, theirs.alpha_estimates().se, rtol=0.1)
+        assert_allclose(ours.alpha_estimates().se, theirs.alpha_estimates().se, rtol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "w", "weight_kind": "probability"}])
@@ -70,14 +73,52 @@ def test_weighted_clusters_are_corrected_alike_in_their_own_axes(monkeypatch):
     assert_allclose(quick.record.solution.leverage.bias, whole.record.solution.leverage.bias)
 
 
-def test_a_level_without_events_and_small_binary_levels_point_to_the_bar():
+def test_few_clusters_keep_the_df_of_a_dense_design(monkeypatch):
+    data = records(patients=10, visits=80, sites=125)
+    formula = "count ~ x + arm + C(provider)"
+    theirs = dense_fit(formula, data, family="poisson")
+    assert_allclose(fit(formula, data, family="poisson").df, theirs.df)
+    monkeypatch.setattr("gee.wide.reported.QUICK_WORK", 0)
+    ours = fit(formula, data, family="poisson")
+    assert isinstance(ours.record.solution, SparseSolution)
+    assert_allclose(ours.means("arm").df, theirs.means("arm").df, rtol=0.01)
+
+
+def test_a_level_without_events_points_to_the_bar():
     empty = WIDE.assign(count=WIDE["count"] * (WIDE["site"] != 3))
     with pytest.raises(gee.SeparationError, match=r"only events: 3\. Absorb it"):
         fit("count ~ x + C(site)", empty, family="poisson")
-    mixed = WIDE[WIDE.groupby("site")["event"].transform("nunique") == 2]
-    mixed = pd.concat([mixed, mixed.assign(site=mixed["site"] + 500, id=mixed["id"] + 500)])
+
+
+def binary_levels(levels, rows):
+    """Independent rows, in levels that have both outcomes."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(levels * rows), "x": rng.normal(size=levels * rows)})
+    data["site"] = data["id"] % levels
+    data["event"] = 1 * (rng.logistic(size=len(data)) < data["x"])
+    return data[data.groupby("site")["event"].transform("nunique") == 2]
+
+
+@pytest.mark.parametrize("formula", ["event ~ x + C(site)", "event ~ 0 + C(site) + x"])
+@pytest.mark.parametrize("fitter", [fit, dense_fit])
+def test_small_binary_levels_have_one_verdict_however_they_are_solved(fitter, formula):
+    with pytest.raises(gee.DataError, match=r"biases the other.*'y ~ x \| site'"):
+        fitter(formula, binary_levels(160, 5), family="binomial")
     with pytest.warns(gee.GEEWarning, match="biases the other coefficients.*absorb it"):
-        fit("event ~ x + C(site)", mixed, family="binomial")
+        fitter(formula, binary_levels(125, 16), family="binomial")
+
+
+def test_ordinary_centres_and_other_links_are_not_refused():
+    assert not fit("event ~ x + C(site)", binary_levels(20, 150), family="binomial").warnings
+    small = binary_levels(60, 5)
+    assert not fit("event ~ x + C(site)", small, family="poisson").warnings
+    assert not fit("event ~ x + C(site)", small, family="binomial", penalty="firth").warnings
+
+
+def test_a_bar_after_a_removed_intercept_absorbs_and_one_in_a_curve_is_refused():
+    assert_allclose(fit("y ~ x - 1 | site", WIDE).params, fit("y ~ x | site", WIDE).params)
+    with pytest.raises(gee.DataError, match="curve cannot have a"):
+        gee.nonlinear("y ~ a * exp(b * x) | site", WIDE, groups="id", start={"a": 1, "b": 0.1})
 
 
 def test_means_have_errors_beside_an_effect_for_each_cluster():
