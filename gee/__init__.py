@@ -17,6 +17,7 @@ from gee.correlation.fixed import Fixed
 from gee.correlation.independence import Independence
 from gee.correlation.layout import Layout
 from gee.correlation.nested import Nested
+from gee.correlation.periods import Periods
 from gee.correlation.structure import Correlation
 from gee.correlation.toeplitz import Toeplitz
 from gee.correlation.unstructured import Unstructured
@@ -54,6 +55,7 @@ from gee.results.table import table
 from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
 from gee.simulation.power import power
+from gee.trials.layouts import trial_layout
 from gee.weighting.dropout import Dropout
 from gee.weighting.propensity import Propensity
 from gee.weighting.result import DropoutResult, PropensityResult
@@ -92,6 +94,7 @@ __all__ = [
     "Nested",
     "Nominal",
     "Ordinal",
+    "Periods",
     "PooledResult",
     "Projection",
     "Propensity",
@@ -122,4 +125,5 @@ __all__ = [
     "simulate",
     "table",
     "tipping_point",
+    "trial_layout",
 ]

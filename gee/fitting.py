@@ -8,7 +8,7 @@ from gee.base.habits import with_hints
 from gee.base.options import choose, positive, whole_number
 from gee.clustering.crossed import Crossed
 from gee.clustering.reading import clustering_of, refuse_undefined_design
-from gee.correlation.names import as_correlation
+from gee.correlation.names import as_correlation, read_time
 from gee.correlation.structure import Correlation
 from gee.data.recipe import read_recipe
 from gee.data.selection import select_rows
@@ -23,7 +23,7 @@ from gee.marginal.penalty import PENALTIES, Penalty
 from gee.results.fitted import announced
 from gee.results.gee import GEEResult, marginal_fit
 from gee.sandwich.estimators import Request
-from gee.weighting.dropout import Dropout
+from gee.weighting.dropout import Dropout, read_subject
 from gee.weighting.fitting import fit_weighted, select_weighted
 from gee.weighting.given import solve_given, with_spread
 from gee.weighting.propensity import split_weights
@@ -74,7 +74,8 @@ def fit(
         link: `"identity"`, `"log"`, `"logit"`, `"probit"`, `"cloglog"`, `"inverse"`, `"sqrt"`,
             `"inverse_squared"` or a `gee.Link`. By default the family's usual one; log for gamma.
         corr: `"independence"`, `"exchangeable"`, `"ar1"`, `"car1"`, `"toeplitz"`,
-            `"unstructured"`, or an object such as `gee.AR1(alpha=0.5)` or `gee.Nested("class")`.
+            `"unstructured"`, or an object such as `gee.AR1(alpha=0.5)`, `gee.Nested("class")` or
+            `gee.Periods("period")`.
         cov: `"auto"` is the classic sandwich (`"robust"`) where its bias is negligible, and
             otherwise `"kc"`, or `"kcw"` under `"unstructured"` or a formula for the dispersion.
             Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`, `"jackknife"` and
@@ -92,7 +93,8 @@ def fit(
         exposure: Its log is added to the linear predictor: a name or an array.
         dispersion: A value at which to fix φ, or a formula for its log, such as `"~ C(visit)"`.
             By default one φ is estimated.
-        convention: `"liang-zeger"`, or `"geepack"` for that package's moments of φ and α.
+        convention: `"liang-zeger"`; `"geepack"` for that package's moments of φ and α; or `"maee"`
+            to fit with the α that is corrected for leverage.
         penalty: `"firth"` for separated or sparse binary and count data.
         dropout: A formula for staying in the study, or a `gee.Dropout`, for weighted GEE.
         missing: `"drop"` leaves out rows with a missing value; `"raise"` refuses them.
@@ -133,18 +135,18 @@ def fit(
         data,
         scope,
         groups=[groups.first, groups.second] if crossed else groups,
-        time=time,
+        time=read_time(model.structure, time),
         weights=weights,
         offset=offset,
         exposure=exposure,
         subgroup=model.structure.subgroup,
         dispersion=varying,
         strata=strata,
+        subject=read_subject(model.structure, dropout),
     )
     recipe = replace(recipe, weight_kind=weight_kind, crossed=crossed)
     refuse_undefined_design(model, recipe, frame)
-    if recipe.subgroup:
-        model = replace(model, structure=model.structure.replace(subgroup=recipe.subgroup))
+    model = model.reading(recipe)
     with borrow_cores():
         if dropout is not None or propensity:
             leaving = dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
@@ -154,6 +156,7 @@ def fit(
         clustering = clustering_of(selection)
         study = build_study(selection, model.family, model.structure)
         weight_kind = settle_weight_kind(study, model.structure)
+        study = model.with_people(study, weight_kind)
         solution = solve_given(model, study, weight_kind).under(clustering)
         record = marginal_fit(model, study, solution, request, weight_kind)
         return announced(GEEResult(with_spread(record)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.correlation.layout import Layout
+from gee.correlation.layout import Layout, Runs
 from gee.correlation.structure import NEARLY_SINGULAR, WELL_CLEAR, Correlation
 
 MAX_WEIGHT_RATIO = 5  # Of a row in the largest cluster to a row in one of mean size.
@@ -18,12 +18,13 @@ class Exchangeable(Correlation):
     alpha: float | None = None
     name = "exchangeable"
     axis = None
+    takes_counts = True
 
     def matrix(self, alpha: Array, first: Array, second: Array) -> Array:
         return alpha[0]
 
     def pair_sums(self, values: Array, layout: Layout) -> Array:
-        return all_pairs(values)[None]
+        return all_pairs(values, layout)[None]
 
     def smallest_eigenvalue(self, alpha: Array) -> float:
         return min(1 - alpha[0], 1 + (self.outline.largest - 1) * alpha[0])
@@ -42,11 +43,11 @@ class Exchangeable(Correlation):
         return -1 / max(partners, 1)
 
     def whiten(self, columns: Array, layout: Layout, alpha: Array) -> Array:
-        sizes = layout.sizes if layout.padded else layout.height
+        sizes = layout.people if layout.padded or layout.counts is not None else layout.height
         shrink = (1 - np.sqrt((1 - alpha[0]) / (1 + (sizes - 1) * alpha[0]))) / sizes
-        means = columns.sum(axis=1, keepdims=True)
+        means = layout.weigh(columns).sum(axis=1, keepdims=True)
         means *= shrink
-        columns -= means
+        columns -= layout.weigh(means)
         columns *= (layout.present if layout.padded else 1) / np.sqrt(1 - alpha[0])
         return columns
 
@@ -54,6 +55,12 @@ class Exchangeable(Correlation):
         return self.whiten(self.whiten(columns, layout, alpha), layout, alpha)
 
 
-def all_pairs(values: Array) -> Array:
-    """Σ vⱼvₖ over j < k in each cluster."""
-    return (values.sum(axis=0) ** 2 - np.einsum("mk,mk->k", values, values)) / 2
+def all_pairs(values: Array, layout: Layout) -> Array:
+    """Σ vⱼvₖ over the pairs of people in each cluster."""
+    return (layout.weigh(values).sum(axis=0) ** 2 - np.einsum("mk,mk->k", values, values)) / 2
+
+
+def grouped_pairs(values: Array, layout: Layout, runs: Runs) -> Array:
+    """The same over the pairs that are in one of these runs."""
+    squares = runs.by_cluster(runs.sums(layout.unfold(layout.weigh(values))) ** 2)
+    return (squares - np.einsum("mk,mk->k", values, values)) / 2

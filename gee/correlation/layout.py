@@ -1,7 +1,7 @@
 """How a block's rows are arranged in clusters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -17,13 +17,25 @@ class Runs:
 
     index: Array  # Each cell's run.
     cluster: Array  # Each run's cluster.
-    sizes: Array
+    sizes: Array  # In people.
 
     def sums(self, cells: Array) -> Array:
         return np.bincount(self.index, cells)
 
     def by_cluster(self, values: Array) -> Array:
         return np.bincount(self.cluster, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Slots:
+    """Each cluster's distinct positions in rising order, as (cluster, slot)."""
+
+    index: Array  # Each cell's place in the flattened array.
+    positions: Array
+    filled: Array
+
+    def sums(self, cells: Array) -> Array:
+        return np.bincount(self.index, cells, self.filled.size).reshape(self.filled.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +49,19 @@ class Layout:
         height: The number of rows, padding included.
         positions: Each row's visit number, time or subgroup, in rising order, where the structure
             uses one. Padding repeats the cluster's last.
+        inner: Codes of further subgroups, outermost first, as (level, row, cluster). In a cohort
+            they are people, whose rows are together. `positions` then rise within each person.
+        counts: How many people each row stands for, for a structure that `takes_counts`.
     """
 
     sizes: Array
     height: int
     positions: Array = field(default_factory=lambda: np.empty((0, 0)))
+    inner: Array = field(default_factory=lambda: np.empty((0, 0, 0), int))
+    counts: Array | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"sizes": self.sizes, "height": self.height, "positions": self.positions}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def tall(self) -> bool:
@@ -90,13 +107,84 @@ class Layout:
         return examples, pattern
 
     @cached_property
+    def people(self) -> Array:
+        """The number in each cluster, which is that of its rows unless they have `counts`."""
+        return self.sizes if self.counts is None else self.counts.sum(axis=0)
+
+    def weigh(self, values: Array) -> Array:
+        """(..., row, cluster) times the root of any `counts`.
+
+        A row's Pearson residual then becomes the sum of its people's.
+        """
+        return values if self.counts is None else values * self._root_counts
+
+    @property
+    def places(self) -> Array:
+        """Each row's position and inner codes, as (row, cluster, level)."""
+        return np.stack([self.positions, *self.inner], axis=-1)
+
+    @cached_property
     def runs(self) -> Runs:
+        return self._runs(self.gaps != 0)
+
+    @cached_property
+    def nesting(self) -> list[Runs]:
+        """The subgroups of each level, from the innermost to `runs`."""
+        breaks = self.gaps != 0
+        levels = [self.runs]
+        for codes in self.inner:
+            breaks = breaks | (codes[1:] != codes[:-1])
+            levels.insert(0, self._runs(breaks))
+        return levels
+
+    @cached_property
+    def ancestors(self) -> list[tuple[Array, Array]]:
+        """The groups of each level of `nesting`, and then the clusters, over the innermost ones.
+
+        Each is the first innermost subgroup of every group, and every such subgroup's group.
+        """
+        innermost = self.nesting[0]
+        cell = np.empty(len(innermost.sizes), int)
+        cell[innermost.index] = np.arange(len(innermost.index))
+        groups = [*(runs.index[cell] for runs in self.nesting), innermost.cluster]
+        return [(np.flatnonzero(np.diff(group, prepend=-1)), group) for group in groups]
+
+    @cached_property
+    def persons(self) -> Runs:
+        """The rows of each person of a cohort."""
+        return self._runs(np.diff(self.inner[0], axis=0) != 0)
+
+    @cached_property
+    def own_gaps(self) -> Array:
+        """`gaps`, with zero where a new person starts."""
+        return self.gaps * (np.diff(self.inner[0], axis=0) == 0)
+
+    @cached_property
+    def slots(self) -> Slots:
+        width = len(self.sizes)
+        stride = self.positions.max() + 1
+        keys = self.unfold(self.positions + stride * np.arange(width))
+        codes, distinct = pd.factorize(keys, sort=True)
+        cluster, position = np.divmod(distinct, stride)
+        counts = np.bincount(cluster)
+        filled = np.arange(counts.max()) < counts[:, None]
+        positions = np.zeros(filled.shape, int)
+        positions[filled] = position
+        return Slots(np.flatnonzero(filled)[codes], positions, filled)
+
+    @cached_property
+    def _root_counts(self) -> Array:
+        assert self.counts is not None
+        return np.sqrt(self.counts)
+
+    def _runs(self, breaks: Array) -> Runs:
         within = np.zeros(self.positions.shape, int)
-        np.cumsum(self.gaps != 0, axis=0, out=within[1:])
+        np.cumsum(breaks, axis=0, out=within[1:])
         counts = within[-1] + 1
         index = self.unfold(within + np.cumsum(counts) - counts)
         cluster = np.repeat(np.arange(len(counts)), counts)
-        return Runs(index, cluster, np.bincount(index, self.unfold(self.present)))
+        people = self.present if self.counts is None else self.counts
+        return Runs(index, cluster, np.bincount(index, self.unfold(people)))
 
 
 @dataclass(frozen=True)
@@ -105,8 +193,8 @@ class Outline:
 
     Attributes:
         visits: The sorted distinct times, for a structure that counts in visits.
-        largest: The number of rows in the largest cluster.
-        mean_size: The mean number of rows in a cluster.
+        largest: The number of rows in the largest cluster, or of people where rows count them.
+        mean_size: The mean of those numbers.
         total: Sums `function(layout, frequency)` over all blocks, where `frequency` is how often
             each cluster counts: 1, except under frequency weights and in resampling.
     """

@@ -30,12 +30,19 @@ class Association:
     ordered = True
     stationary = False
     distinct = True
+    takes_counts = False
     subgroup: Any = None
+    period: Any = None
+    person: Any = None
     outline: Outline
 
     def prepare(self, outline: Outline) -> Self:
         """A copy that knows these data. Raises if it cannot be used on them."""
         return self.replace(outline=outline)
+
+    def on_columns(self, subgroups: tuple[str, ...], time: str | None) -> Self:
+        """A copy with the names that the fit has given to the columns that it reads."""
+        return self.replace(subgroup=subgroups[0]) if subgroups else self
 
     def replace(self, **attributes: Any) -> Self:
         """A copy with these attributes set."""
@@ -67,6 +74,7 @@ class Correlation(Association, ABC):
         stationary: Whether it takes visits to be evenly spaced.
         distinct: Whether it needs one schedule, with one row of a cluster at each time.
         linear: Whether each parameter is itself the correlation in its class of pairs.
+        takes_counts: Whether it reads `Layout.counts`, so that binomial counts are people.
     """
 
     linear = False
@@ -171,9 +179,28 @@ class Correlation(Association, ABC):
         """The parameters to hold fixed, as `whiten` takes them."""
         return None if self.alpha is None else self.from_user(np.ravel(self.alpha).astype(float))
 
+    def check_held(self, expected: int) -> None:
+        """Refuse a given α that is not `expected` numbers, or not valid for these data."""
+        if self.alpha is None:
+            return
+        held = self.held() if np.asarray(self.alpha).dtype.kind in "iuf" else None
+        if held is None or len(held) != expected or not np.isfinite(held).all():
+            raise DataError(
+                f"corr={self.name!r} needs {expected} number(s) as `alpha` on these data."
+            )
+        if not self.smallest_eigenvalue(held) > SINGULAR:
+            raise DataError(
+                f"alpha={self.alpha} does not give a valid {self.name} correlation for clusters of "
+                f"up to {self.outline.largest:,} rows. Choose a value nearer zero."
+            )
+
     def lowest(self, partners: float) -> float:
         """The least that an estimate can be, when a row is in so many pairs on average."""
         return -1.0
+
+    def floors(self, alpha: Array, partners: Array) -> Array:
+        """That of each parameter, from a row's mean number of partners in each class of pairs."""
+        return np.full(len(alpha), self.lowest(partners.sum()))
 
     def _roots(self, layout: Layout, alpha: Array) -> Array:
         examples, _ = layout.patterns

@@ -8,7 +8,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.parts import Parts
-from gee.data.panel import Panel
+from gee.data.panel import ONE_SUBJECT, Panel
 from gee.data.schedule import Counts, Schedule
 
 MAX_SCHEDULED = 200_000_000
@@ -35,10 +35,10 @@ class Attendance:
         )
 
 
-def attendance(panel: Panel, has_outcome: Array, user: str) -> Attendance:
+def attendance(panel: Panel, has_outcome: Array, user: str, advice: str = "") -> Attendance:
     panel.require_order(user)
     order = panel.chronological
-    panel.require_distinct(order, user)
+    panel.require_distinct(order, user, f"{ONE_SUBJECT} {advice}".strip())
     if not len(order):
         raise DataError("No rows are left: none has both an id and a time.")
     schedule = Schedule(panel.time_name, panel.visits, Parts([panel]))

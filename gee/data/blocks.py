@@ -65,7 +65,7 @@ class Block:
 
     def root_copies(self) -> Array:
         """The root of how often each observed row counts, as (row, cluster)."""
-        observed = self.layout.fold(self.observed())
+        observed = self.layout.weigh(self.layout.fold(self.observed()))
         return observed * (1.0 if self.frequency is None else np.sqrt(self.frequency))
 
     def scale(self) -> Array | None:
@@ -96,6 +96,7 @@ class Rows:
     labels: pd.Index
     order: Array
     positions: Array | None
+    inner: Array | None = None  # (level, row)
     copies: Array | None = None  # By cluster.
 
 
@@ -124,6 +125,8 @@ def build_blocks(rows: Rows, design: Design, values_per_cell: int = 1) -> list[B
         cells = rows.order[layout.unfold(starts[clusters] + within)]
         if rows.positions is not None:
             layout = Layout(layout.sizes, layout.height, layout.fold(rows.positions[cells]))
+        if rows.inner is not None:
+            layout = replace(layout, inner=layout.fold(rows.inner.take(cells, axis=1)))
         root_weight = None if rows.weight is None else np.sqrt(rows.weight[cells])
         if layout.padded:
             present = layout.unfold(layout.present)

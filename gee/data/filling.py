@@ -8,15 +8,24 @@ from gee.base.arrays import Array
 from gee.data.attendance import Attendance
 
 
-def source_rows(visits: Attendance, values: Array, missing: Array | None) -> Array:
+def source_rows(
+    visits: Attendance, values: Array, missing: Array | None, clusters: Array | None = None
+) -> Array:
     """The row with each (subject, visit)'s value, or −1.
 
-    A missed visit borrows another row's if the column is constant in the subject or the visit.
+    A missed visit borrows another row's if the column is constant in the subject or the visit, or
+    in each visit of the subjects' `clusters`, as a stepped wedge's treatment is.
     """
     source = visits.row if missing is None else np.where(missing[visits.row], -1, visits.row)
     known = source >= 0
-    for axis in (1, 0) if not known.all() else ():
-        example = source.max(axis=axis, keepdims=True)
+    if known.all():
+        return source
+    examples = [source.max(axis=axis, keepdims=True) for axis in (1, 0)]
+    if clusters is not None:
+        by_cluster = np.full((clusters.max() + 1, source.shape[1]), -1)
+        np.maximum.at(by_cluster, clusters, source)
+        examples.append(by_cluster[clusters])
+    for example in examples:
         if ((values[source] == values[example]) | ~known).all():
             return np.where(known | visits.seen, source, example)
     return source

@@ -16,6 +16,7 @@ from gee.columns.labels import Kind, Labels, as_labels, observed_levels
 from gee.data.ids import is_rising
 
 SIGNED_BITS = 63
+ONE_SUBJECT = "Check the times, and that the ids identify one subject."
 
 
 def sort_rows(major: Array, minor: Array | None = None) -> Array:
@@ -51,6 +52,7 @@ class Panel:
     Attributes:
         shared_visits: The visits, where other rows than these have a say in them.
         declared: Whether `time` was an ordered Categorical, whose values are all visits.
+        subjects: Each row's subject, where a cluster follows several.
     """
 
     ids: Labels
@@ -59,6 +61,17 @@ class Panel:
     time_missing: Array | None = None
     shared_visits: pd.Index | None = None
     declared: bool = False
+    subjects: Labels | None = None
+
+    @property
+    def by_subject(self) -> "Panel":
+        """The same rows, with the subjects as their clusters."""
+        return self if self.subjects is None else self._of_subjects
+
+    @cached_property
+    def _of_subjects(self) -> "Panel":
+        assert self.subjects is not None
+        return replace(self, ids=self.subjects, subjects=None)
 
     def among(self, visits: pd.Index) -> "Panel":
         """The same rows, numbered by these visits."""
@@ -153,7 +166,7 @@ class Panel:
             "pd.to_datetime, or to an ordered Categorical."
         )
 
-    def require_distinct(self, order: Array, user: str, advice: str = "") -> None:
+    def require_distinct(self, order: Array, user: str, advice: str = ONE_SUBJECT) -> None:
         """Refuse two rows of a cluster at one time, among those in the chronological `order`."""
         if self.time is None or not (self.steps.within & (self.steps.length == 0)).any():
             return
@@ -163,15 +176,17 @@ class Panel:
             raise DataError(
                 f"Cluster {show(self.ids.levels[self.ids.codes[row]])} has duplicate rows at "
                 f"{self.time_name} = {show(self.visits[self.visit[row]])}, but {user} "
-                "needs distinct times. Remove the duplicates, or check that `groups` identifies a "
-                f"subject. {advice}".strip()
+                f"needs distinct times. {advice}"
             )
 
     def earlier(self, steps: int, by_visit: bool) -> Array:
         """For each row, its cluster's row so many visits (or rows) before; −1 if there is none."""
+        if self.subjects is not None:
+            return self.by_subject.earlier(steps, by_visit)
         self.require_order("lag()")
         order = self.chronological
-        self.require_distinct(order, "lag()")
+        advice = f"{ONE_SUBJECT} For subjects within clusters, use gee.Periods(time, person=...)."
+        self.require_distinct(order, "lag()", advice)
         position = self.visit[order] if by_visit else np.arange(len(order))
         stride = position.max(initial=0) + steps + 1  # No lag reaches into the cluster before.
         key = self.ids.codes[order] * stride + position

@@ -34,6 +34,7 @@ class Recipe:
         weight_kind: What the user said that the `weights` are.
         crossed: Whether the two `groups` are clusters each, and not only in combination.
         also_read: The columns of another model that goes with this one.
+        subject: What tells the people of a cluster apart, where it follows several over time.
     """
 
     formula: Formula
@@ -42,13 +43,14 @@ class Recipe:
     weights: str | None
     offset: str | None
     exposure: str | None
-    subgroup: str | None
+    subgroups: tuple[str, ...]
     arrays: Mapping[str, pd.Series]
     dispersion: Formula | None = None
     weight_kind: str | None = None
     strata: str | None = None
     crossed: bool = False
     also_read: tuple[str, ...] = ()
+    subject: str | None = None
 
     @property
     def frequency(self) -> str | None:
@@ -63,7 +65,7 @@ class Recipe:
     @cached_property
     def predictors(self) -> list[str]:
         """The columns that a row needs beside its outcome, lags included."""
-        others = [name for name in (self.weights, self.subgroup, self.strata) if name]
+        others = [name for name in (self.weights, *self.subgroups, self.strata) if name]
         others += self.dispersion.covariates if self.dispersion else []
         return list(dict.fromkeys([*self.formula.covariates, *others]))
 
@@ -75,8 +77,8 @@ class Recipe:
     @cached_property
     def sources(self) -> list[str]:
         """The columns to read, which are also those that a pickle keeps."""
-        time = [self.time] if self.time else []
-        return self.formula.sources([*self.variables, *self.groups, *time, *self.also_read])
+        places = [*self.groups, *filter(None, [self.time, self.subject])]
+        return self.formula.sources([*self.variables, *places, *self.also_read])
 
     def series(self, frame: pd.DataFrame, name: str) -> pd.Series:
         return self.arrays[name] if name in self.arrays else get_column(frame, name)
@@ -107,14 +109,14 @@ class _Arguments:
     def optional(self, role: str, value: Any) -> str | None:
         return None if value is None else self.name(role, value)
 
-    def groups(self, groups: Any, n_rows: int | None) -> tuple[str, ...]:
-        if groups is None:
+    def several(self, role: str, value: Any, n_rows: int | None) -> tuple[str, ...]:
+        if value is None:
             return ()
-        if isinstance(groups, pd.DataFrame):
-            return tuple(self.name(f"groups {name}", each) for name, each in groups.items())
-        if _lists_columns(groups, n_rows):
-            return tuple(self.name(f"groups {place}", each) for place, each in enumerate(groups, 1))
-        return (self.name("groups", groups),)
+        if isinstance(value, pd.DataFrame):
+            return tuple(self.name(f"{role} {name}", each) for name, each in value.items())
+        if _lists_columns(value, n_rows):
+            return tuple(self.name(f"{role} {place}", each) for place, each in enumerate(value, 1))
+        return (self.name(role, value),)
 
     @property
     def copied_columns(self) -> list[str]:
@@ -142,25 +144,27 @@ def read_recipe(
     subgroup: Any = None,
     dispersion: str | None = None,
     strata: Any = None,
+    subject: Any = None,
 ) -> tuple[Recipe, Frame]:
     """The recipe, and the data as a frame in which later changes cannot reach what it uses."""
     table = as_table(data)
     names = column_names(table)
     n_rows = len(table) if isinstance(table, pd.DataFrame) else None
     arguments = _Arguments(names)
-    ids = arguments.groups(groups, n_rows)
-    given = {"weights": weights, "offset": offset, "exposure": exposure, "subgroup": subgroup}
+    ids = arguments.several("groups", groups, n_rows)
+    subgroups = arguments.several("subgroup", subgroup, n_rows)
+    given = {"weights": weights, "offset": offset, "exposure": exposure, "subject": subject}
     roles: dict[str, Any] = {role: arguments.optional(role, each) for role, each in given.items()}
     roles["strata"] = arguments.optional("strata", strata)
     time = arguments.optional("time", time)
 
     binder = Binder(names, scope, n_rows)
-    taken = [*ids, *filter(None, roles.values()), *arguments.copied_columns]
+    taken = [*ids, *subgroups, *filter(None, roles.values()), *arguments.copied_columns]
     if n_rows is not None:
         taken += index_names(table)
     parsed = _with_offsets(read_formula(formula, binder, taken), roles["offset"], roles["exposure"])
     spread = None if dispersion is None else _read_dispersion(dispersion, binder, parsed, taken)
-    recipe = Recipe(parsed, ids, time, **roles, arrays={}, dispersion=spread)
+    recipe = Recipe(parsed, ids, time, **roles, subgroups=subgroups, arrays={}, dispersion=spread)
 
     sources = recipe.sources
     vectors = {name: values for name, values in binder.vectors.items() if name in sources}

@@ -102,7 +102,11 @@ def panel_of(frame: pd.DataFrame, recipe: Recipe) -> Panel:
     else:
         ids = Labels(np.arange(len(frame)), pd.RangeIndex(len(frame)), Kind.FACTOR)
     time = recipe.series(frame, recipe.time) if recipe.time else None
-    return read_panel(ids, recipe.time, time)
+    panel = read_panel(ids, recipe.time, time)
+    if not (recipe.groups and recipe.subject):
+        return panel
+    columns = [recipe.series(frame, name) for name in (*recipe.groups, recipe.subject)]
+    return replace(panel, subjects=read_ids(columns))
 
 
 def read_columns(

@@ -88,6 +88,15 @@ class Schedule:
             ]
         return near_duplicates(str(self.time), self.visits)
 
+    def check_periods(self, decay: bool) -> list[str]:
+        """Warn of odd periods."""
+        if decay and self._is_uneven:
+            return [
+                f"The periods of {self.time!r} are unevenly spaced ({listing(self.visits)}), but "
+                "the decay counts each step as one."
+            ]
+        return near_duplicates(str(self.time), self.visits)
+
     def require_shared(self, user: str) -> None:
         if self._has_own_times:
             raise self.not_shared(user)

@@ -93,6 +93,8 @@ def select_rows(
         visits = schedule.visits
         if corr.axis == "visit" and corr.distinct:
             warnings = schedule.check_for(corr)
+        elif corr.period is not None:
+            warnings = schedule.check_periods(corr.ordered)
         if recipe.formula.lags:
             by_visit = schedule.lags_by_visit()
 
@@ -147,14 +149,15 @@ def _find_schedule(placed: Parts[_Placed], time: str | None) -> tuple[Parts[_Pla
     """Partitions that number the visits alike, and those visits."""
     visits = observed_levels(placed.collect(lambda part: part.panel.census))
     placed = placed.map(lambda part: _Placed(part.frame, part.panel.among(visits)))
-    return placed, Schedule(time, visits, placed.map(lambda part: part.panel))
+    return placed, Schedule(time, visits, placed.map(lambda part: part.panel.by_subject))
 
 
 def _id_warnings(sample: Sample, recipe: Recipe) -> list[str]:
     ids = sample.panel.ids.levels
     levels = ids.levels if isinstance(ids, pd.MultiIndex) else [ids]
     columns = dict(zip(recipe.groups, levels, strict=False))  # There may be no `groups`.
-    if recipe.subgroup and isinstance(subgroups := sample.table[recipe.subgroup], Labels):
-        refuse_ids_with_decimals(recipe.subgroup, subgroups)
-        columns[recipe.subgroup] = subgroups.levels
+    for name in recipe.subgroups:
+        if isinstance(subgroups := sample.table[name], Labels):
+            refuse_ids_with_decimals(name, subgroups)
+            columns[name] = subgroups.levels
     return [warning for name, each in columns.items() for warning in near_duplicates(name, each)]

@@ -1,5 +1,6 @@
 """From the selected rows to blocks. Each step maps over partitions; memory is one partition."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from gee.data.dispersion import (
 )
 from gee.data.frequencies import cluster_copies, learn_from
 from gee.data.outcome import Observed, Outcome, outcome_reader
+from gee.data.panel import sort_rows
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample
 from gee.data.selection import Selection
@@ -52,6 +54,14 @@ class _Evaluated:
     outcome: Values
     trials: Array | None
     offset: Array | None
+
+
+class Arrangement(NamedTuple):
+    """`positions` and `inner` are a `Layout`'s, over the sample's rows."""
+
+    order: Array
+    positions: Array | None
+    inner: Array | None
 
 
 class _Outlines(NamedTuple):
@@ -102,7 +112,9 @@ def build_study(
 
     def gather(each: _Evaluated) -> list[Block]:
         sample = each.sample
-        order, positions = arrange(sample, corr, None if unseen_in_blocks else sample.seen)
+        order, positions, inner = arrange(sample, corr, recipe.subgroups)
+        if sample.seen is not None and not unseen_in_blocks:
+            order = order[sample.seen[order]]
         rows = Rows(
             encoded=design.encode(each.factors),
             y=outcome.encode(each.outcome),
@@ -112,6 +124,7 @@ def build_study(
             labels=sample.panel.ids.levels,
             order=order,
             positions=positions,
+            inner=inner,
             copies=cluster_copies(sample, recipe),
         )
         blocks = build_blocks(rows, design, depth)
@@ -155,26 +168,42 @@ def sample_outcome(sample: Sample, formula: Formula, family: AnyFamily, state: S
     return values[rows], None if trials is None else trials[rows]
 
 
-def arrange(sample: Sample, corr: Association, only: Array | None) -> tuple[Array, Array | None]:
-    """The order of the sample's rows (or of `only` those) in blocks, and their positions."""
+def arrange(sample: Sample, corr: Association, subgroups: Sequence[str]) -> Arrangement:
+    """The order of the sample's rows in blocks, and where each stands in its cluster."""
     panel = sample.panel
     in_time = corr.axis in ("visit", "time")
+    codes = [as_labels(sample.table[name]).codes for name in subgroups]
     positions = None
     if in_time:
         positions = sample.take(panel.visit if corr.axis == "visit" else panel.elapsed())
         order = panel.chronological
     elif corr.axis == "subgroup":
-        positions = as_labels(sample.table[corr.subgroup]).codes
+        positions = codes[0]
         order = panel.order_by(positions[sample.position])
     else:
         order = panel.order_by(None)
     if sample.kept is not None:
         order = order[sample.position[order] >= 0]
     if in_time and corr.distinct:
-        panel.require_distinct(order, f"corr={corr.name!r}", "corr='exchangeable' allows them.")
+        panel.require_distinct(order, f"corr={corr.name!r}", _repeated_times(panel.time_name))
+    inner = codes if in_time else codes[1:]
+    if inner:
+        for level in reversed(codes):
+            order = order[sort_rows(panel.ids.codes[order], level[sample.position[order]])]
+    if corr.person is not None:
+        advice = "Check that `person` tells the people of a cluster apart."
+        panel.by_subject.require_distinct(order, "one person", advice)
     if sample.kept is not None:
         order = sample.position[order]
-    return order if only is None else order[only[order]], positions
+    return Arrangement(order, positions, np.array(inner) if inner else None)
+
+
+def _repeated_times(time: str | None) -> str:
+    return (
+        f"For several people at each time, use corr=gee.Periods({time!r}), with person= if the "
+        "same ones come back, or corr='exchangeable'. Otherwise check the times, and that `groups` "
+        "identifies a subject."
+    )
 
 
 def _templates(sample: Sample) -> Table:

@@ -1,13 +1,17 @@
 """The uncertainty of α and of the dispersion: their moments, stacked on the coefficients."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gee.base.arrays import Array
+from gee.correlation.independence import Independence
+from gee.correlation.nested import Hierarchical
+from gee.correlation.periods import Periods
 from gee.families.links import Link
 from gee.inference.quantities import Quantities
+from gee.inference.scales import scale_of
 from gee.marginal.nuisance import Held
 from gee.marginal.solution import MarginalSolution
 from gee.sandwich.corrections import influence_on
@@ -18,7 +22,16 @@ from gee.sandwich.solution import Input
 from gee.sandwich.stack import with_inputs
 
 STEP = 1e-6
+PAST_FLOOR = 1.5  # An estimate can lie below the least that equal clusters allow.
 ONE_STEP_JACKKNIFE = Method("one-step jackknife", power=-1)
+
+
+class _Row(NamedTuple):
+    """An estimate and its gradient, on the scale of its interval."""
+
+    value: float
+    gradient: Array
+    scale: Link
 
 
 class Reported(Protocol):
@@ -68,23 +81,75 @@ class _EffectiveClusters:
         return JointDF(float(self.each(contrasts).min()))
 
 
-def alpha_quantities(solution: MarginalSolution) -> Quantities:
-    """α with the one-step jackknife covariance, which allows for the estimation of β and φ."""
-    nuisance = solution.nuisance
+class _Angle(Link):
+    """The direction of (denominator, numerator), for a ratio that lies from 0 to 1.
+
+    Like Fieller's, its interval opens up as the denominator nears zero.
+    """
+
+    name = "arctangent"
+    limits = (0.0, 1.0)
+
+    def link(self, mu: Array) -> Array:
+        return np.arctan(mu)
+
+    def inverse(self, eta: Array) -> Array:
+        return np.where(eta >= np.pi / 4, 1.0, np.tan(eta.clip(min=0)))
+
+    def derivative(self, eta: Array, mu: Array) -> Array:
+        return 1 + mu**2
+
+
+def alpha_quantities(solution: MarginalSolution) -> tuple[list[str], Quantities]:
+    """α corrected for leverage, with the one-step jackknife covariance, and its labels.
+
+    That covariance allows for the estimation of β and φ.
+    """
+    nuisance = solution.adjusted
     corr = nuisance.working.structure
     counts = nuisance.working.counts
-    alpha = solution.point.alpha
-    assert alpha is not None
     held = nuisance.products(ONE_STEP_JACKKNIFE.power)
     after_gamma = np.eye(len(held.slopes))[nuisance.working.dispersion_model.size :]
     covariance = _jackknife(solution, held.through(after_gamma))
 
-    # The −p correction can take an estimate just past the least that the raw moments allow.
-    lowest = min(corr.lowest(2 * counts.pairs.sum() / counts.rows), 1.5 * alpha.min())
-    scale = FisherZ(corr, max(lowest, -1.0))
-    z_slope = 1 / (alpha - scale.lowest) + 1 / (1 - alpha)
-    gradient = z_slope[:, None] * nuisance.alpha_slopes()
-    return Quantities(scale.link(corr.to_user(alpha)), gradient, covariance).through(scale)
+    over_periods = isinstance(corr, Periods)  # Its own estimate keeps a decay from its bounds.
+    alpha = nuisance.means if over_periods else nuisance.alpha
+    slopes = np.eye(len(alpha)) if over_periods else nuisance.alpha_slopes()
+    # A mean product over a mean square can pass 1, which no correlation does.
+    alpha = np.where(np.abs(alpha) < 1, alpha, solution.point.alpha)
+    floors = corr.floors(alpha, 2 * counts.pairs / counts.rows)
+    floors = np.minimum(floors, PAST_FLOOR * alpha).clip(min=-1)
+    reported = Independence() if over_periods else corr
+    by_floor = {floor: FisherZ(reported, floor) for floor in floors}
+    links: list[Link] = [by_floor[floor] for floor in floors]
+    values = np.log((1 - alpha / floors) / (1 - alpha))
+    gradient = (1 / (alpha - floors) + 1 / (1 - alpha))[:, None] * slopes
+    if isinstance(corr, Hierarchical):  # Such as "between periods", with one period.
+        values[counts.pairs == 0] = np.nan
+    rows = dict(zip(corr.labels(len(alpha)), map(_Row, values, gradient, links), strict=True))
+    if isinstance(corr, Periods):
+        rows |= _over_periods(corr, alpha, counts.pairs)
+    values, gradient, scales = (np.array(each) for each in zip(*rows.values(), strict=True))
+    return list(rows), Quantities(values, gradient, covariance).through(scale_of(list(scales)))
+
+
+def _over_periods(corr: Periods, alpha: Array, pairs: Array) -> dict[str, _Row]:
+    """The ratios of a trial's mean products. Without any clustering, they are NaN."""
+    within, between = alpha[:2]
+    unit = np.eye(len(alpha))
+    is_defined = within > 0 and pairs[1] > 0
+    angle = np.arctan2(between, within) if is_defined else np.nan
+    slope = (within * unit[1] - between * unit[0]) / (within**2 + between**2)
+    ratio = _Row(angle, slope if is_defined else np.nan * unit[0], _Angle())
+    if not corr.decay:
+        return {"cluster autocorrelation": ratio}
+    _, of_cluster, *of_person = corr.labels(len(alpha))
+    if not of_person:
+        return {of_cluster: ratio}
+    rest = 1 - within
+    own = alpha[2] - between
+    slope = (rest * (unit[2] - unit[1]) + own * unit[0]) / (rest**2 + own**2)
+    return {of_cluster: ratio, of_person[0]: _Row(np.arctan2(own, rest), slope, ratio.scale)}
 
 
 def dispersion_quantities(solution: MarginalSolution) -> Quantities:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.data.blocks import Block
+from gee.data.people import as_rows
+from gee.families.scalar import Binomial
 from gee.marginal.solution import MarginalSolution
 from gee.marginal.state import Point
 
@@ -63,6 +65,14 @@ def fingerprint(solution: MarginalSolution) -> int:
         scale = block.scale()
         weight = np.ones(len(block.y)) if scale is None else scale
         hashed = block.layout.unfold(np.broadcast_to(hashed, block.layout.present.shape))
-        return int(mix(mix(hashed, block.y), weight)[block.observed()].sum())
+        y = block.y
+        real = block.observed()
+        if block.layout.counts is not None:
+            y, weight, real = as_rows(block, weight)
+        if isinstance(solution.equation.covariance.variance.family, Binomial):
+            # Counts that were taken as people come back with some rounding error.
+            y = y.astype(np.float32)
+            weight = weight.astype(np.float32)
+        return int(mix(mix(hashed, y), weight)[real].sum())
 
     return solution.equation.blocks.total(one_block) % 2**64

@@ -8,6 +8,7 @@ import numpy as np
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError
 from gee.data.panel import Panel
+from gee.data.people import of_whole_rows
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample
 from gee.data.study import row_weights, sample_outcome
@@ -67,7 +68,10 @@ def whitened_residuals(solution: MarginalSolution, sample: Sample) -> Array:
             )
         real = block.observed()
         columns, _ = equation.whitened(block.one_copy(), solution.point)
-        values[block.rows[real]] = block.layout.unfold(columns[-1])[real]
+        residuals = block.layout.unfold(columns[-1])
+        if block.layout.counts is not None:
+            residuals = of_whole_rows(block, residuals)
+        values[block.rows[real]] = residuals[real]
     return sample.spread(values[None])
 
 

@@ -24,6 +24,8 @@ class Convention:
 
     name = "liang-zeger"
     counts_pairs = True  # Whether `Counts.pairs` are numbers of pairs, with no weights in them.
+    takes_counts = True  # Whether binomial counts may be taken as the people in them.
+    corrects_leverage = False
     dispersion_power = 0  # In a model for the dispersion, that of φ which weights a row's term.
 
     def adapt(self, corr: Correlation) -> Correlation:
@@ -70,6 +72,7 @@ class Geepack(Convention):
 
     name = "geepack"
     counts_pairs = False
+    takes_counts = False
     dispersion_power = 1  # geese takes the variance of a squared residual to be φ, and not φ².
 
     def adapt(self, corr: Correlation) -> Correlation:
@@ -86,6 +89,13 @@ class Geepack(Convention):
 
     def _pairs_left(self, counts: Counts, free: int) -> Array:
         return counts.pairs
+
+
+class MatrixAdjusted(Convention):
+    """Products with a residual that is corrected for leverage (Preisser, Lu and Qaqish 2008)."""
+
+    name = "maee"
+    corrects_leverage = True
 
 
 class _LeastSquaresAR1(AR1):
@@ -115,4 +125,4 @@ class _LeastSquaresAR1(AR1):
         return np.array([brentq(slope, low, high, xtol=ROOT_TOLERANCE)])
 
 
-CONVENTIONS = {each.name: each for each in (Convention(), Geepack())}
+CONVENTIONS = {each.name: each for each in (Convention(), Geepack(), MatrixAdjusted())}

@@ -85,6 +85,11 @@ class WorkingCovariance(ABC):
         """How many estimated parameters can make enough noise for the default to allow for it."""
         return 0
 
+    @property
+    def corrects_leverage(self) -> bool:
+        """Whether α comes from `Adjusted` residuals, and not from `next_alpha`."""
+        return False
+
     def held_alpha(self) -> Array | None:
         """The α that the solver leaves alone; None if it comes from `next_alpha`."""
         return np.empty(0)
@@ -133,13 +138,13 @@ class WorkingCovariance(ABC):
 def outline_of(blocks: Parts[Block], visits: pd.Index) -> Outline:
     def sizes(block: Block) -> tuple[Largest, Array, float]:
         copies = block.copies()
-        return Largest(block.layout.height), copies @ block.layout.sizes, copies.sum()
+        return Largest(block.layout.people.max()), copies @ block.layout.people, copies.sum()
 
     def total(function: Any) -> Any:
         return blocks.total(lambda block: function(block.layout, block.copies()))
 
     largest, rows, clusters = blocks.tally(sizes)
-    return Outline(visits, int(largest.value), rows / clusters, total)
+    return Outline(visits, round(largest.value), rows / clusters, total)
 
 
 def count_rows(root_copies: Array, weighted: Array, layout: Layout) -> tuple[float, float]:

@@ -111,3 +111,12 @@ class Equation:
         products = np.dot(rows.x * rows.scale, solved.T)
         through_design = rows.x * (rows.scale_slope * solved[-1]) @ rows.x.T
         return products[:, -1], products[:, :-1] + through_design
+
+
+def by_cluster(columns: Array, axes: Array) -> Array:
+    """The design of whitened (column, row, cluster) along `axes`, as (cluster, row, parameter)."""
+    _, height, width = columns.shape
+    cells = flatten(columns)[:-1].T @ axes
+    if columns.strides[1] < columns.strides[2]:
+        return cells.reshape(width, height, -1)
+    return cells.reshape(height, width, -1).swapaxes(0, 1)

@@ -16,6 +16,8 @@ from gee.correlation.independence import Independence
 from gee.correlation.odds_ratios import LocalOddsRatios
 from gee.correlation.structure import Association, Correlation
 from gee.correlation.unstructured import StandardizedUnstructured, can_standardize
+from gee.data.people import as_people, has_counts
+from gee.data.recipe import Recipe
 from gee.data.study import Study
 from gee.families.links import Link
 from gee.families.multinomial import Multinomial, Ordinal
@@ -23,7 +25,7 @@ from gee.families.names import AnyFamily
 from gee.families.scalar import Family
 from gee.marginal.categorical_covariance import MultinomialCovariance, OddsRatioCovariance
 from gee.marginal.categorical_mean import CategoricalMean
-from gee.marginal.conventions import Convention
+from gee.marginal.conventions import Convention, Geepack
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.dispersion import Dispersion, LogLinearDispersion
 from gee.marginal.equation import Equation
@@ -77,6 +79,23 @@ class Model:
             )
         return replace(self, structure=LocalOddsRatios(isinstance(family, Ordinal), has_time))
 
+    def reading(self, recipe: Recipe) -> "Model":
+        """The model whose structure has the recipe's names for its columns."""
+        return replace(self, structure=self.structure.on_columns(recipe.subgroups, recipe.time))
+
+    def with_people(self, study: Study, weight_kind: str | None) -> Study:
+        """The study, with any binomial counts as people if α is a correlation between people."""
+        if not (self.structure.takes_counts and has_counts(study, weight_kind)):
+            return study
+        if self.convention.takes_counts:
+            return as_people(study)
+        if self.structure.period is None:
+            return study
+        raise DataError(
+            f"convention={self.convention.name!r} correlates rows of counts, and gee.Periods the "
+            "people in them. Leave out `convention`."
+        )
+
     def solve(
         self, study: Study, kind: Callable[..., MarginalSolution] = MarginalSolution
     ) -> MarginalSolution:
@@ -125,7 +144,11 @@ class Model:
         if study.dispersion:
             dispersion = LogLinearDispersion(self.convention, study.dispersion)
         # Once variances are modelled, only geepack's own estimate is worth the risk of mending.
-        if dispersion.size and self.convention == Convention() and can_standardize(structure):
+        if (
+            dispersion.size
+            and not isinstance(self.convention, Geepack)
+            and can_standardize(structure)
+        ):
             structure = StandardizedUnstructured()
         return ScalarCovariance(
             variance=variance_of(family),

@@ -55,6 +55,19 @@ class Nuisance:
         squares, weight = self._sums
         return squares / weight
 
+    @property
+    def averages(self) -> Averages:
+        """Those of each class's products, and then of the squares."""
+        squares, weight = self._sums
+        sums = np.append(self.moments.pairs, squares)
+        totals = self.equation.blocks.lazy_map(self._totals)
+        return Averages(totals, sums, np.append(self.working.counts.pairs, weight))
+
+    @property
+    def means(self) -> Array:
+        """Each class's mean product of standardised residuals."""
+        return self.working.mean_products(self.moments, len(self.point.theta))
+
     def dispersion(self, power: float) -> Held:
         """On log φ and γ, with scores corrected by (I − Hᵢ)^power."""
         level = self.level
@@ -79,12 +92,8 @@ class Nuisance:
 
     def products(self, power: float) -> Held:
         """On γ, and then on each class's mean product over the mean square."""
-        counts = self.working.counts
         size = self.working.dispersion_model.size
-        squares, weight = self._sums
-        sums = np.append(self.moments.pairs, squares)
-        totals = self.equation.blocks.lazy_map(self._totals)
-        averages = Averages(totals, sums, np.append(counts.pairs, weight))
+        averages = self.averages
         *means, square = averages.values
         ratios = np.column_stack([np.eye(len(means)), -np.array(means) / square]) / square
         slopes = self.equation.blocks.total(self._product_slopes) / averages.divisor[:, None]
@@ -102,7 +111,7 @@ class Nuisance:
         """The derivative of the structure's estimate in the mean products."""
         estimate = self.working.structure.estimate
         pairs = self.working.counts.pairs
-        means = self.working.mean_products(self.moments, len(self.point.theta))
+        means = self.means
         slopes = [
             estimate(means + step, pairs) - estimate(means - step, pairs)
             for step in STEP * np.eye(len(means))
@@ -151,10 +160,12 @@ class Nuisance:
         return np.dot(z * squares, z.T), np.dot(z * weights, z.T), np.dot(z * change, rows.x.T)
 
     def _totals(self, block: Block) -> Totals:
+        return self._totals_of(block, self._rows(block))
+
+    def _totals_of(self, block: Block, rows: Standardized) -> Totals:
         """Each cluster's products in each class of pairs, and then its squares."""
         working = self.working
         layout = block.layout
-        rows = self._rows(block)
         terms = self._terms(block, rows)
         unit = block.root_copies()
         weight = working.convention.pair_weight(block)

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
 from gee.base.parts import Parts
-from gee.correlation.structure import SINGULAR, Correlation
+from gee.correlation.structure import Correlation
 from gee.correlation.unstructured import (
     NO_VARIANCE,
     StandardizedUnstructured,
@@ -53,7 +52,7 @@ class ScalarCovariance(WorkingCovariance):
             return *count_rows(unit, weighted, block.layout), pairs
 
         counts = Counts(*blocks.total(count))
-        _check_held(corr, len(counts.pairs))
+        corr.check_held(len(counts.pairs))
         return replace(self, structure=corr, counts=counts)
 
     def root_precision(self, fitted: Fitted, block: Block, point: Point) -> Array:
@@ -106,7 +105,11 @@ class ScalarCovariance(WorkingCovariance):
 
     @property
     def solves_quickly(self) -> bool:
-        return self.structure.solves_quickly
+        return self.structure.solves_quickly and not self.corrects_leverage
+
+    @property
+    def corrects_leverage(self) -> bool:
+        return self.convention.corrects_leverage and self.estimates_alpha
 
     def solve(self, columns: Array, block: Block, point: Point) -> Array:
         if point.alpha is None:
@@ -210,16 +213,3 @@ def _unequal(variances: Array) -> list[str]:
         f"residuals standardised by visit. {WHAT_HOLDS} gee.mmrm, or a formula as `dispersion`, "
         "gives each visit its own variance."
     ]
-
-
-def _check_held(corr: Correlation, expected: int) -> None:
-    if corr.alpha is None:
-        return
-    held = corr.held() if np.asarray(corr.alpha).dtype.kind in "iuf" else None
-    if held is None or len(held) != expected or not np.isfinite(held).all():
-        raise DataError(f"corr={corr.name!r} needs {expected} number(s) as `alpha` on these data.")
-    if not corr.smallest_eigenvalue(held) > SINGULAR:
-        raise DataError(
-            f"alpha={corr.alpha} does not give a valid {corr.name} correlation for clusters of up "
-            f"to {corr.outline.largest:,} rows. Choose a value nearer zero."
-        )

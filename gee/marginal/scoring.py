@@ -11,8 +11,10 @@ from gee.base.arrays import EPSILON, Array, inverse_root
 from gee.base.errors import ConvergenceError, DataError, GEEError
 from gee.base.progress import track
 from gee.marginal.acceleration import Anderson
+from gee.marginal.adjusted import Adjusted
 from gee.marginal.equation import Equation
 from gee.marginal.state import Point, Sums
+from gee.sandwich.clustering import Clustering
 
 NEAR = 0.5  # The step, in residual standard deviations, from which α is worth estimating.
 MAX_STALENESS = 0.03  # Below this, a pass computes only the score, at a fraction of the cost.
@@ -207,7 +209,7 @@ class _Scoring:
     def _next_alpha(self) -> Array:
         if self.held is not None:
             return self.held
-        estimate = self.covariance.next_alpha(self.sums.moments, self.free)
+        estimate = self._estimate_alpha()
         alpha = self.covariance.mend(estimate)
         mended = not np.array_equal(alpha, estimate)
         if self.point.alpha is not None and mended != (self.unmended is not None):
@@ -217,6 +219,13 @@ class _Scoring:
         if mended and self.flips >= MAX_MENDING_FLIPS:  # It keeps crossing the edge.
             self.held = alpha
         return alpha
+
+    def _estimate_alpha(self) -> Array:
+        moments = self.sums.moments
+        if not self.covariance.corrects_leverage:
+            return self.covariance.next_alpha(moments, self.free)
+        axes = _unit_axes(self.sums.information, self.space)
+        return Adjusted(self.equation, self.point, moments, Clustering(), axes).alpha
 
     def _next_variance(self) -> Array:
         return self.covariance.next_variance(self.point, self.sums.moments, self.free)

@@ -14,7 +14,9 @@ from gee.base.arrays import Array, flatten, gram, inverse_root, rotate
 from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
-from gee.marginal.equation import Equation
+from gee.data.people import count_counted_rows
+from gee.marginal.adjusted import Adjusted
+from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.nuisance import Nuisance
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scoring import Control, Converged, solve
@@ -33,7 +35,8 @@ NOT_BLIND = 1e-4
 class MarginalSolution(Solution):
     """`information` and the whitened columns leave out φ; `bread` includes it.
 
-    `free` is the number of parameters that were estimated, if some were held.
+    `free` is the number of parameters that were estimated, if some were held. `of_counts` says that
+    the blocks have binomial counts as people.
     """
 
     def __init__(
@@ -45,7 +48,9 @@ class MarginalSolution(Solution):
         self.equation = equation = converged.equation
         self.point = converged.point
         self.estimate = self.point.theta
-        self.n_obs = round(equation.covariance.counts.rows)
+        rows_of_counts = equation.blocks.tally(count_counted_rows)
+        self.of_counts = bool(rows_of_counts)
+        self.n_obs = round(rows_of_counts or equation.covariance.counts.rows)
 
         nearly = inverse_root(converged.sums.information)
         sums = equation.blocks.total(partial(_last_pass, equation, self.point, nearly))
@@ -70,6 +75,8 @@ class MarginalSolution(Solution):
         estimated = equation.covariance.dispersion(
             self.moments, len(basis) if free is None else free
         )
+        if equation.covariance.corrects_leverage:
+            estimated = self.adjusted.mean_square
         self.dispersion = float(fixed or estimated)
         self.model_based = self.dispersion * inverse
         self.rounding = ROUNDING * estimated * inverse
@@ -109,9 +116,14 @@ class MarginalSolution(Solution):
         return Nuisance(self.equation, self.point, self.moments, self.clustering)
 
     @property
+    def adjusted(self) -> Adjusted:
+        """The same, from residuals that are corrected for leverage."""
+        return Adjusted(self.equation, self.point, self.moments, self.clustering, self.axes)
+
+    @property
     def working_noise(self) -> float:
         # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
-        return 2 * self.equation.covariance.n_loose / self.n_obs
+        return 2 * self.equation.covariance.n_loose / self.equation.covariance.counts.rows
 
     def working_inputs(self, power: float) -> Sequence[Input]:
         working = self.equation.covariance
@@ -190,15 +202,6 @@ class MarginalSolution(Solution):
 def cluster_scores(columns: Array) -> Array:
     """Uᵢ as (parameter, cluster), from whitened (column, row, cluster)."""
     return np.einsum("pmk,mk->pk", columns[:-1], columns[-1])
-
-
-def by_cluster(columns: Array, axes: Array) -> Array:
-    """The design of whitened (column, row, cluster) along `axes`, as (cluster, row, parameter)."""
-    _, height, width = columns.shape
-    cells = flatten(columns)[:-1].T @ axes
-    if columns.strides[1] < columns.strides[2]:
-        return cells.reshape(width, height, -1)
-    return cells.reshape(height, width, -1).swapaxes(0, 1)
 
 
 def _steps(equation: Equation, point: Point, axes: Array, block: Block) -> Batch:

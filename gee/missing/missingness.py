@@ -21,7 +21,13 @@ MAX_ARMS = 100
 
 
 def missingness(
-    data: object, outcome: str, *, groups: ArrayLike, time: ArrayLike, by: ArrayLike | None = None
+    data: object,
+    outcome: str,
+    *,
+    groups: ArrayLike,
+    time: ArrayLike,
+    by: ArrayLike | None = None,
+    subject: ArrayLike | None = None,
 ) -> Missingness:
     """Who was seen at which visit. An absent row and a missing outcome both count as missed.
 
@@ -31,17 +37,21 @@ def missingness(
         groups: The subject: a column name, a list of names, or an array.
         time: The visit. The schedule is its distinct values over the whole data.
         by: A column that is constant in each subject, such as the arm.
+        subject: What tells the subjects of a cluster apart, where `groups` is a site or the like.
     """
     if groups is None or time is None or not isinstance(outcome, str):
         raise DataError(
             "missingness() needs the outcome's column name, `groups` for the subject and `time` "
             "for the visit."
         )
-    recipe, frame = read_recipe(f"`{outcome}` ~ 1", data, {}, groups=groups, time=time, subgroup=by)
+    recipe, frame = read_recipe(
+        f"`{outcome}` ~ 1", data, {}, groups=groups, time=time, subgroup=by, subject=subject
+    )
     frame = as_frame(frame)
     has_outcome = _has_outcome(recipe.series(frame, outcome), outcome)
-    panel = panel_of(frame, recipe)
-    visits = attendance(panel, has_outcome, "missingness()")
+    panel = panel_of(frame, recipe).by_subject
+    advice = "For subjects within clusters, name them in `subject`."
+    visits = attendance(panel, has_outcome, "missingness()", advice)
 
     # A subject who never came has no time either, but belongs in every denominator.
     never_seen = np.setdiff1d(_without_outcome(panel.ids, has_outcome), visits.subjects)
@@ -52,9 +62,11 @@ def missingness(
     arm = np.zeros(len(subjects), int)
     arms: list[object] = ["All"]
     by_name = None
-    if recipe.subgroup:
-        column = recipe.series(frame, recipe.subgroup)
-        arm, arms = _arms(panel.ids, subjects, column, recipe.subgroup)
+    if recipe.subgroups:
+        if len(recipe.subgroups) > 1:
+            raise DataError("`by` takes one column. Make one of their combinations.")
+        (name,) = recipe.subgroups
+        arm, arms = _arms(panel.ids, subjects, recipe.series(frame, name), name)
         by_name = by if isinstance(by, str) else "group"
     return Missingness(
         _patterns=Patterns.count(seen, arm),

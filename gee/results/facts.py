@@ -1,5 +1,7 @@
 """A fit in words, for its summary."""
 
+import math
+
 from gee.correlation.layout import Outline
 from gee.data.selection import Selection
 from gee.results.record import Record
@@ -56,10 +58,11 @@ def dropped_causes(selection: Selection) -> str:
     return f" ({causes})" if causes else ""
 
 
-def cluster_fact(n_groups: int, groups: tuple[str, ...], outline: Outline) -> str:
+def cluster_fact(n_groups: int, groups: tuple[str, ...], outline: Outline, of_counts: bool) -> str:
     if not groups:
         return "none: the rows are independent"
-    sizes = f"{outline.mean_size:,.1f} rows on average and {outline.largest:,} at most"
-    if outline.mean_size == outline.largest:
-        sizes = f"{outline.largest:,} rows each" if outline.largest > 1 else "one row each"
+    unit = "trials" if of_counts else "rows"
+    sizes = f"{outline.mean_size:,.1f} {unit} on average and {outline.largest:,} at most"
+    if math.isclose(outline.mean_size, outline.largest):
+        sizes = f"{outline.largest:,} {unit} each" if outline.largest > 1 else "one row each"
     return f"{n_groups:,} ({', '.join(groups).strip('()')}), with {sizes}"

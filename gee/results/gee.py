@@ -60,7 +60,7 @@ class GEEResult(FittedModel, RegressionMembers):
 
     @property
     def alpha(self) -> xr.DataArray:
-        """The correlation parameters: one number, or several over `parameter`.
+        """The working correlation's parameters: one number, or several over `parameter`.
 
         The coordinate `pairs` counts the pairs of rows behind each.
         """
@@ -72,7 +72,10 @@ class GEEResult(FittedModel, RegressionMembers):
         return self.record.working.matrix()
 
     def alpha_estimates(self) -> Estimates:
-        """α with its standard error and interval: the intracluster correlation of a trial."""
+        """α corrected for leverage, with its interval: the intracluster correlation to report.
+
+        Under `gee.Periods` it adds the cluster autocorrelation.
+        """
         return self._of_this_fit(self.record.working.estimates.record)
 
     def dispersion_estimates(self) -> Estimates:
@@ -162,11 +165,13 @@ class GEEResult(FittedModel, RegressionMembers):
         facts = {"Formula": self.formula, **specification_facts(record.specification)}
         facts["Family"] = f"{self.family.label}, {self.link.name} link"
         facts["Correlation"] = record.working.describe()
+        facts |= record.working.corrected_facts()
         facts |= record.working.dispersion_facts()
         facts |= super()._facts()
         facts["Rows"] += dropped_causes(record.study.selection)
         groups = record.specification.groups
-        facts["Clusters"] = cluster_fact(self.n_groups, groups, working.structure.outline)
+        outline = working.structure.outline
+        facts["Clusters"] = cluster_fact(self.n_groups, groups, outline, record.solution.of_counts)
         return facts | dict(record.facts)
 
     def _plots(self) -> Plots:

@@ -53,10 +53,10 @@ def _scale_notes(record: Record) -> list[str]:
     """Which intervals are not symmetric."""
     links = links_of(record.quantities.scale, len(record.names))
     notes = []
-    for link in dict.fromkeys(each for each in links if not isinstance(each, Identity)):
-        names = [name for name, own in zip(record.names, links, strict=True) if own is link]
+    for scale in dict.fromkeys(each.name for each in links if not isinstance(each, Identity)):
+        names = [name for name, own in zip(record.names, links, strict=True) if own.name == scale]
         which = "" if len(names) == len(links) else f" for {listing(names)}"
-        notes.append(f"Intervals and tests use the {link.name} scale{which}; SE is not on it.")
+        notes.append(f"Intervals and tests use the {scale} scale{which}; SE is not on it.")
     if without_null(record.quantities.scale, len(links)).any():
         notes.append("A parameter that cannot be zero has no p-value. wald_test() tests any value.")
     return notes

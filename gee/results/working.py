@@ -12,7 +12,9 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
-from gee.correlation.structure import Correlation
+from gee.correlation.exchangeable import Exchangeable
+from gee.correlation.nested import Hierarchical
+from gee.correlation.structure import Association, Correlation
 from gee.correlation.unstructured import StandardizedUnstructured
 from gee.data.frequencies import cluster_copies
 from gee.data.selection import Selection
@@ -64,12 +66,16 @@ class WorkingCorrelation:
         corr = self._covariance.correlation("A correlation by visit")
         panel = rows.sample.panel
         copies = cluster_copies(rows.sample, self.selection.recipe)
+        if corr.period is not None:
+            raise DataError("gee.Periods correlates people, not visits. See alpha_estimates().")
         observed, pairs = observed_correlation(rows.in_memory("pearson")[0], panel, copies)
         positions = np.arange(len(observed))
         if corr.axis == "time":
             positions = _elapsed(panel.visits)
         elif corr.axis == "subgroup" and corr.subgroup != panel.time_name:
             raise DataError("A nested correlation does not follow visits. See `alpha` instead.")
+        elif isinstance(corr, Hierarchical):
+            positions = positions[:, None]
         arrays = {
             "observed": observed,
             "working": corr.dense(self._alpha, positions),
@@ -82,12 +88,13 @@ class WorkingCorrelation:
         if reason := self._no_interval():
             raise DataError(f"alpha has no standard error, as {reason}.")
         with borrow_cores(), np.errstate(all="ignore"):
-            quantities = alpha_quantities(self.solution)
+            labels, quantities = alpha_quantities(self.solution)
         return Estimates(
             Record(
-                names=tuple(self._covariance.parameters(self._alpha).labels),
+                names=tuple(labels),
                 quantities=quantities,
                 title=f"Correlation parameters ({self._covariance.structure.name})",
+                about={"Estimator": "moments of residuals that are corrected for leverage"},
                 groups=Groups.of(self.selection),
             )
         )
@@ -127,15 +134,25 @@ class WorkingCorrelation:
             span = f"from {values.min():.3f} to {values.max():.3f}"
             return f"{name}, {len(values)} parameters {span}"
         shown = [f"{label} = {value:.4g}" for label, value in zip(labels, values, strict=True)]
-        if len(values) > 2:
+        if len(values) > 2 and not _is_icc(corr):
             shown = [f"({label}) {value:.3f}" for label, value in zip(labels, values, strict=True)]
         elif not self._no_interval():
-            limits = self.estimates.conf_int().to_numpy()
-            shown = [
-                f"{text} (95% CI {low:.3f} to {high:.3f})" if low < high else text
-                for text, (low, high) in zip(shown, limits, strict=True)
-            ]
+            shown[0] = f"working {shown[0]}"
         return ", ".join([name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
+
+    def corrected_facts(self) -> dict[str, str]:
+        """The α to report, where there are few enough for a line."""
+        is_icc = _is_icc(self._covariance.structure)
+        if self._no_interval() or (len(self._alpha) > 2 and not is_icc):
+            return {}
+        table = self.estimates.tidy().dropna(subset="estimate")
+        shown = [
+            f"{term} = {value:.4g}" + f" (95% CI {low:.3f} to {high:.3f})" * bool(low < high)
+            for term, value, low, high in table[
+                ["term", "estimate", "conf_low", "conf_high"]
+            ].values
+        ]
+        return {"ICC" if is_icc else "Estimate": ", ".join([*shown, "corrected for leverage"])}
 
     def _no_interval(self) -> str:
         corr = self._covariance.structure
@@ -145,16 +162,16 @@ class WorkingCorrelation:
             return f"corr={corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
         if corr.alpha is not None:
             return "it was held fixed"
-        if self.solution.converged.unmended is not None:
+        if self.solution.converged.unmended is not None and not _is_icc(corr):
             return "its estimate was not valid and had to be mended"
         return "" if self._covariance.counts.pairs.any() else "no cluster has a pair of rows"
 
     def _positions(self, corr: Correlation) -> tuple[Array, pd.Index]:
         """The rows of the matrix: the visits where there is a schedule, else a cluster's rows."""
         samples = self.selection.samples
-        if corr.axis == "visit":
+        if corr.axis == "visit" and corr.distinct:
             return corr.example(), corr.outline.visits
-        if corr.axis != "subgroup" and not samples.distributed:
+        if corr.axis in (None, "time") and not samples.distributed:
             panel = samples.items[0].panel
             largest = corr.outline.largest
             if corr.axis == "time" and len(panel.visits) > 2 * largest:
@@ -167,6 +184,10 @@ class WorkingCorrelation:
                 return np.arange(len(panel.visits)), panel.visits
         positions = corr.example()
         return positions, pd.RangeIndex(1, len(positions) + 1)
+
+
+def _is_icc(corr: Association) -> bool:
+    return isinstance(corr, Exchangeable | Hierarchical)
 
 
 def _elapsed(visits: pd.Index) -> Array:

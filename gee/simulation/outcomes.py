@@ -1,5 +1,7 @@
 """`gee.simulate`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -15,7 +17,8 @@ from gee.data.ids import read_ids
 from gee.data.panel import read_panel
 from gee.simulation.copula import Margin, normal_correlations
 from gee.simulation.runs import Seed
-from gee.simulation.targets import Target, read_target
+from gee.simulation.structures import structure_target
+from gee.simulation.targets import Target, read_corr, read_target, rows_by_size
 
 MAX_PAIRS = 20_000_000
 CHUNK_VALUES = 1_000_000
@@ -28,9 +31,10 @@ def simulate(
     groups: ArrayLike,
     family: str = "gaussian",
     corr: str | Correlation | ArrayLike = "exchangeable",
-    alpha: float | None = None,
+    alpha: ArrayLike | None = None,
     *,
     time: ArrayLike | None = None,
+    data: Any = None,
     dispersion: float = 1.0,
     seed: Seed = None,
     progress: bool | None = None,
@@ -41,11 +45,12 @@ def simulate(
         mean: Each row's mean, or one number for all.
         groups: Each row's cluster, in any order.
         family: `"gaussian"`, `"binomial"` (0 or 1) or `"poisson"` (counts).
-        corr: `"exchangeable"`, `"ar1"`, `"independence"`, or a matrix with a row for each visit.
-            `gee.AR1(alpha)` and `gee.Exchangeable(alpha)` work too.
+        corr: Any structure that `gee.fit` takes, or a matrix with a row for each visit.
         alpha: The correlation of the outcomes themselves; for `"ar1"`, of neighbouring visits.
+            A structure may hold its own, as `gee.Periods("period", alpha=(0.05, 0.03))` does.
         time: Each row's time, whose sorted values are the visits. By default, the order of the
             rows in each cluster.
+        data: The table of any columns that `corr` names.
         dispersion: The variance of a Gaussian outcome. For counts, the variance over the mean:
             above 1 they are negative binomial.
         seed: Anything that `numpy.random.default_rng` takes, such as a number or a generator.
@@ -68,21 +73,25 @@ def simulate(
     index = indexes[0] if indexes else pd.RangeIndex(shape[0])
     means = _read_means(mean, index, family)
     times = None if time is None else as_series("time", time, index)
-    ids = read_ids([as_series("groups", groups, index)])
+    clusters = as_series("groups", groups, index)
+    ids = read_ids([clusters])
     panel = read_panel(ids, "time", times)
     if panel.placed is not None:
         raise DataError("`groups` or `time` has missing values. Drop those rows or fill them in.")
 
     sizes = np.bincount(ids.codes)
-    target = read_target(corr, alpha, panel, largest=int(sizes.max()))
+    given, value = read_corr(corr, alpha)
+    target: Target | None
+    if isinstance(given, Correlation):
+        target = structure_target(given, data, clusters, times)
+    else:
+        target = read_target(given, value, panel, largest=int(sizes.max()))
     margin = None if family == "gaussian" else Margin(family == "binomial", dispersion)
     normals = np.random.default_rng(seed).standard_normal(len(means))
     if target is not None:
-        starts = np.cumsum(sizes) - sizes
-        distinct_sizes = np.unique(sizes[sizes > 1])
-        for size in track(distinct_sizes, "Simulating", progress, len(distinct_sizes)):
-            rows = panel.chronological[starts[sizes == size, None] + np.arange(size)]
-            visits = panel.visit[rows]
+        by_size = rows_by_size(target.order, sizes, least=2)
+        for rows in track(by_size, "Simulating", progress, len(by_size)):
+            visits = target.positions[rows]
             normals[rows] = _correlate(normals[rows], means[rows], visits, target, margin, progress)
     outcomes = margin.outcomes(means, normals) if margin else means + dispersion**0.5 * normals
     return pd.Series(outcomes, index) if indexes else outcomes
@@ -114,13 +123,14 @@ def _correlate(
     """Independent normals as (cluster, row), given the correlation that the outcomes need."""
     size = normals.shape[1]
     # Clusters of one kind share a matrix. That of discrete outcomes depends on their means too.
-    examples, kinds = _distinct_rows(np.hstack([visits, means]) if margin else visits)
+    places = visits.reshape(len(visits), -1)
+    examples, kinds = _distinct_rows(np.hstack([places, means]) if margin else places)
     if len(examples) * size * (size - 1) // 2 > MAX_PAIRS:
         raise DataError(
             f"simulate() takes up to {MAX_PAIRS:,} pairs of rows in distinct clusters of one size. "
             "Simulate the clusters in several calls."
         )
-    matrices = target(visits[examples])
+    matrices = target.matrices(visits[examples])
     if margin:
         _make_latent(matrices, means[examples], margin, progress)
     try:

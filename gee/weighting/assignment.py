@@ -142,7 +142,7 @@ def _study(
         formula=replace(formula, outcome=(treatment,)),
         offset=None,
         exposure=None,
-        subgroup=None,
+        subgroups=(),
         dispersion=None,
     )
     coded = arms.codes if len(arms.levels) == 2 else Labels(arms.codes, arms.levels, Kind.LISTED)

@@ -69,7 +69,7 @@ def averaging_one(blocks: Parts[Block]) -> Parts[Block]:
 
     def counts(block: Block) -> tuple[float, float]:
         assert isinstance(block, WeightedBlock)
-        rows = block.layout.unfold(block.layout.fold(block.observed()) * block.copies())
+        rows = block.layout.unfold(Block.root_copies(block) ** 2)
         return rows.sum(), rows.sum() if block.people is None else float(rows @ block.people)
 
     rows, people = blocks.total(counts)

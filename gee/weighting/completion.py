@@ -37,9 +37,13 @@ def monotone(visits: Attendance, cut: bool) -> tuple[Attendance, list[str]]:
 
 
 class Completion:
-    """Builds columns over the user's rows, followed by the scheduled rows that were absent."""
+    """Builds columns over the user's rows, followed by the scheduled rows that were absent.
 
-    def __init__(self, visits: Attendance, given: int) -> None:
+    `clusters` has that of each of the user's rows, where a cluster has several subjects.
+    """
+
+    def __init__(self, visits: Attendance, given: int, clusters: Array | None = None) -> None:
+        self.clusters = None if clusters is None else clusters[visits.row[:, 0]]
         self.visits = visits
         self.given = given
         absent = visits.row < 0
@@ -53,6 +57,11 @@ class Completion:
         column = np.full(self.size, fill, dtype=np.result_type(grid, fill))
         column[self.place] = grid
         return column
+
+    @property
+    def first_visits(self) -> Array:
+        """Marks one row of each subject."""
+        return self.spread(np.arange(self.place.shape[1]) == 0, False)
 
     def observed(self, series: pd.Series) -> Any:
         """The column, missing wherever the subject was not seen."""
@@ -70,7 +79,7 @@ class Completion:
         if missing is None and self._as_given:
             return series.array
         values = values.codes if isinstance(values, Labels) else np.asarray(values)
-        source = source_rows(self.visits, values, missing)
+        source = source_rows(self.visits, values, missing, self.clusters)
         if required and source.min() < 0:
             subject, visit = np.unravel_index(source.argmin(), source.shape)
             panel = self.visits.panel

@@ -15,6 +15,7 @@ from gee.base.parts import Parts
 from gee.columns.copies import with_own_columns
 from gee.columns.frames import as_series, column_names
 from gee.correlation.independence import Independence
+from gee.correlation.structure import Association
 from gee.data.attendance import attendance
 from gee.data.recipe import Recipe
 from gee.data.sample import count_given, panel_of, read_columns, read_sample
@@ -38,12 +39,15 @@ class Dropout:
         truncate: The largest weight allowed or, if below 1, the quantile at which to cap them.
         gaps: What to do with subjects who come back after a missed visit: `"raise"`, or `"cut"`
             to end their data at the first gap.
+        subject: The column that tells the subjects of a cluster apart, where `groups` is a site or
+            the like. By default the `person` of `gee.Periods`.
     """
 
     formula: str
     level: str = "observation"
     truncate: float | None = None
     gaps: str = "raise"
+    subject: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", choose("level", self.level, ["observation", "subject"]))
@@ -55,6 +59,18 @@ class Dropout:
             )
         if self.truncate is not None:
             positive("truncate", self.truncate)
+
+
+def read_subject(corr: Association, dropout: str | Dropout | None) -> Any:
+    """The column of subjects within clusters, if either argument names one."""
+    subject = dropout.subject if isinstance(dropout, Dropout) else None
+    if subject is None or corr.person is None:
+        return corr.person if subject is None else subject
+    if isinstance(corr.person, str) and subject == corr.person:
+        return subject
+    raise DataError(
+        "The `person` of gee.Periods is the subject who drops out. Leave out `subject`."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +184,8 @@ def _recipes(
     formula = read_formula(text, binder, [*recipe.groups, *columns_of(recipe.formula.outcome)])
     vectors = {name: as_series(name, each, given.index) for name, each in binder.vectors.items()}
     recipe = replace(recipe, arrays={**recipe.arrays, **vectors})
-    stay = Recipe(formula, recipe.groups, recipe.time, None, None, None, None, recipe.arrays)
+    stay = Recipe(formula, recipe.groups, recipe.time, None, None, None, (), recipe.arrays)
+    stay = replace(stay, subject=recipe.subject)
     if recipe.frequency:
         stay = replace(stay, weights=recipe.weights, weight_kind=recipe.weight_kind)
     return recipe, stay
@@ -185,9 +202,11 @@ def _complete(
     formula = recipe.formula
     outcome = columns_of(formula.outcome)
     no_terms = replace(formula, factors={}, offsets=())
-    only_outcome = replace(recipe, formula=no_terms, subgroup=None, dispersion=None)
+    only_outcome = replace(recipe, formula=no_terms, subgroups=(), dispersion=None)
     has_outcome = read_sample(given, only_outcome, panel).position >= 0
-    visits, warnings = monotone(attendance(panel, has_outcome, "`dropout`"), options.gaps == "cut")
+    advice = "For subjects within clusters, name them: gee.Dropout(formula, subject=...)."
+    visits = attendance(panel.by_subject, has_outcome, "`dropout`", advice)
+    visits, warnings = monotone(visits, options.gaps == "cut")
     required = [name for name in recipe.predictors if name not in formula.lags]
     _, gaps = read_columns(given, recipe, [*required, *recipe.also_read], panel, True)
     if missing == "drop":
@@ -195,12 +214,12 @@ def _complete(
     if not len(visits.seen) or visits.seen.all():
         found = "No subject drops out" if len(visits.seen) else "No subject has a first visit"
         raise DataError(f"{found}, so there are no weights to estimate. Leave out `dropout`.")
-    completion = Completion(visits, len(given))
+    completion = Completion(visits, len(given), panel.ids.codes if recipe.subject else None)
     columns = {}
     (stayed,) = columns_of(stay.formula.outcome)
     for name in {*recipe.sources, *stay.sources} - {stayed}:
         series = recipe.series(given, name)
-        if name in recipe.groups:
+        if name in (*recipe.groups, recipe.subject):
             columns[name] = completion.per_subject(series)
         elif name == recipe.time:
             columns[name] = completion.per_visit(series)

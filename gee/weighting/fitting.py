@@ -89,6 +89,7 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
     over_schedule = bool(leaving and leaving.on_residuals)
     study = build_study(selection, model.family, model.structure, over_schedule)
     kind = settle_weight_kind(study, model.structure)
+    study = model.with_people(study, kind)
     balanced = bool(leaving and leaving.is_exact and not treatment) and clustering.df is None
     weights = EstimatedWeights(factors, given_blocks(study, kind).keep(), balanced)
     study = replace(study, blocks=weights.blocks(own_estimate))

@@ -7,6 +7,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.data.blocks import Block
 from gee.data.frequencies import cluster_copies
+from gee.data.sample import count_given
 from gee.data.selection import Selection
 from gee.inference.regression import Tilt
 from gee.marginal.solution import MarginalSolution
@@ -124,6 +125,12 @@ def weighted_for_dropout(
     n_obs = record.solution.n_obs
     n_visits = seen.shape[1]
     clusters = f"{record.n_groups:,}, with {n_visits} visits each"
+    n_subjects = record.n_groups
+    if selection.recipe.subject:
+        n_subjects = count_given(
+            selection.samples.items[0].frame, selection.recipe, completion.first_visits
+        )
+        clusters = f"{record.n_groups:,}, with {n_subjects:,} subjects of {n_visits} visits each"
     if absent := len(completion.visits.panel.ids.census()) - len(seen):
         clusters += f"; {absent:,} with no first visit or covariate left out"
     scheme = f"{'' if options.truncate is None else 'truncated '}{options.level}-level weights"
@@ -143,7 +150,7 @@ def weighted_for_dropout(
         specification=replace(specification, options={**specification.options, "dropout": as_read}),
         facts={
             **record.facts,
-            "Rows": f"{n_obs:,} seen of {record.n_groups * n_visits:,} scheduled",
+            "Rows": f"{n_obs:,} seen of {n_subjects * n_visits:,} scheduled",
             "Clusters": clusters,
             "Dropout": f"{schedule.stay.formula}; {scheme} {span}",
         },

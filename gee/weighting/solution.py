@@ -9,9 +9,9 @@ import numpy as np
 from gee.base.arrays import Array, flatten, gram, rotate
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
-from gee.marginal.equation import Equation
+from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.scoring import Control, Converged
-from gee.marginal.solution import MarginalSolution, by_cluster
+from gee.marginal.solution import MarginalSolution
 from gee.marginal.state import Point
 from gee.sandwich.leverage import Clusters, Leverage, negligible_leverage
 from gee.sandwich.weighted import WeightedRows
