@@ -120,17 +120,18 @@ def power(runs):
     exchangeable = gee.Exchangeable(0.05)
     wedge = partial(gee.trial_layout, "stepped_wedge", 12, 10)
     parallel = partial(gee.trial_layout, "parallel", 12)
+    margin = {"null": -0.4, "alternative": "greater"}
     for name, layout, family, corr, effect, test in [
         ("parallel", parallel(30), "gaussian", exchangeable, 0.5, {}),
         ("parallel", parallel(30), "binomial", exchangeable, 1.0, {}),
         ("unequal", parallel(unequal(12, 30)), "gaussian", exchangeable, 0.5, {}),
-        ("margin", parallel(30), "gaussian", exchangeable, 0, {"null": -0.4, "alternative": "greater"}),
+        ("margin", parallel(30), "gaussian", exchangeable, 0, margin),
         ("equivalence", parallel(30), "gaussian", exchangeable, 0, {"null": (-0.5, 0.5)}),
         ("crossover", gee.trial_layout("crossover", 12, 15), "poisson", periods, 0.45, {}),
         ("wedge", wedge(5), "binomial", periods, 0.9, {}),
         ("decay", wedge(5), "gaussian", decay, 0.5, {}),
         ("cohort", wedge(4, cohort=True), "gaussian", cohort, 0.45, {}),
-    ]:  # fmt: skip
+    ]:
         formula = WEDGE if layout["period"].max() > 1 else "y ~ treat"
         options = {"groups": "cluster", "family": family}
         coefficients = {"Intercept": -0.5, "treat": effect}

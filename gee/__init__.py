@@ -46,6 +46,7 @@ from gee.report.table import Table
 from gee.results.anova import Anova
 from gee.results.combined import combine
 from gee.results.compare import compare
+from gee.results.design import Design, design
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import GEEResult
@@ -56,6 +57,7 @@ from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
 from gee.simulation.power import power
 from gee.trials.layouts import trial_layout
+from gee.trials.randomization import RandomizationTest
 from gee.weighting.dropout import Dropout
 from gee.weighting.propensity import Propensity
 from gee.weighting.result import DropoutResult, PropensityResult
@@ -70,6 +72,7 @@ __all__ = [
     "Correlation",
     "Crossed",
     "DataError",
+    "Design",
     "Dropout",
     "DropoutResult",
     "Estimates",
@@ -99,6 +102,7 @@ __all__ = [
     "Projection",
     "Propensity",
     "PropensityResult",
+    "RandomizationTest",
     "SeparationError",
     "Subgroups",
     "Table",
@@ -110,6 +114,7 @@ __all__ = [
     "compare",
     "coverage",
     "datasets",
+    "design",
     "fit",
     "huber",
     "impute",

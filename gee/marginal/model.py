@@ -99,6 +99,14 @@ class Model:
     def solve(
         self, study: Study, kind: Callable[..., MarginalSolution] = MarginalSolution
     ) -> MarginalSolution:
+        equation, control = self.equation(study)
+        basis, _ = equation.mean.coordinates(study.basis, study.metric)
+        names = equation.mean.names(study.design.names)
+        start = None if self.start is None else np.linalg.solve(basis, _start(self.start, names))
+        return kind(solve(equation, control, start), control, basis)
+
+    def equation(self, study: Study) -> tuple[Equation, Control]:
+        """The equation on these data, and how to solve it."""
         mean, covariance = self._parts(study)
         basis, metric = mean.coordinates(study.basis, study.metric)
         names = mean.names(study.design.names)
@@ -106,9 +114,7 @@ class Model:
         equation = Equation(study.blocks, metric, mean, covariance, self.penalty)
         remedies = [name for name in self.remedies if PENALTIES[name].applies_to(self.family)]
         separated = partial(_separation, basis, metric, names, remedies)
-        control = Control(self.tol, self.max_iter, separated, self.progress)
-        start = None if self.start is None else np.linalg.solve(basis, _start(self.start, names))
-        return kind(solve(equation, control, start), control, basis)
+        return equation, Control(self.tol, self.max_iter, separated, self.progress)
 
     def _parts(self, study: Study) -> tuple[Mean, WorkingCovariance]:
         family = study.outcome.family

@@ -32,9 +32,11 @@ from gee.results.formula_fit import MarginalFit, formula_members, specify
 from gee.results.plots import Plots
 from gee.results.record import Record
 from gee.results.regression import RegressionMembers
+from gee.results.specification import Specification
 from gee.results.wording import phrase
 from gee.results.working import WorkingCorrelation
 from gee.sandwich.estimators import Request
+from gee.trials.randomization import RandomizationTest, randomization_test
 
 
 class GEEResult(FittedModel, RegressionMembers):
@@ -145,6 +147,45 @@ class GEEResult(FittedModel, RegressionMembers):
         with borrow_cores():
             return proportional_odds_test(self.record.solution, self.cov_type == "naive")
 
+    def randomization_test(
+        self,
+        term: str,
+        strata: Any = None,
+        *,
+        time: Any = None,
+        sequence: Any = None,
+        null: float = 0.0,
+        alternative: str = "two-sided",
+        permutations: int = 9_999,
+        seed: Any = 0,
+    ) -> RandomizationTest:
+        """Test a cluster trial's treatment by permuting its arms, or its sequences over periods.
+
+        Args:
+            term: The treatment, which must make one coefficient and be in no other term.
+            strata: Those of the randomisation, or its matched pairs: a column, or a list of them.
+            time: The column of periods, if the treatment changes and the fit had no `time`.
+            sequence: The column of randomised sequences, if missing periods leave them in doubt.
+            null: The effect to test, on the scale of `params`.
+            alternative: `"two-sided"`, `"greater"` or `"less"`.
+            permutations: How many allocations to draw. If there are no more, all are used.
+            seed: Anything that `numpy.random.default_rng` takes.
+        """
+        _require_plain_trial(self.record.specification)
+        with borrow_cores():
+            return randomization_test(
+                self.record.study,
+                self.record.solution,
+                term,
+                strata=strata,
+                time=time,
+                sequence=sequence,
+                null=null,
+                alternative=alternative,
+                permutations=permutations,
+                seed=seed,
+            )
+
     def _of_this_fit(self, estimates: Record) -> Estimates:
         origin = (
             phrase(model_text(self.record), "."),
@@ -181,6 +222,20 @@ class GEEResult(FittedModel, RegressionMembers):
             "correlation": diagnostic_plots.plot_correlation,
             "influence": diagnostic_plots.plot_influence,
         }
+
+
+def _require_plain_trial(specification: Specification) -> None:
+    obstacles = {
+        f"a fit by {specification.estimator}": specification.estimator != "GEE",
+        "`dropout` or gee.Propensity, whose weights depend on the treatment": specification.options,
+        "`penalty`": specification.penalty,
+        "frequency weights": specification.weight_kind == "frequency",
+        "a survey's `strata`. Pass those of the randomisation to the test": specification.strata,
+        "gee.Crossed": specification.crossed,
+    }
+    for obstacle, applies in obstacles.items():
+        if applies:
+            raise DataError(f"randomization_test is not defined with {obstacle}.")
 
 
 def marginal_fit(

@@ -1,9 +1,7 @@
 """`gee.power`."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +9,7 @@ import pandas as pd
 
 from gee.base.errors import DataError, UntestableError, listing, warn
 from gee.base.options import whole_number
+from gee.base.search import check_probability, fewest_clusters
 from gee.inference.nulls import tests_against
 from gee.results.arguments import Hypothesis, restrictions
 from gee.results.estimates import Estimates
@@ -27,6 +26,7 @@ from gee.simulation.runs import (
 
 SEARCH_PRECISION = 0.02  # Of the number of clusters.
 HOPELESS_GROWTH = 4  # A search gives up if every fit fails with so many times its first clusters.
+_NO_POWER = "Check that `generate` has an effect and uses `clusters`, or raise `max_clusters`."
 
 
 class _Test(NamedTuple):
@@ -77,9 +77,9 @@ def power(
         raise DataError(
             "`generate` must be a function of (rng, clusters), and `estimator` of data."
         )
-    _check_probability("significance", significance)
+    check_probability("significance", significance)
     if target is not None:
-        _check_probability("target", target)
+        check_probability("target", target)
     counts = [whole_number("clusters", each, least=2) for each in np.ravel(clusters).tolist()]
     if not counts:
         raise DataError("`clusters` is empty. Give at least one number of clusters.")
@@ -122,7 +122,16 @@ def power(
     if target is not None:
         multiple = whole_number("multiple", multiple)
         limit = whole_number("max_clusters", max_clusters, least=2)
-        counts = [_fewest(lambda count: study(count)["power"], target, first, multiple, limit)]
+        fewest = fewest_clusters(
+            lambda count: study(count)["power"],
+            target,
+            first=first,
+            multiple=multiple,
+            limit=limit,
+            advice=_NO_POWER,
+            precision=SEARCH_PRECISION,
+        )
+        counts = [fewest]
     return pd.DataFrame([study(count) for count in counts])
 
 
@@ -143,32 +152,3 @@ def _test(result: Estimates, hypothesis: Hypothesis) -> _Test:
             return _Test(statistics[rows[0]], p_values[rows[0]])
     joint = result.wald_test(hypothesis)
     return _Test(joint.statistic, joint.p_value)
-
-
-def _check_probability(name: str, value: object) -> None:
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise DataError(f"{name} must lie between 0 and 1, not {value!r}.")
-
-
-def _fewest(
-    power_at: Callable[[int], float], target: float, first: int, multiple: int, limit: int
-) -> int:
-    """Double until the target is reached, then bisect. The bounds count in multiples."""
-    last = max(limit // multiple, 1)
-    too_few = 1 if multiple == 1 else 0  # One cluster is never enough.
-    enough = min(math.ceil(first / multiple), last)
-    while (reached := power_at(enough * multiple)) < target:
-        if enough == last:
-            raise DataError(
-                f"The power is only {reached:.3f} with {enough * multiple:,} clusters. Check that "
-                "`generate` has an effect and uses `clusters`, or raise `max_clusters`."
-            )
-        too_few = enough
-        enough = min(2 * enough, last)
-    while enough - too_few > max(1, SEARCH_PRECISION * enough):
-        middle = (too_few + enough) // 2
-        if power_at(middle * multiple) >= target:
-            enough = middle
-        else:
-            too_few = middle
-    return enough * multiple

@@ -1,0 +1,63 @@
+"""A planned study's expected dropout, as copies of each cluster that have lost some rows."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.columns.user_data import as_numbers
+from gee.data.recipe import Recipe, array_name
+from gee.data.sample import Sample
+
+ROUNDINGS = 4  # The copies over which a cluster's expected loss is rounded to whole people.
+
+
+class Attrition(NamedTuple):
+    """The rows of all copies. A cluster's label modulo their number is its place in `shares`."""
+
+    frame: pd.DataFrame
+    recipe: Recipe
+    shares: Array
+
+
+def with_dropout(sample: Sample, recipe: Recipe, dropout: ArrayLike) -> Attrition:
+    if not (recipe.groups and recipe.time):
+        raise DataError("`dropout` needs `groups`, and `time` for the visit.")
+    panel = sample.panel
+    lost = _lost_by_visit(dropout, len(panel.visits))
+    rows = sample.take(np.arange(len(sample.frame)))
+    if panel.subjects is not None:  # The same people leave first at every visit.
+        rows = rows[np.argsort(panel.subjects.codes[rows], kind="stable")]
+    cluster = panel.ids.codes[rows]
+    visit = panel.visit[rows]
+    cells = pd.Series(rows).groupby([cluster, visit])
+    rank = cells.cumcount().to_numpy()
+    size = cells.transform("size").to_numpy()
+    # A cluster that is one subject has a copy for each visit at which it may be seen last.
+    edges = np.unique([0, *lost, 1]) if size.max() == 1 else np.linspace(0, 1, ROUNDINGS + 1)
+    middles = (edges[1:] + edges[:-1]) / 2
+    copy, kept = np.nonzero(rank + middles[:, None] > lost[visit] * size)
+
+    frame = sample.frame.iloc[rows[kept]].reset_index(drop=True)
+    arrays = {n: each.iloc[rows[kept]].reset_index(drop=True) for n, each in recipe.arrays.items()}
+    groups = array_name("copies")
+    arrays[groups] = pd.Series(cluster[kept] * len(middles) + copy)
+    return Attrition(frame, replace(recipe, groups=(groups,), arrays=arrays), np.diff(edges))
+
+
+def _lost_by_visit(dropout: ArrayLike, n_visits: int) -> Array:
+    given = as_numbers(dropout, "`dropout`")
+    in_range = ((given >= 0) & (given < 1)).all()
+    if in_range and given.ndim == 0:
+        elapsed = np.linspace(0, 1, n_visits) if n_visits > 1 else np.ones(1)
+        return 1 - (1 - given) ** elapsed
+    if in_range and given.shape == (n_visits,) and (np.diff(given) >= 0).all():
+        return given
+    raise DataError(
+        "`dropout` is the share of people lost by the last visit, such as 0.2, or a list of the "
+        f"shares lost by each of the {n_visits} visits, which cannot fall."
+    )
