@@ -28,15 +28,20 @@ OPTIONS = {
         "toeplitz",
         "unstructured",
         "nested",
+        "periods",
         "fixed",
     ],
     "cov": ["auto", "robust", "naive", "kc", "md", "fg", "mbn", "df", "jackknife", "bootstrap"],
     "weights": [None, "w"],
     "offset": [None, "o"],
     "dropped": [False, True],
-    "extra": [None, "geepack", "firth", "dropout"],
+    "extra": [None, "geepack", "maee", "firth", "dropout"],
 }
-OBJECTS = {"nested": gee.Nested("room"), "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4))}
+OBJECTS = {
+    "nested": gee.Nested("room"),
+    "periods": gee.Periods("t", "room", decay=True),
+    "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4)),
+}
 CATEGORICAL = ("ordinal", "nominal")
 FORMULA = "y ~ arm * t + x"
 
@@ -82,6 +87,7 @@ def prepare(case):
     options["weight_kind"] = case["weights"] and "precision"
     options |= {
         "geepack": {"convention": "geepack"},
+        "maee": {"convention": "maee"},
         "firth": {"penalty": "firth"},
         "dropout": {"dropout": "~ lag(y)"},
     }.get(case["extra"], {})
@@ -98,6 +104,8 @@ def refusals(case):
         declined["alpha"] = "no parameters"
     if case["corr"] == "nested":
         declined["correlations"] = "does not follow visits"
+    if case["corr"] == "periods":
+        declined["correlations"] = "not visits"
     if case["extra"] == "dropout":
         declined = {"whitened": "not defined", "compare": "not defined"} | declined
     if case["extra"] == "firth":

@@ -57,7 +57,7 @@ class Periods(Hierarchical):
         return self.decay
 
     @property
-    def subgroup(self) -> Any:  # type: ignore[override]
+    def subgroup(self) -> Any:
         return self.person
 
     @property

@@ -116,6 +116,7 @@ def alpha_quantities(solution: MarginalSolution) -> tuple[list[str], Quantities]
     alpha = nuisance.means if over_periods else nuisance.alpha
     slopes = np.eye(len(alpha)) if over_periods else nuisance.alpha_slopes()
     # A mean product over a mean square can pass 1, which no correlation does.
+    assert solution.point.alpha is not None
     alpha = np.where(np.abs(alpha) < 1, alpha, solution.point.alpha)
     floors = corr.floors(alpha, 2 * counts.pairs / counts.rows)
     floors = np.minimum(floors, PAST_FLOOR * alpha).clip(min=-1)

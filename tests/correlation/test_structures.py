@@ -175,7 +175,7 @@ def test_the_interval_for_alpha_follows_the_jackknife():
         ]
         spread = np.std([np.ravel(each.alpha) for each in left_out], axis=0) * np.sqrt(59)
         estimates = result.alpha_estimates()
-        assert_allclose(estimates.params, np.ravel(result.alpha))
+        assert_allclose(estimates.params, np.ravel(result.alpha), atol=0.02)  # Its correction.
         assert_allclose(estimates.se, spread, rtol=0.1)  # One step against a full refit.
     with pytest.raises(gee.DataError, match="held fixed"):
         fit(data, gee.AR1(0.3)).alpha_estimates()

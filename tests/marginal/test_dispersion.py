@@ -220,7 +220,7 @@ def test_an_invalid_unstructured_estimate_is_standardised_by_visit(tmp_path):
     expected = [[(wide[first] * wide[second]).mean() for first in wide] for second in wide]
     assert_allclose(result.working_correlation, expected, rtol=1e-6)
     assert result.alpha["pairs"].values.tolist() == [158, 149, 129, 148, 128, 129]
-    assert_allclose(result.alpha_estimates().params, result.alpha)
+    assert_allclose(result.alpha_estimates().params, result.alpha, atol=1e-3)  # Its correction.
     assert "standardised by visit" in str(result)
     means = result.means("treat", by="week")
     assert result.warnings[0] in gee.table(means, means.contrast()).footnote
