@@ -1,6 +1,6 @@
-"""Coverage of 95% intervals under dropout and separation, and for α, means and combined fits.
+"""Coverage of 95% intervals under dropout and separation, and for means and combined fits.
 
-python benchmarks/honesty.py dropout|firth|alpha|means|combine|plan [runs]
+python benchmarks/honesty.py dropout|firth|means|combine|plan [runs]
 """
 
 import sys
@@ -96,22 +96,6 @@ def firth(runs):
 
         results, failed = tally(runs, clusters, simulate, estimators, effect)
         row(family, clusters, control, effect, *(f"{each:.1f}" for each in results[:, 1]), failed)
-
-
-def alpha(runs):
-    """The intracluster correlation of a Gaussian outcome, in clusters of 10 to 50 rows."""
-    header("Clusters", "True α", "Coverage, %", "No interval")
-    for clusters, truth in product([12, 30, 100], [0.02, 0.1, 0.5]):
-
-        def simulate(rng, clusters=clusters, truth=truth):
-            ids, y = clustered(rng, rng.integers(10, 51, clusters), truth)
-            return pd.DataFrame({"id": ids, "treat": ids % 2, "y": y})
-
-        def estimators(data):
-            return [gee.fit("y ~ treat", data, groups="id", corr="exchangeable").alpha_estimates()]
-
-        results, failed = tally(runs, clusters, simulate, estimators, truth)
-        row(clusters, truth, f"{results[0, 1]:.1f}", failed)
 
 
 def covered(runs, seed, simulate, ask):
@@ -233,6 +217,6 @@ def plan(runs):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)
-    studies = (dropout, firth, alpha, means, combine, plan)
+    studies = (dropout, firth, means, combine, plan)
     study = {each.__name__: each for each in studies}[sys.argv[1]]
     study(int(sys.argv[2]) if sys.argv[2:] else 1000)

@@ -39,7 +39,7 @@ OPTIONS = {
 }
 OBJECTS = {
     "nested": gee.Nested("room"),
-    "periods": gee.Periods("t", "room", decay=True),
+    "periods": gee.Periods("t", decay=True),
     "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4)),
 }
 CATEGORICAL = ("ordinal", "nominal")

@@ -64,6 +64,12 @@ class Periods(Hierarchical):
     def takes_counts(self) -> bool:  # type: ignore[override]
         return self.person is None
 
+    @property
+    def published_name(self) -> str:
+        if self.decay:
+            return "exponential decay"
+        return "nested exchangeable" if self.person is None else "block exchangeable"
+
     def on_columns(self, subgroups: tuple[str, ...], time: str | None) -> Self:
         return self.replace(period=time, person=subgroups[0] if subgroups else None)
 

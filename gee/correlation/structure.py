@@ -36,6 +36,11 @@ class Association:
     person: Any = None
     outline: Outline
 
+    @property
+    def published_name(self) -> str:
+        """What a paper calls it."""
+        return self.name
+
     def prepare(self, outline: Outline) -> Self:
         """A copy that knows these data. Raises if it cannot be used on them."""
         return self.replace(outline=outline)

@@ -110,7 +110,10 @@ def alpha_quantities(solution: MarginalSolution) -> tuple[list[str], Quantities]
     counts = nuisance.working.counts
     held = nuisance.products(ONE_STEP_JACKKNIFE.power)
     after_gamma = np.eye(len(held.slopes))[nuisance.working.dispersion_model.size :]
-    covariance = _jackknife(solution, held.through(after_gamma))
+    # A few large clusters have most of the pairs, which their own shifts may happen to hide.
+    kish = solution.nuisance.averages.effective_clusters()[:-1].clip(min=1)
+    unequal = (1 / kish - 1 / solution.n_groups).clip(min=0)
+    covariance = _jackknife(solution, held.through(after_gamma), unequal)
 
     over_periods = isinstance(corr, Periods)  # Its own estimate keeps a decay from its bounds.
     alpha = nuisance.means if over_periods else nuisance.alpha
@@ -163,7 +166,9 @@ def dispersion_quantities(solution: MarginalSolution) -> Quantities:
     return Quantities(to_user @ values, np.eye(len(values)), covariance)
 
 
-def _jackknife(solution: MarginalSolution, held: Held) -> Covariance:
+def _jackknife(solution: MarginalSolution, held: Held, unequal: Array | float = 0.0) -> Covariance:
+    """`unequal` adds to the reciprocal of each estimate's df."""
+
     def powers(batch: Batch) -> tuple[Array, Array]:
         second = np.square(times_root(batch.values, batch.copies))
         return second.sum(axis=0), np.sum(second * batch.values**2, axis=0)
@@ -173,5 +178,6 @@ def _jackknife(solution: MarginalSolution, held: Held) -> Covariance:
     matrix = influence.squares()
     second, fourth = influence.batches.total(powers)
     most = solution.clustering.df.value if solution.clustering.df else np.inf
-    dof = _EffectiveClusters(np.diag(matrix), np.minimum(second**2 / fourth, most))
+    effective = np.maximum(1 / (fourth / second**2 + unequal), 1)
+    dof = _EffectiveClusters(np.diag(matrix), np.minimum(effective, most))
     return Covariance(ONE_STEP_JACKKNIFE, matrix, dof, influence)

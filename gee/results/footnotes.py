@@ -137,7 +137,7 @@ def gee_text(specification: Specification) -> str:
     parts = [] if (family, link) in _MODELS else [one(f"{in_print(link)} link")]
     if specification.groups:
         held = "" if corr.alpha is None or corr.name == "fixed" else " that is held fixed"
-        parts.append(one(f"{in_print(corr.name)} working correlation{held}"))
+        parts.append(one(f"{in_print(corr.published_name)} working correlation{held}"))
     if specification.penalty:
         parts.append(f"{specification.penalty}'s penalty")
     if isinstance(specification.dispersion, str):

@@ -6,6 +6,7 @@ from functools import cache
 from numbers import Real
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -102,6 +103,12 @@ class RandomizationTest:
 
     def _repr_html_(self) -> str:
         return self.summary().html
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(vars(self))  # The fit may hold the user's functions.
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def _limit(self, level: float, side: int) -> float:
         from scipy.optimize import brentq  # Slow to import.

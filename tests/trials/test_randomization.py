@@ -12,7 +12,7 @@ WEDGE = wedge(5, 6)
 
 
 def parallel(clusters=8, family="gaussian"):
-    data = gee.trial_layout("parallel", clusters, np.arange(clusters) % 3 * 4 + 5)
+    data = gee.trial_layout("parallel", clusters, np.arange(clusters) * 3 + 5)
     data["x"] = np.random.default_rng(0).normal(2000, 1, len(data))
     data["pair"] = (data["cluster"] + 1) // 2
     return data.assign(

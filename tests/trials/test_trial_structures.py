@@ -108,7 +108,7 @@ def test_counts_give_nearly_the_effect_of_geecrt(case):
         ("exchangeable", {}),
         (gee.Nested(["room", "period"]), {"cov": "kcw"}),
         (estimated("periods"), {"convention": "maee", "cov": "jackknife"}),
-        (estimated("decay"), {"dispersion": "~ treat"}),
+        (estimated("decay"), {"convention": "maee"}),
         (estimated("periods"), {"weights": "w", "weight_kind": "precision", "cov": "naive"}),
         (estimated("periods"), {"weights": "w", "weight_kind": "probability"}),
         (estimated("decay"), {"weights": "w", "weight_kind": "frequency"}),
@@ -127,6 +127,16 @@ def test_counts_give_the_fit_of_one_row_a_person(corr, options):
     assert_allclose(result.alpha, expected.alpha, rtol=1e-6)
     assert_allclose(result.dispersion, expected.dispersion, rtol=1e-6)
     assert result.n_dropped == 0
+
+
+def test_counts_go_with_a_model_for_the_dispersion():
+    people = wedge(2, 9, "binomial", STRUCTURES["periods"])
+    counts = people.groupby(["cluster", "period", "treat"])["y"].agg(events="sum", n="size")
+    options = {"family": "binomial", "dispersion": "~ treat"}
+    result = fit(counts.reset_index(), estimated("periods"), COUNTS, **options)
+    expected = fit(people, estimated("periods"), **options)
+    pd.testing.assert_frame_equal(result.tidy(), expected.tidy(), rtol=1e-6)
+    assert_allclose(result.alpha_estimates().params, expected.alpha_estimates().params, rtol=1e-6)
 
 
 def test_counts_need_no_row_for_each_of_their_people():
@@ -157,16 +167,20 @@ def test_the_cluster_autocorrelation_stays_in_range(name):
     assert len(seen) > 3 and (np.diff(seen, prepend=0, append=1) >= 0).all()
 
 
-def test_the_standard_errors_of_the_ratios_follow_the_jackknife():
-    data = wedge(0, 45, corr=STRUCTURES["decaying cohort"])
-    corr = estimated("decaying cohort")
-    left_out = [fit(data[data["cluster"] != i], corr, cov="robust").alpha for i in range(1, 46)]
-    spread = np.std(left_out, axis=0) * np.sqrt(44)
-    assert_allclose(fit(data, corr).alpha_estimates().se, spread, rtol=0.1)
+def test_the_ratios_follow_from_the_correlations():
+    """With two periods, a decay is another way to write the same structure."""
+    data = wedge(0, 30, corr=estimated("cohort").replace(alpha=(0.4, 0.2, 0.5)))
+    data = data[data["period"].isin([2, 3])]
+    plain = fit(data, estimated("cohort")).alpha_estimates()
+    ratios = plain.transform(lambda a: np.array(from_means("decay", a.values[:3])))
+    result = fit(data, estimated("decaying cohort")).alpha_estimates()
+    assert_allclose([result.params, result.se], [ratios.params, ratios.se], rtol=1e-5)
+    assert_allclose(plain.se[-1], ratios.se[1], rtol=1e-5)
 
 
 def test_a_class_with_no_pairs_has_no_estimate():
-    result = fit(DATA[DATA["period"] == 2], estimated("periods"), "y ~ treat")
+    with pytest.warns(gee.GEEWarning, match="Too few pairs"):
+        result = fit(DATA[DATA["period"] == 2], estimated("periods"), "y ~ treat")
     assert result.alpha_estimates().params.isnull().values.tolist() == [False, True, True]
 
 
@@ -189,7 +203,9 @@ def test_a_cohort_may_be_too_large_for_a_matrix():
     rng = np.random.default_rng(0)
     data = gee.trial_layout("crossover", 4, 20_000, cohort=True)
     data["y"] = rng.normal(size=len(data)) + rng.normal(size=20_001)[data["person"]]
-    assert_allclose(fit(data, estimated("cohort"), "y ~ treat").alpha, [0, 0, 0.5], atol=0.02)
+    data["y"] += 2 * (data["cluster"] > 2) + data["period"] * 2
+    result = fit(data, estimated("cohort"), "y ~ treat")
+    assert_allclose(result.alpha, np.array([2, 0, 1]) / 4, atol=0.02)
 
 
 @pytest.mark.parametrize(
