@@ -12,6 +12,7 @@ import sys
 import time
 import warnings
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -28,10 +29,15 @@ def unequal(clusters, mean):
     return np.random.default_rng(0).permutation((sizes * mean / sizes.mean()).round())
 
 
-def with_outcome(rng, layout, eta, family, corr):
+def trials(rng, layout, eta, family, corr, batch=100):
+    """The layout with one outcome after another. A batch shares its correlation matrices."""
     mean = {"gaussian": np.positive, "binomial": expit, "poisson": np.exp}[family](eta)
-    y = gee.simulate(mean, layout["cluster"], family, corr, data=layout, seed=rng)
-    return layout.assign(y=y)
+    copies = pd.concat([layout] * batch, ignore_index=True)
+    clusters = copies["cluster"] * batch + copies.index // len(layout)
+    while True:
+        y = gee.simulate(np.tile(mean, batch), clusters, family, corr, data=copies, seed=rng)
+        for each in y.to_numpy().reshape(batch, -1):
+            yield layout.assign(y=each)
 
 
 def covers(estimates, truth):
@@ -99,11 +105,12 @@ def wedge(runs):
         layout = gee.trial_layout("stepped_wedge", clusters, size, 5, cohort=name == "cohort")
         eta = -0.5 + 0.4 * layout["treat"]
         found = []
-        for _ in range(runs):
-            data = with_outcome(rng, layout, eta, family, corr.replace(alpha=alpha))
+        for data in islice(trials(rng, layout, eta, family, corr.replace(alpha=alpha)), runs):
             fit = partial(gee.fit, WEDGE, data, groups="cluster", family=family)
             right = fit(corr=corr)
-            effects = [covers(each, 0.4)[-1] for each in (right, fit(corr="exchangeable"))]
+            effects = [
+                covers(each.select("treat"), 0.4)[0] for each in (right, fit(corr="exchangeable"))
+            ]
             reported = right.alpha_estimates()
             of_alpha = covers(reported, np.array(truth))
             ratio = 1 if corr.decay else -1
@@ -114,6 +121,7 @@ def wedge(runs):
 
 
 def power(runs):
+    rng = np.random.default_rng(6)
     periods = gee.Periods("period", alpha=(0.08, 0.05))
     decay = gee.Periods("period", decay=True, alpha=(0.08, 0.7))
     cohort = gee.Periods("period", "person", alpha=(0.08, 0.05, 0.4))
@@ -139,8 +147,9 @@ def power(runs):
             formula, layout, coefficients=coefficients, corr=corr, dispersion=1, **options
         )
         eta = -0.5 + effect * layout["treat"]
+        drawn = trials(rng, layout, eta, family, corr)
         simulated = gee.power(
-            lambda rng, _, given=(layout, eta, family, corr): with_outcome(rng, *given),
+            lambda *_, drawn=drawn: next(drawn),
             partial(gee.fit, formula, corr=corr.replace(alpha=None), **options),
             "treat",
             runs=runs,
@@ -161,9 +170,10 @@ def power(runs):
         **options,
     )
 
+    drawn = trials(rng, layout, 0.3 * layout["treat"] * layout["period"], "gaussian", gee.AR1(0.6))
+
     def leaving(rng, _):
-        eta = 0.3 * layout["treat"] * layout["period"]
-        data = with_outcome(rng, layout, eta, "gaussian", gee.AR1(0.6))
+        data = next(drawn)
         return data[rng.random(60)[data["cluster"] - 1] > lost[data["period"] - 1]]
 
     fit = partial(gee.fit, "y ~ treat * period", corr="ar1", **options)
@@ -191,7 +201,7 @@ def randomization(runs):
         covered = []
         for _ in range(runs):
             layout = gee.trial_layout(kind, clusters, rng.permutation(sizes), periods)
-            data = with_outcome(rng, layout, effect * layout["treat"] - 1, family, corr)
+            data = next(trials(rng, layout, effect * layout["treat"] - 1, family, corr, batch=1))
             options = {"groups": "cluster", "time": "period", "family": family}
             result = gee.fit(formula, data, corr="exchangeable", **options)
             test = result.randomization_test("treat", null=effect, permutations=999, seed=rng)
@@ -205,8 +215,7 @@ def dropout(runs):
     corr = gee.Periods("period", "person", alpha=(0.1, 0.08, 0.5))
     person = layout.groupby(["cluster", "person"]).ngroup()
     found = {"unweighted": [], "independence": [], "periods": []}
-    for _ in range(runs):
-        data = with_outcome(rng, layout, 0 * layout["treat"], "gaussian", corr)
+    for data in islice(trials(rng, layout, 0 * layout["treat"], "gaussian", corr), runs):
         before = data["y"].groupby(person).shift()
         stays = before.isna() | (rng.random(len(data)) < expit(1.5 - 0.7 * before * data["treat"]))
         seen = data[stays.groupby(person).cummin()]

@@ -66,8 +66,8 @@ class WorkingCorrelation:
         corr = self._covariance.correlation("A correlation by visit")
         panel = rows.sample.panel
         copies = cluster_copies(rows.sample, self.selection.recipe)
-        if corr.period is not None:
-            raise DataError("gee.Periods correlates people, not visits. See alpha_estimates().")
+        if corr.period is not None or self.solution.of_counts:
+            raise DataError("This fit correlates people, not visits. See alpha_estimates().")
         observed, pairs = observed_correlation(rows.in_memory("pearson")[0], panel, copies)
         positions = np.arange(len(observed))
         if corr.axis == "time":

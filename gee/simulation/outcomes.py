@@ -70,7 +70,8 @@ def simulate(
     if len(shape) != 1 or not shape[0]:
         raise DataError("`groups` must be an array with each row's cluster, such as data['site'].")
     indexes = [each.index for each in (mean, groups) if isinstance(each, pd.Series)]
-    index = indexes[0] if indexes else pd.RangeIndex(shape[0])
+    index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(shape[0])
+    index = indexes[0] if indexes else index
     means = _read_means(mean, index, family)
     times = None if time is None else as_series("time", time, index)
     clusters = as_series("groups", groups, index)

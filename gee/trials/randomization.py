@@ -94,7 +94,9 @@ class RandomizationTest:
             facts["Test"] = f"{self.alternative}, against {null:.6g}. The interval is two-sided."
         notes = []
         if np.isinf(self.conf_int(level)).any():
-            notes = ["The allocations are too few for a finite interval at this level."]
+            notes = [
+                "A limit is infinite if the allocations are too few, or the link's range ends."
+            ]
         table = table.set_axis(["", heading, "p", *limits], axis=1)
         return summarize("Randomization test", facts, table, notes)
 
