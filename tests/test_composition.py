@@ -53,6 +53,8 @@ def undefined(case):
         return "binary and count outcomes"
     if family in CATEGORICAL and case["corr"] not in ("independence", "exchangeable"):
         return "is not defined for it"
+    if family in CATEGORICAL and case["corr"] == "exchangeable" and extra == "maee":
+        return "corrects correlations"
     if family == "nominal" and case["offset"]:
         return "no meaning"
     if extra == "dropout" and case["cov"] in ("naive", "mbn"):
@@ -135,9 +137,10 @@ def test_every_method_agrees_or_declines(case, tmp_path):
         "score": lambda: result.anova("score")["p_value"],
         "compare": lambda: gee.compare([result])["qic"],
     }
-    declined = refusals(case) | (
-        {"alpha": "mended"} if "correlation invalid" in str(result.warnings) else {}
-    )
+    declined = refusals(case)
+    is_icc = case["corr"] in ("exchangeable", "nested", "periods")
+    if "correlation invalid" in str(result.warnings) and not is_icc:
+        declined["alpha"] = "mended"
     for name, ask in optional.items():
         if name in declined:
             with pytest.raises(gee.DataError, match=declined[name]):
@@ -199,3 +202,19 @@ def check_margins(result, data, over_scheduled):
     seen = gee.table(means, tested).tidy()["n"].dropna()
     assert set(seen) == set(data.dropna(subset=["x", "y"]).groupby("arm")["id"].nunique())
     assert result.means("arm", by="t", average="grid").se.notnull().all()
+
+
+@pytest.mark.parametrize("extra", OPTIONS["extra"])
+@pytest.mark.parametrize(("family", "corr"), [("gamma", "ar1"), ("poisson", "unstructured")])
+def test_the_randomization_test_agrees_or_declines(family, corr, extra):
+    case = dict.fromkeys(OPTIONS) | {"cov": "auto", "weights": "w", "offset": "o", "dropped": True}
+    case |= {"family": "poisson" if extra == "firth" else family, "corr": corr, "extra": extra}
+    data, options = prepare(case)
+    result = gee.fit("y ~ arm + t + x", data, **options)
+    if extra in ("firth", "dropout"):
+        with pytest.raises(gee.DataError, match="not defined with"):
+            result.randomization_test("arm")
+        return
+    low = result.conf_int(0.8).values[1, 0]
+    test = result.randomization_test("arm", null=low, alternative="greater", permutations=2000)
+    assert test.p_value == pytest.approx(0.1, abs=0.03)

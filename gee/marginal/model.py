@@ -77,6 +77,11 @@ class Model:
                 f"The {family.name} family takes corr='independence' or 'exchangeable', whose "
                 f"odds ratios it estimates; {corr.name!r} is not defined for it."
             )
+        if self.convention.corrects_leverage:
+            raise DataError(
+                f"convention={self.convention.name!r} corrects correlations, and is not defined "
+                f"for the odds ratios of {family.name} categories. Leave it out."
+            )
         return replace(self, structure=LocalOddsRatios(isinstance(family, Ordinal), has_time))
 
     def reading(self, recipe: Recipe) -> "Model":

@@ -99,6 +99,9 @@ class WorkingMatrices(WorkingCorrelation):
             parts.append(f"{len(values)} parameters from {values.min():.3f} to {values.max():.3f}")
         return ", ".join(parts)
 
+    def corrected_facts(self) -> dict[str, str]:
+        return {}
+
     def dispersion_facts(self) -> dict[str, str]:
         matrices = self.held.matrices
         variances = self.held.variances[:, : matrices.n_variances]
