@@ -39,7 +39,7 @@ OPTIONS = {
 }
 OBJECTS = {
     "nested": gee.Nested("room"),
-    "periods": gee.Periods("t", decay=True),
+    "periods": gee.Periods("t", person="room"),
     "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4)),
 }
 CATEGORICAL = ("ordinal", "nominal")
@@ -130,10 +130,11 @@ def test_every_method_agrees_or_declines(case, tmp_path):
     if case["dropped"] and case["extra"] != "dropout":
         complete = gee.fit(FORMULA, data.dropna()[::-1], **options)
         pd.testing.assert_frame_equal(complete.tidy(), result.tidy(), rtol=1e-6)
+    with_pairs = slice(1, 3) if case["corr"] == "periods" else slice(None)  # A period has one row.
     optional = {
         "whitened": lambda: result.residuals("whitened").dropna(),
         "correlations": lambda: result.correlations()["observed"],
-        "alpha": lambda: result.alpha_estimates().se,
+        "alpha": lambda: result.alpha_estimates().se[with_pairs],
         "score": lambda: result.anova("score")["p_value"],
         "compare": lambda: gee.compare([result])["qic"],
     }
