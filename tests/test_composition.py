@@ -39,7 +39,7 @@ OPTIONS = {
 }
 OBJECTS = {
     "nested": gee.Nested("room"),
-    "periods": gee.Periods("t", person="room"),
+    "periods": gee.Periods("t", person="site"),
     "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4)),
 }
 CATEGORICAL = ("ordinal", "nominal")
@@ -130,7 +130,7 @@ def test_every_method_agrees_or_declines(case, tmp_path):
     if case["dropped"] and case["extra"] != "dropout":
         complete = gee.fit(FORMULA, data.dropna()[::-1], **options)
         pd.testing.assert_frame_equal(complete.tidy(), result.tidy(), rtol=1e-6)
-    with_pairs = slice(1, 3) if case["corr"] == "periods" else slice(None)  # A period has one row.
+    with_pairs = slice(2, 3) if case["corr"] == "periods" else slice(None)  # It has one person.
     optional = {
         "whitened": lambda: result.residuals("whitened").dropna(),
         "correlations": lambda: result.correlations()["observed"],

@@ -197,8 +197,7 @@ def test_correlation_as_an_object_or_a_labelled_matrix():
     assert_array_equal(draw(labelled.iloc[::-1, ::-1]), draw(MATRIX))
     assert_array_equal(draw(gee.AR1(alpha=0.5)), draw("ar1", 0.5))
     assert_array_equal(draw(gee.Exchangeable(), 0.5), draw("exchangeable", 0.5))
-    with pytest.raises(gee.DataError, match="Pass its matrix"):
-        draw(gee.Fixed(MATRIX))
+    assert_array_equal(draw(gee.Fixed(MATRIX)), draw(MATRIX))
     with pytest.raises(gee.DataError, match="already holds"):
         draw(gee.AR1(alpha=0.5), 0.2)
 
