@@ -5,13 +5,14 @@ python benchmarks/weights.py speed
 """
 
 import sys
+import time
 import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
-from studies import best_time, duration, header, panel, row
+from studies import duration, header, panel, row
 
 import gee
 
@@ -76,8 +77,9 @@ def point(runs):
     header("Estimand", "Bias / SD", "Coefficient", "Contrast of means", "`robust`", "Refused")
     chance = special.expit(0.8 * NODES - 0.3)
     tilts = {"ate": np.ones_like(chance), "att": chance, "overlap": chance * (1 - chance)}
-    designs = [(estimand, subjects, 2) for estimand in tilts for subjects in (100, 1000)]
-    for estimand, subjects, arms in [*designs, ("ate", 300, 3)]:
+    designs = [(estimand, 100, 2) for estimand in tilts]
+    designs += [("ate", 1000, 2), ("att", 1000, 2), ("ate", 300, 3)]
+    for estimand, subjects, arms in designs:
 
         def estimators(data, estimand=estimand):
             fit = partial(
@@ -150,7 +152,7 @@ def survey(runs):
     def subgroup(data):
         return [each.means(population="group") for each in coefficient(data)]
 
-    for strata, units in [(15, 2), (60, 2), (5, 8)]:
+    for strata, units in [(15, 2), (5, 8)]:
         design = f"{strata} strata of {units}"
         for exposed in ("person", "unit"):
             simulate = partial(surveyed, strata=strata, units=units, exposed=exposed)
@@ -185,10 +187,9 @@ def crossed(runs):
         result = gee.fit("y ~ x", data, groups=gee.Crossed("a", "b"))
         return result, result.with_cov("robust"), gee.fit("y ~ x", data, groups="a")
 
-    designs = [
-        (100, second, each, 0.7) for second in (6, 30) for each in ("doctor", "patient", "visit")
-    ]
-    for first, second, exposed, shared in [*designs, (10, 10, "visit", 0.7), (100, 6, "visit", 0)]:
+    designs = [(100, 6, each, 0.7) for each in ("doctor", "patient", "visit")]
+    designs += [(100, 30, "visit", 0.7), (10, 10, "visit", 0.7), (100, 6, "visit", 0)]
+    for first, second, exposed, shared in designs:
         label = f"{first} × {second}, a {exposed}'s exposure" + ", no correlation" * (not shared)
         simulate = partial(crossed_rows, first=first, second=second, exposed=exposed, shared=shared)
         study(label, runs, simulate, estimators, 0)
@@ -232,15 +233,17 @@ def speed():
         "Crossed with 2,000 doctors": (adjusted, data, {"groups": gee.Crossed("id", "doctor")}),
     }
 
-    def run(formula, frame, options):
+    def cpu_seconds(formula, frame, options):
         defaults = {"groups": "id", "time": "t", "family": "binomial"}
-        return gee.fit(formula, frame, **defaults | options).tidy()
+        started = time.process_time()
+        gee.fit(formula, frame, **defaults | options).tidy()
+        return time.process_time() - started
 
     times = dict.fromkeys(cases, np.inf)
-    for _ in range(3):
+    for _ in range(5):
         for name, case in cases.items():
-            times[name] = min(times[name], best_time(partial(run, *case), 0))
-    header("Fit", "Time", "Plain fits")
+            times[name] = min(times[name], cpu_seconds(*case))
+    header("Fit", "CPU time", "Plain fits")
     for name, seconds in times.items():
         row(name, duration(seconds), f"{seconds / times['Plain']:.1f}")
 
@@ -251,4 +254,4 @@ if __name__ == "__main__":
         speed()
     else:
         studies = {each.__name__: each for each in (sampling, point, varying, survey, crossed)}
-        studies[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 2000)
+        studies[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 1000)
