@@ -8,6 +8,8 @@ python benchmarks/longitudinal.py speed|unstructured|dispersion|dropout|imputati
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 import warnings
 from functools import partial
 from pathlib import Path
@@ -15,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import special
-from studies import best_time, duration, header, row
+from studies import duration, header, row
 
 import gee
 
@@ -49,7 +51,7 @@ def trial(rng, subjects, visits, growth=0.0, leaving=0.0, selective=False):
 
 
 def speed(runs):
-    """A fit with the df of all its coefficients, where 5% leave after each visit."""
+    """The CPU time of a fit with the df of all its coefficients. 5% leave after each visit."""
     header("Subjects × visits", "df", "gee", "R's mmrm", "Ratio", "Largest gap in SE", "in df")
     for subjects, visits in [(300, 6), (2_000, 8)]:
         data = trial(np.random.default_rng(0), subjects, visits, growth=0.2, leaving=0.05)
@@ -64,7 +66,7 @@ def speed(runs):
                 command = ["Rscript", Path(__file__).with_name("mmrm_peer.R"), path, method]
                 printed = subprocess.run(command, capture_output=True, check=True).stdout
             theirs, *table = np.array(printed.split(), float)
-            ours = best_time(fit)
+            ours = min(timeit.repeat(fit, timer=time.process_time, number=1, repeat=runs))
             ratios = fit()[["std_error", "df"]].to_numpy().T / np.reshape(table, (3, -1))[1:]
             gaps = [f"{gap:.0e}" for gap in np.abs(ratios - 1).max(axis=1)]
             times = duration(ours), duration(theirs), f"{theirs / ours:.1f}×"
@@ -87,37 +89,32 @@ def tally(runs, seed, simulate, estimators):
 
 
 def unstructured(runs):
-    """The difference in slopes over 6 visits, with and without the allowance."""
-    header("Subjects", "Outcome", "`kc`, %", "Default, %", "Failed")
+    """The difference in slopes of 30 subjects over 6 visits, with and without the allowance."""
+    header("Outcome", "`kc`, %", "Default, %", "Failed")
+    fanning = {"growth": 0.2, "leaving": 0.07}
     cases = [
-        (30, "Gaussian", {}, {}),
-        (30, "Growing variance, dropout", {"growth": 0.2, "leaving": 0.07}, {}),
-        (
-            30,
-            "The same, with `dispersion`",
-            {"growth": 0.2, "leaving": 0.07},
-            {"dispersion": "~ C(visit)"},
-        ),
-        (30, "Binary", {}, {"family": "binomial"}),
-        (100, "Gaussian", {}, {}),
+        ("Gaussian", {}, {}),
+        ("Growing variance, dropout", fanning, {}),
+        ("The same, with `dispersion`", fanning, {"dispersion": "~ C(visit)"}),
+        ("Binary", {}, {"family": "binomial"}),
     ]
-    for seed, (subjects, name, design, options) in enumerate(cases):
+    for seed, (name, design, options) in enumerate(cases):
 
         def estimators(data, options=options):
             formula = f"{'I(noise > 0)' if 'family' in options else 'y'} ~ baseline + arm * visit"
             result = gee.fit(formula, data, corr="unstructured", **BY_VISIT, **options)
             return [result.with_cov("kc"), result]
 
-        simulate = partial(trial, subjects=subjects, visits=6, **design)
+        simulate = partial(trial, subjects=30, visits=6, **design)
         _, coverage, failed = tally(runs, seed, simulate, estimators)
-        row(subjects, name, *coverage, failed)
+        row(name, *coverage, failed)
 
 
 def dispersion(runs):
     """Log variances over 4 visits, of which the last is 2.56 times the first."""
     header("Subjects", "Formula: last visit, %", "Formula: arm, %", "MMRM: last visit, %")
     truth = 2 * np.log(1.6)
-    for subjects in [30, 100, 400]:
+    for subjects in [30, 200]:
 
         def estimators(data):
             formula = "y ~ baseline + arm * C(visit)"
@@ -131,21 +128,16 @@ def dispersion(runs):
         row(subjects, *tally(runs, subjects, simulate, estimators)[1])
 
 
-def last_difference(result):
-    return result.means("arm", by="visit").contrast()
-
-
 def dropout(runs):
     """The difference at the last of 4 visits, where the previous outcome decides who leaves."""
     names = ["`fit`, unstructured", "with `dispersion`", "`mmrm`"]
     header("Subjects", *(f"{name}: {what}" for name in names for what in ("bias", "%")), "Failed")
-    for subjects in [30, 100, 400]:
+    for subjects in [30, 200]:
 
         def estimators(data):
-            formula = "y ~ baseline + arm * C(visit)"
+            formula = "y ~ baseline + C(visit) + C(visit):arm"
             fit = partial(gee.fit, formula, data, corr="unstructured", **BY_VISIT)
-            fits = [fit(), fit(dispersion="~ C(visit)"), gee.mmrm(formula, data, **BY_VISIT)]
-            return [last_difference(each) for each in fits]
+            return [fit(), fit(dispersion="~ C(visit)"), gee.mmrm(formula, data, **BY_VISIT)]
 
         design = {"visits": 4, "growth": 0.3, "leaving": 0.12, "selective": True}
         simulate = partial(trial, subjects=subjects, **design)
@@ -156,7 +148,7 @@ def dropout(runs):
 def imputation(runs):
     """The same trials with 20 imputations, and an ANCOVA of the last visit."""
     header("Subjects", "Imputed from", "Bias", "Coverage, %", "Failed")
-    cases = [(30, {}), (100, {}), (100, {"by": "arm"}), (100, {"corr": "toeplitz"})]
+    cases = [(30, {}), (100, {}), (100, {"by": "arm"})]
     for seed, (subjects, options) in enumerate(cases):
         seeds = np.random.default_rng(seed + len(cases))
 
@@ -175,6 +167,6 @@ def imputation(runs):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)
-    studies = (speed, unstructured, dispersion, dropout, imputation)
+    studies = {speed: 20, unstructured: 2000, dispersion: 1000, dropout: 1000, imputation: 1500}
     study = {each.__name__: each for each in studies}[sys.argv[1]]
-    study(int(sys.argv[2]) if sys.argv[2:] else 4000)
+    study(int(sys.argv[2]) if sys.argv[2:] else studies[study])
