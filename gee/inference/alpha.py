@@ -9,14 +9,16 @@ from gee.base.arrays import Array
 from gee.correlation.independence import Independence
 from gee.correlation.nested import Hierarchical
 from gee.correlation.periods import Periods
-from gee.families.links import Link
+from gee.families.links import LOG, Link
 from gee.inference.quantities import Quantities
 from gee.inference.scales import scale_of
+from gee.marginal.binary_covariance import INFINITE
+from gee.marginal.binary_nuisance import LogOddsRatios
 from gee.marginal.nuisance import Held
 from gee.marginal.solution import MarginalSolution
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.covariance import Covariance, Method
-from gee.sandwich.df import JointDF, harmonic
+from gee.sandwich.df import ConstantDF, JointDF, harmonic
 from gee.sandwich.influence import Batch, times_root
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import with_inputs
@@ -154,6 +156,25 @@ def _over_periods(corr: Periods, alpha: Array, pairs: Array) -> dict[str, _Row]:
     own = alpha[2] - between
     slope = (rest * (unit[2] - unit[1]) + own * unit[0]) / (rest**2 + own**2)
     return {of_cluster: ratio, of_person[0]: _Row(np.arctan2(own, rest), slope, ratio.scale)}
+
+
+def odds_ratio_quantities(solution: MarginalSolution, classic: bool) -> Quantities:
+    """A binary outcome's odds ratios, with the one-step jackknife or the `classic` sandwich."""
+    ratios = LogOddsRatios(solution.equation, solution.point, solution.clustering)
+    size = len(ratios.alpha)
+    if classic:
+        influence = ratios.influence(0)
+        covariance = Covariance(
+            Method("robust"), influence.squares(), ConstantDF(np.inf), influence
+        )
+    else:
+        held = Held(
+            ratios.influence(ONE_STEP_JACKKNIFE.power), np.zeros((size, len(solution.basis)))
+        )
+        covariance = _jackknife(solution, held)
+    known = (ratios.working.counts.pairs > 0) & (np.abs(ratios.alpha) < INFINITE)
+    gradient = np.eye(size) * np.where(known, 1, np.nan)[:, None]
+    return Quantities(np.where(known, ratios.alpha, np.nan), gradient, covariance).through(LOG)
 
 
 def dispersion_quantities(solution: MarginalSolution) -> Quantities:

@@ -16,6 +16,8 @@ from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.data.people import count_counted_rows
 from gee.marginal.adjusted import Adjusted
+from gee.marginal.binary_covariance import BinaryCovariance
+from gee.marginal.binary_nuisance import LogOddsRatios
 from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.nuisance import Nuisance
 from gee.marginal.scalar_covariance import ScalarCovariance
@@ -127,6 +129,9 @@ class MarginalSolution(Solution):
 
     def working_inputs(self, power: float) -> Sequence[Input]:
         working = self.equation.covariance
+        if isinstance(working, BinaryCovariance):
+            ratios = LogOddsRatios(self.equation, self.point, self.clustering)
+            return [ratios.as_input(power, self.inverse_slope)] if working.estimates_alpha else ()
         if not isinstance(working, ScalarCovariance):
             raise DataError(
                 "cov='kcw' is not defined for categories, whose odds ratios are held. Use 'kc'."

@@ -191,6 +191,8 @@ def design(
     """
     outcome, own_link = family_and_link(family, link)
     structure = as_correlation(corr)
+    if not isinstance(structure, Correlation):
+        raise DataError("design() takes a correlation, not odds ratios. Simulate with gee.power.")
     model = Model(outcome, own_link, structure, _dispersion(outcome, dispersion))
     model = model.checked(groups is not None, time is not None)
     request = Request(choose("cov", cov, ["auto", "kc", "robust", "naive"]), df)

@@ -34,7 +34,7 @@ from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 from gee.results.specification import Specification
 from gee.results.wording import phrase
-from gee.results.working import WorkingCorrelation
+from gee.results.working import WorkingCorrelation, working_of
 from gee.sandwich.estimators import Request
 from gee.trials.randomization import RandomizationTest, randomization_test
 
@@ -64,7 +64,8 @@ class GEEResult(FittedModel, RegressionMembers):
     def alpha(self) -> xr.DataArray:
         """The working correlation's parameters: one number, or several over `parameter`.
 
-        The coordinate `pairs` counts the pairs of rows behind each.
+        The coordinate `pairs` counts the pairs of rows behind each. Under `gee.OddsRatios`, and for
+        categories, they are odds ratios.
         """
         return self.record.working.alpha()
 
@@ -78,7 +79,7 @@ class GEEResult(FittedModel, RegressionMembers):
 
         Under `gee.Periods` it adds the cluster autocorrelation.
         """
-        return self._of_this_fit(self.record.working.estimates.record)
+        return self._of_this_fit(self._working.estimates.record)
 
     def dispersion_estimates(self) -> Estimates:
         """The coefficients of log φ, with intervals. `exponentiate=True` gives φ and its ratios."""
@@ -186,6 +187,10 @@ class GEEResult(FittedModel, RegressionMembers):
                 seed=seed,
             )
 
+    @property
+    def _working(self) -> WorkingCorrelation:
+        return self.record.working.under(self.record.quantities.covariance.method)
+
     def _of_this_fit(self, estimates: Record) -> Estimates:
         origin = (
             phrase(model_text(self.record), "."),
@@ -204,9 +209,10 @@ class GEEResult(FittedModel, RegressionMembers):
         record = self.record
         working = record.solution.equation.covariance
         facts = {"Formula": self.formula, **specification_facts(record.specification)}
-        facts["Family"] = f"{self.family.label}, {self.link.name} link"
-        facts["Correlation"] = record.working.describe()
-        facts |= record.working.corrected_facts()
+        mean = "non-linear mean" if record.specification.curve else f"{self.link.name} link"
+        facts["Family"] = f"{self.family.label}, {mean}"
+        facts["Correlation"] = self._working.describe()
+        facts |= self._working.corrected_facts()
         facts |= record.working.dispersion_facts()
         facts |= super()._facts()
         facts["Rows"] += dropped_causes(record.study.selection)
@@ -228,6 +234,7 @@ def _require_plain_trial(specification: Specification) -> None:
     obstacles = {
         f"a fit by {specification.estimator}": specification.estimator != "GEE",
         "`dropout` or gee.Propensity, whose weights depend on the treatment": specification.options,
+        "a non-linear mean": specification.curve,
         "`penalty`": specification.penalty,
         "frequency weights": specification.weight_kind == "frequency",
         "a survey's `strata`. Pass those of the randomisation to the test": specification.strata,
@@ -247,6 +254,7 @@ def marginal_fit(
 ) -> MarginalFit:
     equation = solution.equation
     working = equation.covariance
+    curve = study.design.formula.curve
     specification = specify(
         "GEE",
         study,
@@ -256,6 +264,7 @@ def marginal_fit(
         convention=None if model.convention == Convention() else model.convention.name,
         penalty=model.penalty.name if model.penalty.active else None,
         weight_kind=weight_kind,
+        curve=curve and curve.text,
     )
     assert solution.point.alpha is not None
     alpha = working.parameters(solution.point.alpha).values
@@ -281,7 +290,7 @@ def marginal_fit(
         n_dropped=study.selection.n_rows - solution.n_obs,
         variance=partial(working.row_variance, point=solution.point),
         dispersion=partial(working.relative_dispersion, solution.point),
-        working=WorkingCorrelation(solution, study.selection),
+        working=working_of(solution, study.selection),
         facts=solution.clustering.facts(),
         about=solution.clustering.facts(),
     )

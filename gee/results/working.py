@@ -1,6 +1,6 @@
 """The working correlation, labelled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,18 +14,22 @@ from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
 from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.nested import Hierarchical
+from gee.correlation.odds_ratios import LocalOddsRatios
 from gee.correlation.structure import Association, Correlation
 from gee.correlation.unstructured import StandardizedUnstructured
 from gee.data.frequencies import cluster_copies
 from gee.data.selection import Selection
-from gee.inference.alpha import alpha_quantities, dispersion_quantities
+from gee.inference.alpha import alpha_quantities, dispersion_quantities, odds_ratio_quantities
+from gee.inference.quantities import Quantities
 from gee.inference.residuals import observed_correlation
+from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.solution import MarginalSolution
 from gee.results.estimates import Estimates
 from gee.results.groups import Groups
 from gee.results.record import Record
 from gee.results.rows import RowOutputs
+from gee.sandwich.covariance import Method
 
 MAX_MATRIX_ROWS = 10_000
 SHOWN_PARAMETERS = 6
@@ -83,18 +87,22 @@ class WorkingCorrelation:
         }
         return xr.Dataset({n: by_visit(each, panel.visits, n) for n, each in arrays.items()})
 
+    def under(self, method: Method) -> "WorkingCorrelation":
+        """As it is reported beside coefficients that have this covariance."""
+        return self
+
     @cached_property
     def estimates(self) -> Estimates:
         if reason := self._no_interval():
             raise DataError(f"alpha has no standard error, as {reason}.")
         with borrow_cores(), np.errstate(all="ignore"):
-            labels, quantities = alpha_quantities(self.solution)
+            labels, quantities = self._quantities()
         return Estimates(
             Record(
                 names=tuple(labels),
                 quantities=quantities,
-                title=f"Correlation parameters ({self._covariance.structure.name})",
-                about={"Estimator": "moments of residuals that are corrected for leverage"},
+                title=self._title,
+                about=self._about,
                 groups=Groups.of(self.selection),
             )
         )
@@ -137,7 +145,7 @@ class WorkingCorrelation:
         if len(values) > 2 and not _is_icc(corr):
             shown = [f"({label}) {value:.3f}" for label, value in zip(labels, values, strict=True)]
         elif not self._no_interval():
-            shown[0] = f"working {shown[0]}"
+            shown = self._as_estimated(shown)
         return ", ".join([name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
 
     def corrected_facts(self) -> dict[str, str]:
@@ -145,18 +153,34 @@ class WorkingCorrelation:
         is_icc = _is_icc(self._covariance.structure)
         if self._no_interval() or (len(self._alpha) > 2 and not is_icc):
             return {}
-        table = self.estimates.tidy().dropna(subset="estimate")
-        shown = [
+        fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
+        return {"ICC" if is_icc else "Estimate": fact}
+
+    def _with_intervals(self) -> list[str]:
+        table = self.estimates.tidy()[["term", "estimate", "conf_low", "conf_high"]]
+        return [
             f"{term} = {value:.4g}" + f" (95% CI {low:.3f} to {high:.3f})" * bool(low < high)
-            for term, value, low, high in table[
-                ["term", "estimate", "conf_low", "conf_high"]
-            ].values
+            for term, value, low, high in table.dropna(subset="estimate").to_numpy()
         ]
-        return {"ICC" if is_icc else "Estimate": ", ".join([*shown, "corrected for leverage"])}
+
+    def _as_estimated(self, shown: list[str]) -> list[str]:
+        """The summary's words for a few parameters that were estimated."""
+        return [f"working {shown[0]}", *shown[1:]]
+
+    @property
+    def _about(self) -> dict[str, str]:
+        return {"Estimator": "moments of residuals that are corrected for leverage"}
+
+    @property
+    def _title(self) -> str:
+        return f"Correlation parameters ({self._covariance.structure.name})"
+
+    def _quantities(self) -> tuple[list[str], Quantities]:
+        return alpha_quantities(self.solution)
 
     def _no_interval(self) -> str:
         corr = self._covariance.structure
-        if not isinstance(corr, Correlation):
+        if isinstance(corr, LocalOddsRatios):
             return "the odds ratios are fitted once, before the model, and then held"
         if not len(self._alpha):
             return f"corr={corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
@@ -184,6 +208,48 @@ class WorkingCorrelation:
                 return np.arange(len(panel.visits)), panel.visits
         positions = corr.example()
         return positions, pd.RangeIndex(1, len(positions) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingOddsRatios(WorkingCorrelation):
+    """Those of a binary outcome. `cov="robust"` gives them the `classic` sandwich too."""
+
+    classic: bool = False
+
+    def under(self, method: Method) -> "WorkingOddsRatios":
+        classic = method.name == "robust" and not method.reason
+        return self if classic == self.classic else replace(self, classic=classic)
+
+    @property
+    def _title(self) -> str:
+        return "Odds ratios between two rows of a cluster"
+
+    @property
+    def _about(self) -> dict[str, str]:
+        return {}
+
+    def corrected_facts(self) -> dict[str, str]:
+        return {}
+
+    def _as_estimated(self, shown: list[str]) -> list[str]:
+        return self._with_intervals()
+
+    def _quantities(self) -> tuple[list[str], Quantities]:
+        labels = self._covariance.parameters(self._alpha).labels
+        return labels, odds_ratio_quantities(self.solution, self.classic)
+
+    def _no_interval(self) -> str:
+        if self._covariance.structure.alpha is not None:
+            return "it was held fixed"
+        if not self._covariance.counts.pairs.any():
+            return "no cluster has a pair of rows"
+        ratios = self._covariance.parameters(self._alpha).values
+        return "" if ((ratios > 0) & (ratios < np.inf)).any() else "it is zero or infinite"
+
+
+def working_of(solution: MarginalSolution, selection: Selection) -> WorkingCorrelation:
+    by_ratios = isinstance(solution.equation.covariance, BinaryCovariance)
+    return (WorkingOddsRatios if by_ratios else WorkingCorrelation)(solution, selection)
 
 
 def _is_icc(corr: Association) -> bool:

@@ -18,6 +18,7 @@ from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.fixed import Fixed
 from gee.correlation.independence import Independence
 from gee.correlation.names import STRUCTURES, as_correlation
+from gee.correlation.odds_ratios import OddsRatios
 from gee.correlation.structure import MAX_DENSE_ROWS, Correlation
 from gee.data.attendance import attendance
 from gee.data.panel import Panel
@@ -52,6 +53,8 @@ def read_corr(corr: Any, alpha: Any) -> tuple[Any, Any]:
     """A name or a matrix with its `alpha`, for `read_target`; or a structure that holds its own."""
     if isinstance(corr, str):
         corr = as_correlation(corr)
+    if isinstance(corr, OddsRatios):
+        raise DataError("simulate() takes a correlation, not odds ratios.")
     if not isinstance(corr, Correlation):
         return corr, alpha
     if alpha is not None and corr.alpha is not None:

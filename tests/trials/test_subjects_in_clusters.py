@@ -29,7 +29,7 @@ def test_weights_follow_the_subject_and_the_sandwich_the_cluster():
     assert_allclose(result.params, alone.params)
     assert result.n_groups == 12
     assert f"{len(SEEN)} seen of {len(WHOLE)} scheduled" in str(result)
-    with pytest.raises(gee.DataError, match="subject=..."):
+    with pytest.raises(gee.DataError, match="subject="):
         fit(SEEN, "independence", dropout="~ lag(y)", **options)
 
 
