@@ -146,6 +146,7 @@ def read_recipe(
     dispersion: str | None = None,
     strata: Any = None,
     subject: Any = None,
+    absorbs: bool = False,
 ) -> tuple[Recipe, Frame]:
     """The recipe, and the data as a frame in which later changes cannot reach what it uses."""
     table = as_table(data)
@@ -166,7 +167,7 @@ def read_recipe(
     if isinstance(formula, CurveText):
         parsed = read_curve(formula, binder)
     else:
-        parsed = read_formula(formula, binder, taken)
+        parsed = read_formula(formula, binder, taken, absorbs)
     parsed = _with_offsets(parsed, roles["offset"], roles["exposure"])
     spread = None if dispersion is None else _read_dispersion(dispersion, binder, parsed, taken)
     recipe = Recipe(parsed, ids, time, **roles, subgroups=subgroups, arrays={}, dispersion=spread)

@@ -77,8 +77,9 @@ def build_study(
     family: AnyFamily,
     corr: Association,
     unseen_in_blocks: bool = False,
+    only: Array | None = None,
 ) -> Study:
-    """Learn the design, and gather the blocks."""
+    """Learn the design, and gather the blocks. `only` marks their rows, for data in memory."""
     recipe = selection.recipe
     formula = recipe.formula
     reader = outcome_reader(formula, family)
@@ -113,8 +114,9 @@ def build_study(
     def gather(each: _Evaluated) -> list[Block]:
         sample = each.sample
         order, positions, inner = arrange(sample, corr, recipe.subgroups)
-        if sample.seen is not None and not unseen_in_blocks:
-            order = order[sample.seen[order]]
+        seen = None if unseen_in_blocks else sample.seen
+        if (wanted := seen if only is None else only) is not None:
+            order = order[wanted[order]]
         rows = Rows(
             encoded=design.encode(each.factors),
             y=outcome.encode(each.outcome),

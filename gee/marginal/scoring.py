@@ -95,6 +95,7 @@ class _Scoring:
         self.space = _unit_axes(equation.metric, span)
         self.coordinates = self.space.T @ equation.metric
         self.free = self.space.shape[1]
+        self.estimated = self.free + equation.n_profiled
         self.held = self.covariance.held_alpha()
         self.unmended: Array | None = None
         self.suspect: Array | None = None  # A direction that seems to separate the outcomes.
@@ -223,12 +224,12 @@ class _Scoring:
     def _estimate_alpha(self) -> Array:
         moments = self.sums.moments
         if not self.covariance.corrects_leverage:
-            return self.covariance.next_alpha(moments, self.free)
+            return self.covariance.next_alpha(moments, self.estimated)
         axes = _unit_axes(self.sums.information, self.space)
         return Adjusted(self.equation, self.point, moments, Clustering(), axes).alpha
 
     def _next_variance(self) -> Array:
-        return self.covariance.next_variance(self.point, self.sums.moments, self.free)
+        return self.covariance.next_variance(self.point, self.sums.moments, self.estimated)
 
     def _shift_in_weights(self, point: Point, target: Point) -> float:
         """About how much the change in the working covariance alters the rows' weights."""

@@ -111,7 +111,7 @@ def plan(
         frame, recipe, shares = with_dropout(sample, recipe, dropout)
         selection = select_rows(frame, recipe, model.structure)
     study = build_study(selection, model.family, model.structure)
-    equation, control = model.equation(study)
+    equation, control, *_ = model.pose(study)
     alpha = equation.covariance.held_alpha()
     if alpha is None and len(equation.covariance.counts.pairs):
         raise DataError(
