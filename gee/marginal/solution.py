@@ -41,6 +41,8 @@ class MarginalSolution(Solution):
     the blocks have binomial counts as people.
     """
 
+    of_counts = False
+
     def __init__(
         self, converged: Converged, control: Control, basis: Array, free: int | None = None
     ) -> None:

@@ -7,7 +7,7 @@ from gee.columns.frames import Frame
 from gee.correlation.structure import Correlation
 from gee.data.recipe import Recipe
 from gee.data.selection import Selection
-from gee.families.scalar import Family
+from gee.families.scalar import Binomial, Family
 from gee.marginal.model import Model
 from gee.results.gee import GEEResult
 from gee.sandwich.estimators import Request
@@ -38,7 +38,13 @@ def fit_wide(model: Model, selection: Selection, request: Request) -> GEEResult 
 
 def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:
     """What needs a column for each level; empty if nothing does."""
+    has_trials = isinstance(model.family, Binomial) and recipe.weights and not recipe.weight_kind
+    has_counts = len(recipe.formula.outcome) == 2 or has_trials
     obstacles = {
+        "convention='maee'": model.convention.corrects_leverage,
+        f"binomial counts under corr={model.structure.name!r}": (
+            has_counts and model.structure.takes_counts
+        ),
         "a Dask frame": not isinstance(frame, pd.DataFrame),
         f"{model.family.name} outcomes": not isinstance(model.family, Family),
         "gee.OddsRatios": not isinstance(model.structure, Correlation),

@@ -34,6 +34,7 @@ from gee.wide.solving import solve_absorbing
 MIN_LEVELS = MAX_DENSE_LEVELS + 1  # With fewer, a dense design is quick enough.
 FIRST_LOOK = 1_000
 WORTH_A_WARNING = 0.25  # A bias of so many standard errors.
+_BUT_LEVELS = ", except that of the widest factor's levels"
 
 
 def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEEResult | None:
@@ -83,7 +84,12 @@ class _Working(WorkingCorrelation):
 
     @cached_property
     def estimates(self) -> Estimates:
-        return WorkingCorrelation(self.absorbed, self.selection).estimates
+        record = WorkingCorrelation(self.absorbed, self.selection).estimates.record
+        about = {name: fact + _BUT_LEVELS for name, fact in record.about.items()}
+        return Estimates(replace(record, about=about))
+
+    def corrected_facts(self) -> dict[str, str]:
+        return {name: fact + _BUT_LEVELS for name, fact in super().corrected_facts().items()}
 
 
 def _widest(formula: Formula, sample: Sample) -> tuple[Term, Factor] | None:
