@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from gee.base.arrays import Array, inverse_root
-from gee.base.parts import Parts
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
 from gee.marginal.derivatives import Standardized, standardized
@@ -56,6 +55,19 @@ class Nuisance:
         squares, weight = self._sums
         return squares / weight
 
+    @property
+    def averages(self) -> Averages:
+        """Those of each class's products, and then of the squares."""
+        squares, weight = self._sums
+        sums = np.append(self.moments.pairs, squares)
+        totals = self.equation.blocks.lazy_map(self._totals)
+        return Averages(totals, sums, np.append(self.working.counts.pairs, weight))
+
+    @property
+    def means(self) -> Array:
+        """Each class's mean product of standardised residuals."""
+        return self.working.mean_products(self.moments, len(self.point.theta))
+
     def dispersion(self, power: float) -> Held:
         """On log φ and γ, with scores corrected by (I − Hᵢ)^power."""
         level = self.level
@@ -80,11 +92,8 @@ class Nuisance:
 
     def products(self, power: float) -> Held:
         """On γ, and then on each class's mean product over the mean square."""
-        counts = self.working.counts
         size = self.working.dispersion_model.size
-        squares, weight = self._sums
-        sums = np.append(self.moments.pairs, squares)
-        averages = Averages(self.totals(), sums, np.append(counts.pairs, weight))
+        averages = self.averages
         *means, square = averages.values
         ratios = np.column_stack([np.eye(len(means)), -np.array(means) / square]) / square
         slopes = self.product_slopes() / averages.divisor[:, None]
@@ -98,15 +107,12 @@ class Nuisance:
         jacobian[size:, :size] = ratios @ in_gamma
         return joint.through(jacobian)
 
-    def totals(self) -> Parts[Totals]:
-        return self.equation.blocks.lazy_map(self._totals)
-
     def product_slopes(self) -> Array:
-        """The derivative of the sums of `totals`, as (sum, θ and γ)."""
+        """The derivative of the sums in `averages`, as (sum, θ and γ)."""
         return self.equation.blocks.total(self._product_slopes)
 
     def own_slopes(self, block: Block) -> Array:
-        """That of each cluster's `totals` in an intercept of its own, as (sum, cluster)."""
+        """That of each cluster's sums in an intercept of its own, as (sum, cluster)."""
         working = self.working
         fold = block.layout.fold
         rows = self._rows(block)
@@ -127,7 +133,7 @@ class Nuisance:
         """The derivative of the structure's estimate in the mean products."""
         estimate = self.working.structure.estimate
         pairs = self.working.counts.pairs
-        means = self.working.mean_products(self.moments, len(self.point.theta))
+        means = self.means
         slopes = [
             estimate(means + step, pairs) - estimate(means - step, pairs)
             for step in STEP * np.eye(len(means))
@@ -176,10 +182,12 @@ class Nuisance:
         return np.dot(z * squares, z.T), np.dot(z * weights, z.T), np.dot(z * change, rows.x.T)
 
     def _totals(self, block: Block) -> Totals:
+        return self._totals_of(block, self._rows(block))
+
+    def _totals_of(self, block: Block, rows: Standardized) -> Totals:
         """Each cluster's products in each class of pairs, and then its squares."""
         working = self.working
         layout = block.layout
-        rows = self._rows(block)
         terms = self._terms(block, rows)
         unit = block.root_copies()
         weight = working.convention.pair_weight(block)

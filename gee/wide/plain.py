@@ -14,9 +14,9 @@ from gee.base.arrays import Array, gram, spans
 from gee.base.parts import Parts
 from gee.correlation.layout import Layout
 from gee.data.blocks import Block, block_cells
+from gee.marginal.adjusted import Adjusted
 from gee.marginal.nuisance import Nuisance
 from gee.marginal.solution import ROUNDING, MarginalSolution
-from gee.sandwich.averages import Totals
 from gee.sandwich.corrections import POWERS
 from gee.sandwich.covariance import BlindDirections
 from gee.sandwich.df import DegreesOfFreedom, JointDF, welch
@@ -25,6 +25,7 @@ from gee.sandwich.leverage import CHUNK_VALUES, Leverage
 from gee.sandwich.satterthwaite import Satterthwaite
 from gee.wide.df import RowDF
 from gee.wide.hat import Hat
+from gee.wide.nuisance import AdjustedForLevels, SparseAdjusted, SparseNuisance
 from gee.wide.solution import AbsorbedSolution
 
 NO_PART = 1e-20  # As a share of a contrast's variance.
@@ -71,36 +72,26 @@ class SparseSolution(MarginalSolution):
     def scores(self) -> Influence:
         return _Steps(self.absorbed.hat, 0).influence()
 
+    def influence_through(self, slopes: Array) -> Influence:
+        return _Steps(self.absorbed.hat, 0).influence(slopes)
+
     @cached_property
     def leverage(self) -> Leverage:
         return _SparseLeverage(**vars(self.own_leverage()), absorbed=self.absorbed)
 
     @property
     def nuisance(self) -> Nuisance:
-        return _SparseNuisance(**vars(super().nuisance), absorbed=self.absorbed)
+        absorbed = self.absorbed
+        return SparseNuisance(**vars(super().nuisance), narrow=absorbed.nuisance, hat=absorbed.hat)
+
+    @property
+    def adjusted(self) -> Adjusted:
+        hat = self.absorbed.hat
+        narrow = AdjustedForLevels(**vars(self.absorbed.nuisance), axes=hat.axes, hat=hat)
+        return SparseAdjusted(**vars(super().nuisance), axes=self.axes, narrow=narrow, hat=hat)
 
     def satterthwaite(self, influence: Influence) -> DegreesOfFreedom:
         return _SparseDF(self.absorbed, Satterthwaite(self.leverage))
-
-
-@dataclass(frozen=True, eq=False)
-class _SparseNuisance(Nuisance):
-    """Wherever α is estimated, each cluster lies in one level."""
-
-    absorbed: AbsorbedSolution
-
-    def totals(self) -> Parts[Totals]:
-        return self.absorbed.nuisance.totals()
-
-    def product_slopes(self) -> Array:
-        narrow = self.absorbed.nuisance
-        system = self.absorbed.root.system
-        in_others = narrow.product_slopes() @ self.absorbed.axes
-        in_levels = np.zeros((system.dummies.size, len(in_others)))
-        for block, dummies in zip(narrow.equation.blocks.items, system.dummies.blocks, strict=True):
-            levels = block.layout.fold(dummies.over_cells(0))[0]
-            np.add.at(in_levels, levels, narrow.own_slopes(block).T)
-        return np.hstack([in_others, in_levels.T * np.sqrt(system.variances)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,14 +114,18 @@ class _Steps:
         mixed = levels.T @ dense
         return np.block([[gram(dense.T), mixed.T], [mixed, (levels.T @ levels).toarray()]])
 
-    def influence(self) -> Influence:
+    def influence(self, slopes: Array | None = None) -> Influence:
+        """On z, or on functions of it with these `slopes`."""
         blocks = self.hat.root.profiled.blocks.items
         codes = np.concatenate([block.clusters for block in blocks])
         labels = blocks[0].labels
 
         def batch(some: slice) -> Batch:
             dense, levels = self._parts
-            return Batch(labels, codes[some], np.hstack([dense[some], levels[some].toarray()]))
+            if slopes is None:
+                return Batch(labels, codes[some], np.hstack([dense[some], levels[some].toarray()]))
+            in_others, in_levels = np.split(slopes.T, [dense.shape[1]])
+            return Batch(labels, codes[some], dense[some] @ in_others + levels[some] @ in_levels)
 
         step = max(CHUNK_VALUES // self.hat.root.system.dummies.size, 1_000)
         return Influence(Parts(spans(len(codes), step)).lazy_map(batch))

@@ -64,6 +64,8 @@ def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEERes
 
     absorbed = AbsorbedSolution(solve_absorbing(model, study, [factor]))
     solution = SparseSolution(absorbed, _basis(absorbed, design, term))
+    quiet = replace(model, progress=False)
+    solution.control = quiet.control(solution.basis, solution.equation.metric, list(design.names))
     study = replace(
         study,
         selection=selection,
@@ -144,7 +146,7 @@ def _has_free_levels(design: Design, term: Term) -> bool:
 
 def _is_better_dense(sample: Sample, width: int) -> bool:
     """Among few clusters the closed forms are rough, so a dense design that takes seconds wins."""
-    clusters = np.count_nonzero(np.bincount(sample.take(sample.panel.ids.codes)))
+    clusters = len(pd.unique(sample.take(sample.panel.ids.codes)))
     return clusters < FEW_CLUSTERS and (sample.size + clusters * width) * width**2 <= QUICK_WORK
 
 

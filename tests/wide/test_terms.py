@@ -49,6 +49,7 @@ def test_the_sparse_fit_is_the_dense_one(formula, options, monkeypatch):
     biases = [min(each.record.solution.leverage.bias, 1) for each in (ours, theirs)]
     assert_allclose(*biases, rtol=1e-3)
     if "corr" in options:
+        assert_allclose(ours.alpha_estimates().params, theirs.alpha_estimates().params, rtol=1e-5)
         assert_allclose(ours.alpha_estimates().se, theirs.alpha_estimates().se, rtol=1e-5)
 
 
@@ -88,6 +89,13 @@ def test_a_level_without_events_points_to_the_bar():
     empty = WIDE.assign(count=WIDE["count"] * (WIDE["site"] != 3))
     with pytest.raises(gee.SeparationError, match=r"only events: 3\. Absorb it"):
         fit("count ~ x + C(site)", empty, family="poisson")
+
+
+def test_a_resample_that_separates_a_level_names_it():
+    at_site = WIDE["site"] == 0
+    data = WIDE.assign(count=WIDE["count"] * (~at_site | (WIDE["id"] == WIDE["id"][at_site].min())))
+    with pytest.raises(gee.ConvergenceError, match=r"jackknife is not defined.*C\(site\)"):
+        fit("count ~ x + C(site)", data, family="poisson", cov="jackknife")
 
 
 def binary_levels(levels, rows):
