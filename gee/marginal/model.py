@@ -105,11 +105,12 @@ class Model:
 
     def with_people(self, study: Study, weight_kind: str | None) -> Study:
         """The study, with any binomial counts as people if α is a correlation between people."""
-        if not (self.structure.takes_counts and has_counts(study, weight_kind)):
+        by_period = self.structure.period is not None
+        if not (self.structure.takes_counts and has_counts(study, weight_kind, by_period)):
             return study
         if self.convention.takes_counts:
             return as_people(study)
-        if self.structure.period is None:
+        if not by_period:
             return study
         raise DataError(
             f"convention={self.convention.name!r} correlates rows of counts, and gee.Periods the "

@@ -19,6 +19,7 @@ from gee.correlation.structure import Association, Correlation
 from gee.correlation.unstructured import StandardizedUnstructured
 from gee.data.frequencies import cluster_copies
 from gee.data.selection import Selection
+from gee.families.scalar import Binomial
 from gee.inference.alpha import alpha_quantities, dispersion_quantities, odds_ratio_quantities
 from gee.inference.quantities import Quantities
 from gee.inference.residuals import observed_correlation
@@ -154,7 +155,16 @@ class WorkingCorrelation:
         if self._no_interval() or (len(self._alpha) > 2 and not is_icc):
             return {}
         fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
+        if is_icc and self._is_between_proportions:
+            return {"Estimate": f"{fact}; it is between proportions, and cbind() gives the ICC"}
         return {"ICC" if is_icc else "Estimate": fact}
+
+    @property
+    def _is_between_proportions(self) -> bool:
+        recipe = self.selection.recipe
+        is_weighted = bool(recipe.precision) and len(recipe.formula.outcome) == 1
+        is_binomial = isinstance(self._covariance.variance.family, Binomial)
+        return is_weighted and is_binomial and self._covariance.structure.period is None
 
     def _with_intervals(self) -> list[str]:
         table = self.estimates.tidy()[["term", "estimate", "conf_low", "conf_high"]]

@@ -39,7 +39,7 @@ def fit_wide(model: Model, selection: Selection, request: Request) -> GEEResult 
 def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:
     """What needs a column for each level; empty if nothing does."""
     has_trials = isinstance(model.family, Binomial) and recipe.weights and not recipe.weight_kind
-    has_counts = len(recipe.formula.outcome) == 2 or has_trials
+    has_counts = len(recipe.formula.outcome) == 2 or (has_trials and model.structure.period)
     obstacles = {
         "convention='maee'": model.convention.corrects_leverage,
         f"binomial counts under corr={model.structure.name!r}": (

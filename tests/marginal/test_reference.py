@@ -13,7 +13,7 @@ HOLDERS = {"exchangeable": gee.Exchangeable, "ar1": gee.AR1, "unstructured": gee
 def fit_case(case):
     """Tools with moments of their own are checked with their α and φ held."""
     options = {key: case[key] for key in ("groups", "time", "family", "link", "offset", "weights")}
-    if case["weights"] in ("w_obs", "size"):  # These peers correlate rows, and not their trials.
+    if case["weights"] == "w_obs":
         options["weight_kind"] = "precision"
     if case["convention"] in ("liang-zeger", "geepack"):
         options |= {"corr": case["corr"], "convention": case["convention"]}

@@ -249,3 +249,13 @@ def test_simulate_takes_the_structures_over_time(corr, alpha, expected):
     ids, time = np.divmod(np.arange(12_000), 3)
     y = gee.simulate(0, ids, corr=corr, alpha=alpha, time=time, seed=0)
     assert_allclose(np.corrcoef(y.reshape(-1, 3).T)[np.triu_indices(3, 1)], expected, atol=0.05)
+
+
+def test_a_correlation_between_proportions_is_not_called_an_icc():
+    people = gee.datasets.load("respiratory").assign(late=lambda d: d["visit"] > 2)
+    counts = people.groupby(["subject", "late"])["outcome"].agg(y="sum", n="size").reset_index()
+    options = {"groups": "subject", "family": "binomial", "corr": "exchangeable"}
+    assert "\nICC " in str(gee.fit("cbind(y, n - y) ~ 1", counts, **options))
+    summary = str(gee.fit("I(y / n) ~ 1", counts, weights="n", **options))
+    assert "\nICC " not in summary
+    assert "proportions" in summary
