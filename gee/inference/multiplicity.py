@@ -1,4 +1,4 @@
-"""Holm, Bonferroni and max-t adjustment of p-values and intervals."""
+"""P-values and intervals that hold the familywise error rate, or the false discovery rate."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from scipy import special
 
 from gee.base.arrays import Array
 
-ADJUSTMENTS = ("holm", "bonferroni", "max-t")
+ADJUSTMENTS = ("holm", "bonferroni", "max-t", "fdr")
 
 
 class Sides(NamedTuple):
@@ -35,7 +35,7 @@ def adjusted_p_values(
     cov: Callable[[], Array],
     sides: Sides | None = None,
 ) -> Array:
-    """P-values that hold the familywise error rate. NaN ones are not in the family.
+    """P-values that hold the error rate over a family. NaN ones are not in the family.
 
     A larger `statistic` is stronger evidence. Tests are two-sided unless `sides` says otherwise.
     """
@@ -45,6 +45,8 @@ def adjusted_p_values(
         order = tested[np.argsort(raw[tested])]
         stepped = raw[order] * np.arange(len(order), 0, -1)
         adjusted[order] = np.minimum(np.maximum.accumulate(stepped), 1)
+    elif adjust == "fdr":
+        adjusted = _benjamini_hochberg(raw)
     elif adjust == "max-t" and len(tested):
         sides = sides or Sides.both(len(raw))
         union = np.minimum(sides.tails[tested].sum() * raw / sides.tails, 1)
@@ -52,9 +54,18 @@ def adjusted_p_values(
     return adjusted
 
 
-def critical_values(adjust: str | None, tail: float, df: Array, cov: Callable[[], Array]) -> Array:
-    """The multiples of the standard error. Holm has no intervals, and takes Bonferroni's."""
+def critical_values(
+    adjust: str | None, tail: float, df: Array, cov: Callable[[], Array], raw: Callable[[], Array]
+) -> Array:
+    """The multiples of the standard error. Holm has no intervals, and takes Bonferroni's.
+
+    Those of "fdr" hold the false coverage rate among the discoveries that the `raw` p-values give
+    (Benjamini and Yekutieli 2005). With no discovery they are Bonferroni's.
+    """
     position, distinct = pd.factorize(df, use_na_sentinel=False)
+    if adjust == "fdr" and (family := np.count_nonzero(~np.isnan(raw()))):
+        discoveries = max(int(np.count_nonzero(_benjamini_hochberg(raw()) <= tail)), 1)
+        return -special.stdtrit(distinct, tail * discoveries / (2 * family))[position]
     low = -special.stdtrit(distinct, tail / 2)
     tested = np.count_nonzero(~np.isnan(df))
     if adjust is None or not tested:
@@ -76,6 +87,15 @@ def correlation_root(cov: Array) -> Array:
     values, vectors = np.linalg.eigh(np.nan_to_num(cov / np.outer(se, se)))
     kept = values > 1e-14 * values[-1]
     return vectors[:, kept] * np.sqrt(values[kept])
+
+
+def _benjamini_hochberg(raw: Array) -> Array:
+    tested = np.flatnonzero(~np.isnan(raw))
+    falling = tested[np.argsort(-raw[tested])]
+    ranks = np.arange(len(tested), 0, -1)
+    adjusted = np.full(len(raw), np.nan)
+    adjusted[falling] = np.minimum.accumulate(raw[falling] * len(tested) / ranks)
+    return adjusted
 
 
 def _max_t_tail(cov: Array, sides: Sides) -> Callable[[Array, Array], Array]:

@@ -98,14 +98,17 @@ class Quantities:
 
     @property
     def p_values(self) -> Array:
-        statistic = np.abs(self.statistic)
-        raw = 2 * special.stdtr(self.df, -statistic)
+        raw = self._raw_p_values()
         if self.adjust is None:
             return raw
+        statistic = np.abs(self.statistic)
         return adjusted_p_values(self.adjust, raw, statistic, self.df, lambda: self.cov)
+
+    def _raw_p_values(self) -> Array:
+        return 2 * special.stdtr(self.df, -np.abs(self.statistic))
 
     def interval(self, level: float) -> tuple[Array, Array]:
         """The confidence limits; simultaneous ones if `adjust` is set."""
         tail = 1 - confidence_level(level)
-        critical = critical_values(self.adjust, tail, self.df, lambda: self.cov)
+        critical = critical_values(self.adjust, tail, self.df, lambda: self.cov, self._raw_p_values)
         return self.shifted(-critical), self.shifted(critical)

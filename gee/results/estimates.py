@@ -105,7 +105,7 @@ class Estimates(MaketablesHooks, Hints):
         """Some of the terms, or whole factors, as a result of their own.
 
         `adjust` is `"holm"`, `"bonferroni"` or `"max-t"`, for tests and intervals that hold over
-        all of those together.
+        all of those together, or `"fdr"` for the false discovery rate among them.
         """
         record = self.record
         taken = record.take(positions_of(terms, record.names, record.terms))

@@ -10,6 +10,7 @@ _ADJUSTED = {
     "holm": "Holm p-values, with Bonferroni intervals",
     "bonferroni": "Bonferroni p-values and intervals",
     "max-t": "max-t p-values and intervals",
+    "fdr": "Benjamini-Hochberg p-values, with false coverage rate intervals",
 }
 
 

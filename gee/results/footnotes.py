@@ -40,6 +40,8 @@ _ADJUSTED = {
     "holm": "P-values are adjusted for {} by Holm's method, and intervals by Bonferroni's.",
     "bonferroni": "P-values and intervals are adjusted for {} by Bonferroni's method.",
     "max-t": "P-values and intervals are adjusted for {} by the max-t method.",
+    "fdr": "P-values are adjusted for {} by Benjamini and Hochberg's method for the false "
+    "discovery rate, and intervals by Benjamini and Yekutieli's for the false coverage rate.",
 }
 
 

@@ -53,7 +53,7 @@ class Means(Estimates):
             effect: `"difference"`, `"ratio"` or `"odds_ratio"`. By default a difference, except
                 that ratios are compared by their ratio. For a logged outcome, a ratio is of
                 geometric means.
-            adjust: `"holm"`, `"bonferroni"` or `"max-t"`, over all rows of the table.
+            adjust: `"holm"`, `"bonferroni"`, `"max-t"` or `"fdr"`, over all rows of the table.
             reference: The reference level; by default the first.
             over: The variable or variables to compare, if not the factor.
         """
