@@ -105,21 +105,28 @@ class Stratified(Clustering):
     def pooled_df(self, variances: Array, df: Array) -> Array:
         return np.minimum(harmonic(variances, df), self.placement.df)
 
-    def deletion(self, labels: pd.Index, copies: Array, shift: Shift) -> Callable[[int], Array]:
+    def deletion(self, labels: pd.Index, copies: Array, shift: Shift) -> Callable[[Array], Array]:
         """The other units of the stratum make up for the one that is left out."""
         strata = self.placement.strata
         stratum = strata.of(labels)
 
-        def without(at: int, left_out: list[int]) -> Array:
-            weights = np.where(stratum == at, strata.factors[at], 1.0)
-            weights[left_out] = 0
-            return shift(weights) / strata.factors[at]
+        def raised(at: Array) -> Array:
+            return np.where(stratum == at[:, None], strata.factors[at, None], 1.0)
 
         @cache
-        def origin(at: int) -> Array | float:
-            return without(at, []) if self.placement.empty[at] else 0.0
+        def origin(at: int) -> Array:
+            return shift(raised(np.array([at])))[0]
 
-        return lambda unit: without(stratum[unit], [unit]) - origin(stratum[unit])
+        def without(units: Array) -> Array:
+            at = stratum[units]
+            weights = raised(at)
+            weights[np.arange(len(units)), units] = 0
+            shifts = shift(weights)
+            for row in np.flatnonzero(self.placement.empty[at]):
+                shifts[row] -= origin(at[row])
+            return shifts / strata.factors[at, None]
+
+        return without
 
     def resampler(
         self, labels: pd.Index, copies: Array, rng: np.random.Generator

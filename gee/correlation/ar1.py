@@ -53,6 +53,9 @@ class AR1(Correlation):
         """Each row's correlation with the one before it."""
         if layout.consecutive:
             return alpha[0]
+        if alpha.ndim > 1:  # In a batch, each cluster has its own.
+            each = np.tile(alpha[0], (len(layout.gaps), 1))
+            return np.power(each, layout.gaps, out=each, where=layout.gaps > 1)
         return (alpha[0] ** np.arange(layout.gaps.max() + 1))[layout.gaps]
 
     def _recursion(self, layout: Layout, alpha: Array) -> tuple[Array, Array]:

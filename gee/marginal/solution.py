@@ -15,6 +15,8 @@ from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.marginal.equation import Equation
+from gee.marginal.member_scoring import solve_members
+from gee.marginal.members import Members, batch_size
 from gee.marginal.nuisance import Nuisance
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scoring import Control, Converged, solve
@@ -148,6 +150,20 @@ class MarginalSolution(Solution):
 
     def refit(self, weights: Array) -> Array:
         return self.refit_on(self.equation.blocks, weights)
+
+    @cached_property
+    def batch_size(self) -> int:
+        own = type(self)
+        if (own.refit, own.solve_again) != (MarginalSolution.refit, MarginalSolution.solve_again):
+            return 1
+        return batch_size(self.equation) or 1
+
+    def quick_refits(self, weights: Array) -> Array:
+        if self.batch_size == 1:
+            return super().quick_refits(weights)
+        ranks = self.equation.blocks.collect(lambda block: self._ranks[_first_label(block)])
+        members = Members.of(self.equation, [(None, weights.T[each]) for each in ranks])
+        return (members.axes @ solve_members(members, self.control, self.estimate).z).T
 
     def refit_on(self, blocks: Parts[Block], weights: Array) -> Array:
         """The root on these blocks under cluster weights, found from this one."""

@@ -12,7 +12,7 @@ from gee.sandwich.influence import Influence
 from gee.sandwich.leverage import MAX_BIAS, Leverage
 from gee.sandwich.satterthwaite import Satterthwaite
 
-Shift = Callable[[Array], Array]  # From weights on the clusters to the estimate less their refit.
+Shift = Callable[[Array], Array]  # From rows of cluster weights to the estimate less their refits.
 
 
 class Clustering:
@@ -63,10 +63,12 @@ class Clustering:
         """Those of the sum of a model's variance and an average's, along the last axis."""
         return welch(variances, df)
 
-    def deletion(self, labels: pd.Index, copies: Array, shift: Shift) -> Callable[[int], Array]:
-        """A function from a position in `labels` to the jackknife's influence of that cluster."""
+    def deletion(self, labels: pd.Index, copies: Array, shift: Shift) -> Callable[[Array], Array]:
+        """A function from positions in `labels` to the jackknife's influence of those clusters."""
         factor = np.sqrt(1 - 1 / copies.sum())
-        return lambda left_out: factor * shift(copies - (np.arange(len(copies)) == left_out))
+        return lambda left_out: (
+            factor * shift(copies - (np.arange(len(copies)) == left_out[:, None]))
+        )
 
     def resampler(
         self, labels: pd.Index, copies: Array, rng: np.random.Generator

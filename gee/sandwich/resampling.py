@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, spans
 from gee.base.errors import ConvergenceError, DataError, GEEError, show
 from gee.base.progress import track
 from gee.sandwich.influence import Batch, Influence
@@ -32,18 +32,30 @@ def jackknife(solution: Solution, progress: bool | None) -> Influence:
             f"these data have {count:,}. Use cov='md', its one-step form, or cov='bootstrap'."
         )
     labels = solution.labels
-    leave_out = solution.clustering.deletion(
-        labels, copies, lambda weights: solution.estimate - solution.jackknife_refit(weights)
-    )
-    shifts = np.empty((count, len(solution.estimate)))
-    for left_out in track(range(count), "Jackknife", progress, count):
+
+    def shift(weights: Array) -> Array:
+        estimates = solution.quick_refits(weights)
+        for row in np.flatnonzero(np.isnan(estimates).any(axis=1)):
+            estimates[row] = solution.jackknife_refit(weights[row])
+        return solution.estimate - estimates
+
+    leave_out = solution.clustering.deletion(labels, copies, shift)
+
+    def influence_of(clusters: Array) -> Array:
         try:
-            shifts[left_out] = leave_out(left_out)
+            return leave_out(clusters)
         except GEEError as error:
+            if len(clusters) > 1:  # One at a time, to name the cluster.
+                return np.vstack([influence_of(each) for each in clusters[:, None]])
             raise ConvergenceError(
                 f"The jackknife is not defined: there is no estimate without cluster "
-                f"{show(labels[left_out])}. Choose another `cov`. The cause: {error}"
+                f"{show(labels[clusters[0]])}. Choose another `cov`. The cause: {error}"
             ) from error
+
+    shifts = np.empty((count, len(solution.estimate)))
+    batches = spans(count, solution.batch_size)
+    for batch in track(batches, "Jackknife", progress, len(batches)):
+        shifts[batch] = influence_of(np.arange(batch.start, batch.stop))
 
     def in_place_of(scores: Batch) -> Batch:
         return replace(scores, values=shifts[labels.get_indexer(scores.index())])
@@ -73,22 +85,27 @@ def bayesian_bootstrap(
 def _refits(
     solution: Solution, weights: Callable[[], Array], replicates: int, progress: bool | None
 ) -> tuple[Array, tuple[str, ...]]:
-    estimates = np.empty((replicates, len(solution.estimate)))
+    estimates: list[Array] = []
     failed = 0
-    for replicate in track(range(replicates), "Bootstrap", progress, replicates):
-        while True:
-            try:
-                estimates[replicate] = solution.refit(weights())
-                break
-            except GEEError as error:
-                failed += 1
-                if failed > MAX_FAILED_SHARE * replicates:
-                    raise ConvergenceError(
-                        f"The bootstrap is not reliable here: {failed} of {replicate + failed} "
-                        f"resamples had no estimate. Use the default method. One cause: {error}"
-                    ) from error
+    batches = spans(replicates, solution.batch_size)
+    for batch in track(batches, "Bootstrap", progress, len(batches)):
+        while len(estimates) < batch.stop:
+            drawn = np.array([weights() for _ in range(batch.stop - len(estimates))])
+            quick = solution.quick_refits(drawn)
+            solved = ~np.isnan(quick).any(axis=1)
+            for row, own in enumerate(drawn):
+                try:
+                    estimates.append(quick[row] if solved[row] else solution.refit(own))
+                except GEEError as error:
+                    failed += 1
+                    if failed > MAX_FAILED_SHARE * replicates:
+                        raise ConvergenceError(
+                            f"The bootstrap is not reliable here: {failed} of "
+                            f"{len(estimates) + failed} resamples had no estimate. Use the "
+                            f"default method. One cause: {error}"
+                        ) from error
     warning = (
         f"{failed} of {replicates + failed} bootstrap resamples had no estimate and were drawn "
         "again, so the spread may be too small."
     )
-    return estimates, (warning,) if failed else ()
+    return np.array(estimates), (warning,) if failed else ()

@@ -122,6 +122,15 @@ class Solution(ABC):
         The weights are in the order of `labels`, and take the place of `copies`.
         """
 
+    @property
+    def batch_size(self) -> int:
+        """How many refits are worth trying at once, in `quick_refits`."""
+        return 1
+
+    def quick_refits(self, weights: Array) -> Array:
+        """`refit` for each row of weights, with NaN where it takes `refit` itself to tell."""
+        return np.full((len(weights), len(self.estimate)), np.nan)
+
     def jackknife_refit(self, weights: Array) -> Array:
         """`refit`, where the weights leave out one cluster."""
         return self.refit(weights)
