@@ -30,6 +30,8 @@ from gee.imputation.pooled import PooledResult
 from gee.imputation.tipping import tipping_point
 from gee.imputation.tipping_result import TippingPoint
 from gee.inference.wald import JointTest
+from gee.many.fitting import fit_many
+from gee.many.result import ManyResult
 from gee.mestimation.huber.fitting import huber
 from gee.mestimation.huber.result import HuberResult
 from gee.mestimation.kl.divergence import kl_divergence
@@ -85,6 +87,7 @@ __all__ = [
     "LikelihoodResult",
     "Link",
     "MMRMResult",
+    "ManyResult",
     "Means",
     "MissingExtraError",
     "Missingness",
@@ -108,6 +111,7 @@ __all__ = [
     "coverage",
     "datasets",
     "fit",
+    "fit_many",
     "huber",
     "impute",
     "kl_divergence",

@@ -161,6 +161,11 @@ class Members:
     def count(self) -> int:
         return self.blocks[0].root_copies.shape[1]
 
+    def n_groups(self) -> Array:
+        """How many clusters each member has rows in."""
+        shaped = (b.root_copies.reshape(b.layout.height, -1, self.count) for b in self.blocks)
+        return reduce(add, (each.any(axis=0).sum(axis=0) for each in shaped))
+
     def take(self, members: Array) -> "Members":
         return replace(self, blocks=[block.take(members) for block in self.blocks])
 
