@@ -12,7 +12,6 @@ import xarray as xr
 
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, listing
-from gee.columns.arrow import is_arrow
 from gee.columns.frames import as_frame, as_series, as_table
 from gee.columns.guesses.files import unknown_column
 
@@ -76,9 +75,8 @@ class Outcomes:
 def read_outcomes(outcomes: Any, data: Any, arguments: Iterable[object]) -> Outcomes:
     """`arguments` are the formula and the options, which may name an outcome's column too."""
     names = [outcomes] if isinstance(outcomes, str) else outcomes
-    is_table = isinstance(names, Mapping) or (is_arrow(names) and hasattr(names, "columns"))
-    if is_table or np.ndim(names) == 2:
-        found = _from_matrix(as_table(names) if is_table else names, data, labelled=not is_table)
+    if _is_table(names) or np.ndim(names) == 2:
+        found = _from_matrix(names, data)
     elif np.ndim(names) == 1:
         found = _from_names([str(name) for name in names], data, " ".join(_words(arguments)))
     else:
@@ -106,13 +104,22 @@ def _from_names(names: list[str], data: Any, mentioned: str) -> Outcomes:
     return Outcomes(frame, places, frame.iloc[:, kept], in_model)
 
 
-def _from_matrix(matrix: Any, data: Any, labelled: bool) -> Outcomes:
+def _is_table(outcomes: Any) -> bool:
+    return isinstance(outcomes, Mapping) or hasattr(outcomes, "columns")
+
+
+def _from_matrix(matrix: Any, data: Any) -> Outcomes:
     frame = as_frame(as_table(data))
-    labelled = labelled and isinstance(matrix, pd.DataFrame)
     if isinstance(matrix, xr.DataArray):
         labelled = matrix.dims[0] in matrix.coords
-        matrix = matrix.to_pandas()
-    table = pd.DataFrame(matrix, copy=False)
+        table = pd.DataFrame(matrix.to_pandas())
+    elif _is_table(matrix):
+        parts = matrix.values() if isinstance(matrix, Mapping) else [matrix]
+        labelled = any(isinstance(each, pd.DataFrame | pd.Series) for each in parts)
+        table = as_frame(as_table(matrix))
+    else:
+        labelled = False
+        table = pd.DataFrame(matrix, copy=False)
     if len(table) != len(frame):
         advice = "Transpose it." if table.shape[1] == len(frame) else "Give it a row for each."
         raise DataError(
