@@ -52,24 +52,24 @@ class Batches:
             lambda block: (values[block.rows], np.ones((len(block.clusters), len(numbers))))
         )
         members = Members.of(equation, list(each))
-        z, alpha = solve_members(members, solution.control)
+        z, variance, alpha = solve_members(members, solution.control)
         working = members.covariance
         to_user = solution.basis @ members.axes
         n_groups = members.n_groups()
         with np.errstate(all="ignore"):
-            rows = members.at(z)
-            dispersion = np.asarray(working.dispersion(members.moments(rows), len(z)))
+            rows = members.at(z, variance)
+            dispersion = np.asarray(working.dispersion(members.moments(rows, variance), len(z)))
             whitened = members.whitened(rows, np.nan_to_num(alpha))
             fixed = working.fixed_dispersion
             errors = member_errors(whitened, to_user, self.request, n_groups, dispersion, fixed)
 
-        solved = np.isfinite(errors.se).all(axis=0)
+        solved = np.isfinite(errors.se.sum(axis=0))
         done = numbers[solved]
-        terms = np.ix_(done, fits.places(self.template.names))
+        terms = done[:, None], fits.places(self.template.names)
         fits.params[terms] = (to_user @ z).T[solved]
         fits.se[terms] = errors.se.T[solved]
         fits.df[terms] = errors.df.T[solved]
-        n_obs = working.counts.rows
+        n_obs = np.asarray(working.counts.rows)
         facts = {
             "n_obs": n_obs,
             "n_groups": n_groups,
@@ -91,9 +91,8 @@ class Batches:
         inside = (low < extremes) & (extremes < high)
         if mean.family.closed:
             inside |= np.isfinite(extremes) & np.isin(extremes, mean.bounds)
-        if self._allows_gaps:
-            return inside.all(axis=0)
-        return inside.all(axis=0) & ~np.isnan(values).any(axis=0)
+        usable = inside[0] & inside[1]
+        return usable if self._allows_gaps else usable & ~np.isnan(values).any(axis=0)
 
     @cached_property
     def _allows_gaps(self) -> bool:

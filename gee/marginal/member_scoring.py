@@ -13,7 +13,7 @@ from gee.base.arrays import Array
 from gee.base.batches import inverse_roots, solve_by_roots
 from gee.correlation.structure import Correlation
 from gee.marginal.members import Members, Standardized
-from gee.marginal.scoring import BLOWN_UP, NEAR, PROVES_FINITE, Control
+from gee.marginal.scoring import BLOWN_UP, NEAR, PROVES_FINITE, SMALL_VARIANCE_PARAMETER, Control
 from gee.marginal.state import Moments
 
 MAX_INDEPENDENT_STEPS = 8
@@ -23,9 +23,10 @@ NEARLY_EXACT = 1e-6  # The residual spread, over the size of the predictor.
 
 
 class Roots(NamedTuple):
-    """Each member's parameters along the batch's axes, and its α."""
+    """Each member's parameters along the batch's axes, those of its variance, and its α."""
 
     z: Array
+    variance: Array
     alpha: Array
 
 
@@ -46,30 +47,36 @@ class _Scoring:
         self.members = members
         self.free = len(z)
         counts = members.covariance.counts
-        self.found = Roots(np.full(z.shape, np.nan), np.full(counts.pairs.shape, np.nan))
-        self.active = (counts.pairs > self.free).all(axis=0) & (counts.rows > self.free + 1)
+        fewest = counts.pairs.min(axis=0, initial=np.inf)
+        self.active: Array = np.minimum(fewest, counts.rows - 1) > self.free
         self.index = np.arange(members.count)
         self.z = z
+        self.variance = members.start_variance()
         self.alpha = np.zeros(counts.pairs.shape)
+        self.found = Roots(*(np.full(each.shape, np.nan) for each in self._point))
         self.squares = np.full(members.count, np.inf)
         self.staleness = np.full(members.count, np.inf)
         self.information = self.roots = np.empty((self.free, self.free, members.count))
 
+    @property
+    def _point(self) -> Roots:
+        return Roots(self.z, self.variance, self.alpha)
+
     def run(self, control: Control) -> Roots:
         steps = min(MAX_STEPS, control.max_iter // 2)
         moments = self._under_independence()
-        self._next_alpha(moments)
+        self._next_covariance(moments)
         for _ in range(steps):
             if not self.active.any():
                 break
             self._drop_idle()
-            rows = self.members.at(self.z)
-            moments = self.members.moments(rows)
+            rows = self.members.at(self.z, self.variance)
+            moments = self.members.moments(rows, self.variance)
             _, size = self._step(rows, moments, self.alpha)
-            distance = np.maximum(size, self._next_alpha(moments))
+            distance = np.maximum(size, self._next_covariance(moments))
             done = self.active & (distance < control.tol)
-            self.found.z[:, self.index[done]] = self.z[:, done]
-            self.found.alpha[:, self.index[done]] = self.alpha[:, done]
+            for found, values in zip(self.found, self._point, strict=True):
+                found[:, self.index[done]] = values[:, done]
             self.active &= ~done
         return self.found
 
@@ -77,8 +84,8 @@ class _Scoring:
         """Step until separation is ruled out and α is worth estimating, and give its moments."""
         finite = np.zeros(len(self.active), bool)
         for _ in range(MAX_INDEPENDENT_STEPS):
-            rows = self.members.at(self.z)
-            moments = self.members.moments(rows)
+            rows = self.members.at(self.z, self.variance)
+            moments = self.members.moments(rows, self.variance)
             step, size = self._step(rows, moments, None)
             self.staleness[:] = np.inf
             finite |= _closed(self.members, rows, step) < PROVES_FINITE
@@ -106,8 +113,20 @@ class _Scoring:
         self.z += np.where(self.active, step, 0)
         return step, size
 
+    def _next_covariance(self, moments: Moments) -> Array:
+        """Estimate the working covariance's parameters again, and give how far they moved."""
+        return np.maximum(self._next_variance(moments), self._next_alpha(moments))
+
+    def _next_variance(self, moments: Moments) -> Array:
+        covariance = self.members.covariance
+        df = covariance.counts.rows - self.free
+        estimate = covariance.variance.update(self.variance, moments, df)
+        shift = np.abs(estimate - self.variance)
+        self.variance = estimate
+        self.staleness += (shift / (np.abs(estimate) + SMALL_VARIANCE_PARAMETER)).sum(axis=0)
+        return shift.max(axis=0, initial=0)
+
     def _next_alpha(self, moments: Moments) -> Array:
-        """Estimate α again, and give how far it moved."""
         covariance = self.members.covariance
         if (held := covariance.held_alpha()) is not None:
             self.alpha[:] = held[:, None]
@@ -139,9 +158,9 @@ def _least_squares(members: Members) -> Array:
     for block in members.blocks:
         mu = (block.y + average) / 2
         eta = members.mean.link.link(mu.ravel()).reshape(mu.shape)
-        slopes, residuals = members.standardized(block, eta)
+        slopes, residuals, _ = members.standardized(block, eta, members.start_variance())
         residuals += slopes * (eta if block.offset is None else eta - block.offset)
-        rows.append(Standardized(slopes, residuals))
+        rows.append(Standardized(slopes, residuals, mu))
     return solve_by_roots(inverse_roots(members.information(rows, None)), members.score(rows, None))
 
 
@@ -151,7 +170,7 @@ def _closed(members: Members, rows: list[Standardized], step: Array) -> Array:
     closed = np.zeros(members.count)
     if (low, high) == (-np.inf, np.inf):
         return closed
-    for block, (slopes, residuals) in zip(members.blocks, rows, strict=True):
+    for block, (slopes, residuals, _) in zip(members.blocks, rows, strict=True):
         extreme = ((block.y <= low) | (block.y >= high)) & (block.root_copies > 0)
         share = block.x.T @ step * slopes / residuals
         closed = np.maximum(closed, np.where(extreme, share, 0).max(axis=0))

@@ -23,12 +23,11 @@ from gee.marginal.equation import Equation
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scalar_mean import ScalarMean
 from gee.marginal.state import Counts, Moments
-from gee.marginal.variance import NO_PARAMETERS, Variance
 
 STRUCTURES = (Independence, Exchangeable, AR1)  # Those whose α may differ between clusters.
 BATCH_VALUES = 300_000  # Of the whitened columns, so that they stay in cache.
 BATCH_SIZES = (24, 256)
-MAX_WORK = 200_000  # Cells times columns squared. Past this, a single fit's BLAS is as quick.
+MAX_WORK = 400_000  # Cells times columns squared. Past this, a single fit's BLAS is as quick.
 
 
 def batch_size(equation: Equation) -> int:
@@ -41,7 +40,7 @@ def batch_size(equation: Equation) -> int:
         return 0
     if type(working) is not ScalarCovariance or type(working.structure) not in STRUCTURES:
         return 0
-    if type(working.variance) is not Variance or type(working.convention) is not Convention:
+    if type(working.convention) is not Convention:
         return 0
     if working.dispersion_model.size or not all(equation.blocks.collect(_is_plain)):
         return 0
@@ -129,10 +128,11 @@ class MemberBlock:
 
 
 class Standardized(NamedTuple):
-    """∂μ/∂η and y − μ over the root of each cell's variance."""
+    """∂μ/∂η and y − μ over the root of each cell's variance, and μ."""
 
     slopes: Array
     residuals: Array
+    mu: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,12 +172,16 @@ class Members:
     @cached_property
     def covariance(self) -> ScalarCovariance:
         """The working covariance, with each member's own counts."""
-        counted = (self._moments(block, block.root_copies) for block in self.blocks)
+        counted = (self._products(block, block.root_copies) for block in self.blocks)
         rows, pairs = reduce(add, counted)
         return replace(self.shared, counts=Counts(rows, rows, pairs))
 
-    def at(self, z: Array) -> list[Standardized]:
-        return [self.standardized(block, self.predictor(block, z)) for block in self.blocks]
+    def start_variance(self) -> Array:
+        """The parameters of each member's variance function."""
+        return self.shared.start_variance()[:, None].repeat(self.count, axis=1)
+
+    def at(self, z: Array, variance: Array) -> list[Standardized]:
+        return [self.standardized(each, self.predictor(each, z), variance) for each in self.blocks]
 
     def predictor(self, block: MemberBlock, z: Array) -> Array:
         eta = block.x.T @ z
@@ -185,20 +189,21 @@ class Members:
             eta += block.offset
         return eta
 
-    def standardized(self, block: MemberBlock, eta: Array) -> Standardized:
-        # A user's link or family may count on arrays of one axis.
-        mu, slopes = self.mean.response(eta.ravel())
-        variance = self.shared.variance.family.variance(mu)
-        factor = block.scale / np.sqrt(variance).reshape(eta.shape)
-        residuals = block.y - mu.reshape(eta.shape)
+    def standardized(self, block: MemberBlock, eta: Array, variance: Array) -> Standardized:
+        # A user's link may count on arrays of one axis.
+        mu, slopes = (each.reshape(eta.shape) for each in self.mean.response(eta.ravel()))
+        factor = block.scale / np.sqrt(self.shared.variance.of_members(mu, variance))
+        residuals = block.y - mu
         residuals *= factor
-        factor *= slopes.reshape(eta.shape)
-        return Standardized(factor, residuals)
+        factor *= slopes
+        return Standardized(factor, residuals, mu)
 
-    def moments(self, rows: list[Standardized]) -> Moments:
-        pairs = zip(self.blocks, rows, strict=True)
-        squares, products = reduce(add, (self._moments(b, each.residuals) for b, each in pairs))
-        return Moments(squares, products, NO_PARAMETERS)
+    def moments(self, rows: list[Standardized], variance: Array) -> Moments:
+        def one_block(block: MemberBlock, each: Standardized) -> tuple[Any, ...]:
+            of_variance = self.shared.variance.moments(each.residuals, each.mu, variance)
+            return *self._products(block, each.residuals), of_variance
+
+        return Moments(*reduce(add, map(one_block, self.blocks, rows)))
 
     def score(self, rows: list[Standardized], alpha: Array | None) -> Array:
         """As (parameter, member). None for α is independence."""
@@ -240,7 +245,7 @@ class Members:
             columns = self.shared.structure.whiten(block.tile(columns), block.tiling.layout, own)
         return columns.reshape(len(columns), block.layout.height, -1, self.count)
 
-    def _moments(self, block: MemberBlock, values: Array) -> tuple[Any, Array]:
+    def _products(self, block: MemberBlock, values: Array) -> tuple[Any, Array]:
         """The sum of squares, and that of the products in each class of pairs."""
         squares = np.einsum("nb,nb->b", values, values)
         if isinstance(self.shared.structure, Independence):

@@ -25,6 +25,11 @@ class Variance(Generic[F]):
     def at(self, parameters: Array) -> F:
         return self.family
 
+    def of_members(self, mu: Array, parameters: Array) -> Array:
+        """Its values in a batch, where both arrays end in the axis of the members."""
+        assert isinstance(self.family, Family)
+        return self.family.variance(mu.ravel()).reshape(mu.shape)
+
     def moments(self, residuals: Array, mu: Array, parameters: Array) -> Array:
         """The sums over a block's Pearson residuals that `update` needs."""
         return NO_PARAMETERS
@@ -48,9 +53,12 @@ class EstimatedNegativeBinomial(Variance[Family]):
     def at(self, parameters: Array) -> Family:
         return NegativeBinomial(float(parameters[0]))
 
+    def of_members(self, mu: Array, parameters: Array) -> Array:
+        return mu * (1 + parameters[0] * mu)
+
     def moments(self, residuals: Array, mu: Array, parameters: Array) -> Array:
         """Minus the derivative of χ² in k."""
-        return np.array([np.dot(residuals**2, mu / (1 + parameters[0] * mu))])
+        return np.array([np.vecdot(residuals.T**2, mu.T / (1 + parameters[0] * mu).T)])
 
     def update(self, parameters: Array, moments: Moments, df: float) -> Array:
         # Newton's method on 1/χ², which is linear in k where the means are equal.

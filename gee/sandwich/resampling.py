@@ -92,10 +92,10 @@ def _refits(
         while len(estimates) < batch.stop:
             drawn = np.array([weights() for _ in range(batch.stop - len(estimates))])
             quick = solution.quick_refits(drawn)
-            solved = ~np.isnan(quick).any(axis=1)
+            unsolved = np.isnan(quick.sum(axis=1))
             for row, own in enumerate(drawn):
                 try:
-                    estimates.append(quick[row] if solved[row] else solution.refit(own))
+                    estimates.append(solution.refit(own) if unsolved[row] else quick[row])
                 except GEEError as error:
                     failed += 1
                     if failed > MAX_FAILED_SHARE * replicates:

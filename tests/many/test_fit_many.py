@@ -82,7 +82,7 @@ def check_against_single_fits(data, names, formula=FORMULA, **options):
 
 
 @pytest.mark.parametrize("corr", ["independence", "exchangeable", "ar1", gee.AR1(-0.3)])
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "gamma"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "negative_binomial", "gamma"])
 def test_a_batch_equals_single_fits(family, corr, alone):
     check_against_single_fits(*study(family), family=family, corr=corr, offset="o")
     assert not alone
@@ -122,7 +122,7 @@ def test_auto_chooses_for_each_outcome_over_several_blocks(alone):
         {"corr": "unstructured"},
         {"corr": "car1", "cov": "fg"},
         {"corr": "exchangeable", "convention": "geepack"},
-        {"family": "negative_binomial"},
+        {"family": "poisson", "link": "sqrt"},
         {"family": "ordinal"},
         {"family": "binomial", "penalty": "firth"},
         {"weights": "w"},
@@ -138,7 +138,7 @@ def test_auto_chooses_for_each_outcome_over_several_blocks(alone):
 )
 def test_every_option_of_fit_crosses_with_it(options):
     data, names = study(options.get("family", "gaussian"), count=2)
-    result = check_against_single_fits(data.fillna({"x": 0}), names, **options)
+    result = check_against_single_fits(data, names, "~ arm * t", **options)
     assert result.se.notnull().any()
 
 

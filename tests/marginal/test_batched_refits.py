@@ -24,6 +24,7 @@ def trial():
         {"corr": "exchangeable", "offset": "o"},
         {"corr": "ar1", "family": "poisson"},
         {"corr": gee.Exchangeable(0.3), "family": "gaussian"},
+        {"corr": "exchangeable", "family": "negative_binomial"},
         {"corr": "ar1", "weights": "w"},
         {"corr": "exchangeable", "weights": "w", "weight_kind": "frequency"},
         {"corr": "exchangeable", "weights": "w", "strata": "center"},
@@ -56,3 +57,12 @@ def test_resamples_with_no_estimate_are_drawn_again_as_in_a_loop(monkeypatch):
     looped = bootstrap()
     assert batched.warnings == looped.warnings
     assert_allclose(batched.cov, looped.cov, atol=1e-7)
+
+
+def test_the_jackknife_of_binomial_counts_is_that_of_a_loop(trial, monkeypatch):
+    data = trial[trial["subject"] < 40].assign(failures=lambda rows: rows["w"] + rows["visit"] % 2)
+    options = {"groups": "subject", "family": "binomial", "corr": "exchangeable"}
+    formula = "cbind(outcome, failures) ~ treat + visit"
+    batched = gee.fit(formula, data, cov="jackknife", **options)
+    monkeypatch.setattr(MarginalSolution, "batch_size", 1)
+    assert_allclose(batched.cov, gee.fit(formula, data, cov="jackknife", **options).cov, atol=1e-8)
