@@ -124,6 +124,7 @@ def test_auto_chooses_for_each_outcome_over_several_blocks(alone):
         {"corr": "exchangeable", "convention": "geepack"},
         {"family": "poisson", "link": "sqrt"},
         {"family": "ordinal"},
+        {"family": "binomial", "corr": gee.OddsRatios()},
         {"family": "binomial", "penalty": "firth"},
         {"weights": "w"},
         {"weights": "w", "strata": "arm"},
