@@ -74,6 +74,8 @@ class Outcomes:
 
 def read_outcomes(outcomes: Any, data: Any, arguments: Iterable[object]) -> Outcomes:
     """`arguments` are the formula and the options, which may name an outcome's column too."""
+    if hasattr(outcomes, "toarray"):
+        raise DataError("`outcomes` is a sparse matrix. Pass its .toarray().")
     names = [outcomes] if isinstance(outcomes, str) else outcomes
     if _is_table(names) or np.ndim(names) == 2:
         found = _from_matrix(names, data)

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from scipy import stats
+from scipy import sparse, stats
 
 import gee
 from gee.many import fitting
@@ -251,6 +251,7 @@ def test_faults_that_no_outcome_causes_are_raised():
         ("more than once", {"outcomes": ["y0", "y0"]}),
         ("is empty", {"outcomes": []}),
         ("must be a list of column names", {"outcomes": 3}),
+        ("sparse matrix", {"outcomes": sparse.csr_array(data[names])}),
         ("Transpose it", {"outcomes": data[names].to_numpy().T}),
         ("in another order", {"outcomes": data[names].sort_index()}),
         ("family='normalish' is not known", {"family": "normalish"}),
