@@ -143,6 +143,7 @@ def read_recipe(
     subgroup: Any = None,
     dispersion: str | None = None,
     strata: Any = None,
+    absorbs: bool = False,
 ) -> tuple[Recipe, Frame]:
     """The recipe, and the data as a frame in which later changes cannot reach what it uses."""
     table = as_table(data)
@@ -162,7 +163,7 @@ def read_recipe(
     if isinstance(formula, CurveText):
         parsed = read_curve(formula, binder)
     else:
-        parsed = read_formula(formula, binder, taken)
+        parsed = read_formula(formula, binder, taken, absorbs)
     parsed = _with_offsets(parsed, roles["offset"], roles["exposure"])
     spread = None if dispersion is None else _read_dispersion(dispersion, binder, parsed, taken)
     recipe = Recipe(parsed, ids, time, **roles, arrays={}, dispersion=spread)

@@ -261,3 +261,9 @@ def test_faults_that_no_outcome_causes_are_raised():
             gee.fit_many(
                 **{"formula": FORMULA, "outcomes": names} | changed, data=data, groups="id"
             )
+
+
+@pytest.mark.parametrize("formula", ["~ x | t", "~ x | id"])
+def test_absorbed_factors(formula):
+    result = check_against_single_fits(*study("poisson", count=2), formula, family="poisson")
+    assert result.se.notnull().all()

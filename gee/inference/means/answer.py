@@ -51,16 +51,18 @@ def answer(question: Question, plan: Plan, model: Regression, random: bool) -> A
     if not averages.weights.any():
         raise no_members(task.population, plan.splits)
     _require_smooth(task, averages.values, averages.divisor)
-    quantities = model.coefficients.derive(averages.values, slopes)
     filled = averages.weights > 0
+    several = averages.effective_clusters() >= ONE_CLUSTER if random else np.zeros_like(filled)
+    quantities = model.averaged(averages, slopes, task, several)
     lone = False
     if random:
         populations = plan.cells.subgroup.repeat(len(filled) // len(plan.cells.keys))
-        lone = bool((averages.effective_clusters()[filled] < ONE_CLUSTER).any())
+        lone = not several[filled].all()
+        gradient = _without_cluster_effects(task, quantities, several)
         inputs = _estimated_weights(task, averages, quantities.covariance.method.power)
         quantities = Quantities(
             averages.values,
-            np.hstack([quantities.gradient, np.eye(len(filled))]),
+            np.hstack([gradient, np.eye(len(filled))]),
             stack_averages(quantities.covariance, averages, populations, model.clustering, inputs),
         )
     scale: Link = IDENTITY
@@ -73,6 +75,7 @@ def answer_at_draws(
     question: Question, plan: Plan, model: Regression, found: Answer, betas: Array
 ) -> Array:
     """The filled outputs at each β, as (draw, output)."""
+    model.require_coefficients("draws=")
     if model.from_pooled is not None:
         betas = betas @ model.from_pooled.T
     if question.grid:
@@ -104,6 +107,29 @@ def _standardization(question: Question, plan: Plan, model: Regression) -> Stand
     return Standardization(model, replace(population, subgroups=plan.subgroups), cells, settings)
 
 
+def _without_cluster_effects(task: Standardization, held: Quantities, several: Array) -> Array:
+    """The gradient, less what one cluster determines and only its own rows carry.
+
+    The error in a cluster's own effect is in its predictions, so their spread over `several`
+    clusters has it. That fails if the effect is set on the rows of others.
+    """
+    blind = held.covariance.blind
+    if blind is None:
+        return held.gradient
+    response = task.model.response
+    design = response.design
+    changed = [
+        column
+        for term in design.formula.terms
+        if task.settings.changed & set(columns_of([design.formula.factors[each] for each in term]))
+        for column in design.term_columns.get(":".join(term), [])
+    ]
+    positions = response.mean.positions(changed, len(design.names))
+    if blind.loaded(task.model.coefficients.gradient[positions]).any():
+        return held.gradient
+    return np.where(several[:, None], blind.removed(held.gradient), held.gradient)
+
+
 def _estimated_weights(task: Standardization, averages: Averages, power: float) -> list[Input]:
     return [
         Input(influence_on(tilt.model, power), task.sensitivity(averages, tilt.log_slopes()))
@@ -129,6 +155,7 @@ def _require_smooth(task: Standardization, slopes: Array, divisor: Array) -> Non
 
 
 def _on_grid(plan: Plan, model: Regression) -> Answer:
+    model.require_coefficients("average='grid'")
     response = model.response
     beta = model.coefficients.values
     x, offset = grid_design(model, plan.cells)
