@@ -52,7 +52,7 @@ def batch_size(equation: Equation) -> int:
 
 
 def _is_plain(block: Block) -> bool:
-    return block.residual_weight is None
+    return block.residual_weight is None and block.layout.counts is None
 
 
 class Tiling(NamedTuple):

@@ -14,9 +14,11 @@ from gee.base.arrays import Array, flatten, gram, inverse_root, rotate
 from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
+from gee.data.people import count_counted_rows
+from gee.marginal.adjusted import Adjusted
 from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.binary_nuisance import LogOddsRatios
-from gee.marginal.equation import Equation
+from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.member_scoring import solve_members
 from gee.marginal.members import Members, batch_size
 from gee.marginal.nuisance import Nuisance
@@ -37,8 +39,11 @@ NOT_BLIND = 1e-4
 class MarginalSolution(Solution):
     """`information` and the whitened columns leave out φ; `bread` includes it.
 
-    `free` is the number of parameters that were estimated, if some were held.
+    `free` is the number of parameters that were estimated, if some were held. `of_counts` says that
+    the blocks have binomial counts as people.
     """
+
+    of_counts = False
 
     def __init__(
         self, converged: Converged, control: Control, basis: Array, free: int | None = None
@@ -49,7 +54,9 @@ class MarginalSolution(Solution):
         self.equation = equation = converged.equation
         self.point = converged.point
         self.estimate = self.point.theta
-        self.n_obs = round(equation.covariance.counts.rows)
+        rows_of_counts = equation.blocks.tally(count_counted_rows)
+        self.of_counts = bool(rows_of_counts)
+        self.n_obs = round(rows_of_counts or equation.covariance.counts.rows)
 
         nearly = inverse_root(converged.sums.information)
         sums = equation.blocks.total(partial(_last_pass, equation, self.point, nearly))
@@ -74,6 +81,8 @@ class MarginalSolution(Solution):
         estimated = equation.covariance.dispersion(
             self.moments, len(basis) if free is None else free
         )
+        if equation.covariance.corrects_leverage:
+            estimated = self.adjusted.mean_square
         self.dispersion = float(fixed or estimated)
         self.model_based = self.dispersion * inverse
         self.rounding = ROUNDING * estimated * inverse
@@ -113,9 +122,14 @@ class MarginalSolution(Solution):
         return Nuisance(self.equation, self.point, self.moments, self.clustering)
 
     @property
+    def adjusted(self) -> Adjusted:
+        """The same, from residuals that are corrected for leverage."""
+        return Adjusted(self.equation, self.point, self.moments, self.clustering, self.axes)
+
+    @property
     def working_noise(self) -> float:
         # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
-        return 2 * self.equation.covariance.n_loose / self.n_obs
+        return 2 * self.equation.covariance.n_loose / self.equation.covariance.counts.rows
 
     def working_inputs(self, power: float) -> Sequence[Input]:
         working = self.equation.covariance
@@ -211,15 +225,6 @@ class MarginalSolution(Solution):
 def cluster_scores(columns: Array) -> Array:
     """Uᵢ as (parameter, cluster), from whitened (column, row, cluster)."""
     return np.einsum("pmk,mk->pk", columns[:-1], columns[-1])
-
-
-def by_cluster(columns: Array, axes: Array) -> Array:
-    """The design of whitened (column, row, cluster) along `axes`, as (cluster, row, parameter)."""
-    _, height, width = columns.shape
-    cells = flatten(columns)[:-1].T @ axes
-    if columns.strides[1] < columns.strides[2]:
-        return cells.reshape(width, height, -1)
-    return cells.reshape(height, width, -1).swapaxes(0, 1)
 
 
 def _steps(equation: Equation, point: Point, axes: Array, block: Block) -> Batch:

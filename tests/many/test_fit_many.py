@@ -123,6 +123,7 @@ def test_auto_chooses_for_each_outcome_over_several_blocks(alone):
         {"corr": "car1", "cov": "fg"},
         {"corr": "exchangeable", "convention": "geepack"},
         {"family": "poisson", "link": "sqrt"},
+        {"corr": "exchangeable", "convention": "maee"},
         {"family": "ordinal"},
         {"family": "binomial", "corr": gee.OddsRatios()},
         {"family": "binomial", "penalty": "firth"},
