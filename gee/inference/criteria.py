@@ -16,7 +16,7 @@ def criteria(solution: MarginalSolution, dispersion: float, variance: Array) -> 
 
     def one_block(block: Block) -> float:
         mu = equation.mean.in_block(block, point.theta).mu
-        terms = equation.covariance.quasi_likelihood(block.y, mu, point)
+        terms = equation.covariance.quasi_likelihood(equation.mean.observed(block.y), mu, point)
         return terms.sum() if block.root_weight is None else terms @ block.root_weight**2
 
     fit = equation.blocks.total(one_block) / dispersion

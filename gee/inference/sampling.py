@@ -27,14 +27,17 @@ class Spread:
     df: Array
 
     @classmethod
-    def of(cls, quantities: Quantities, rows: Array) -> "Spread":
+    def of(cls, quantities: Quantities, rows: Array, root: Array | None = None) -> "Spread":
         """The spread of these rows, whose standard errors must be above zero.
+
+        `root` is that of another covariance for them than their own.
 
         The axes are the quantities themselves. But where an intercept cancels against several
         covariates far from zero, unequal multiples would undo that and inflate every prediction.
         There, a term that the later ones nearly determine has what they leave of it as its axis.
         """
-        root = covariance_root(quantities)[rows]
+        if root is None:
+            root = covariance_root(quantities)[rows]
         df = quantities.df[rows]
         plain = cls(np.eye(len(rows)), root, df)
         if len(set(df)) < 2 or independence(root) < INDEPENDENT:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gee.base.arrays import Array, spans
 from gee.base.errors import DataError
@@ -68,7 +69,7 @@ class MultinomialCovariance(WorkingCovariance):
         return mu * (1 - mu)
 
     def quasi_likelihood(self, y: Array, mu: Array, point: Point) -> Array:
-        return np.log(mu[y, np.arange(len(y))])
+        return special.xlogy(y, mu).sum(axis=0)
 
     def correlation(self, purpose: str) -> Correlation:
         raise DataError(

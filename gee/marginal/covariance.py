@@ -84,7 +84,7 @@ class WorkingCovariance(ABC):
 
     @abstractmethod
     def quasi_likelihood(self, y: Array, mu: Array, point: Point) -> Array:
-        """Each row's, under independence."""
+        """Each row's, under independence, for an outcome as μ estimates it."""
 
     @abstractmethod
     def correlation(self, purpose: str) -> Correlation:

@@ -14,8 +14,6 @@ from gee.marginal.mean import Mean
 from gee.marginal.penalty import Penalty
 from gee.marginal.state import Drift, Fitted, Moments, Point, Sums
 
-DIFFERENCE_STEP = 1e-5  # As an effect on the linear predictor.
-
 
 @dataclass(frozen=True, eq=False)
 class Equation:
@@ -65,16 +63,8 @@ class Equation:
         return differentiable(self.covariance) and not self.penalty.active
 
     def score_and_jacobian(self, point: Point) -> tuple[Array, Array]:
-        """The score and its derivative, with the working covariance's parameters held."""
-        if self.has_exact_jacobian:
-            return self.blocks.total(lambda block: self._score_and_jacobian(block, point))
-        steps = DIFFERENCE_STEP / np.sqrt(np.diag(self.metric))
-        slopes = [
-            self.sums(replace(point, theta=point.theta + shift)).score
-            - self.sums(replace(point, theta=point.theta - shift)).score
-            for shift in np.diag(steps)
-        ]
-        return self.sums(point).score, np.column_stack(slopes) / (2 * steps)
+        """The score and its exact derivative, with the working covariance's parameters held."""
+        return self.blocks.total(lambda block: self._score_and_jacobian(block, point))
 
     def starts(self, space: Array) -> list[Array]:
         return self.mean.starts(self.blocks, space, self.penalty.active)

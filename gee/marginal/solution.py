@@ -14,11 +14,12 @@ from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.marginal.equation import Equation
+from gee.marginal.objective import quasi_likelihood
 from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
-from gee.sandwich.solution import Solution
+from gee.sandwich.solution import Objective, Solution
 from gee.sandwich.symmetric import UNIT, SymmetricClusters
 
 ROUNDING = 1e-12  # The share of the model-based variance below which a sandwich is zero.
@@ -95,10 +96,8 @@ class MarginalSolution(Solution):
         """The same kind of solution at a root that was found with only `free` parameters."""
         return MarginalSolution(converged, self.control, self.basis, free)
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        with np.errstate(all="ignore"):
-            score, jacobian = self.equation.score_and_jacobian(replace(self.point, theta=theta))
-        return self.inverse_information @ score, self.inverse_information @ jacobian
+    def objective(self) -> Objective:
+        return quasi_likelihood(self.equation, self.point)
 
     def refit(self, weights: Array) -> Array:
         return self.refit_on(self.equation.blocks, weights)

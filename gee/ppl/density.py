@@ -1,18 +1,23 @@
 """The log density that stands in for a likelihood, with its gradient."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from numbers import Real
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.linalg import solve_triangular
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing, show
+from gee.base.errors import DataError, listing
 from gee.base.options import choose
+from gee.ppl.libraries import Tensor
+from gee.ppl.tempering import temper
 from gee.ppl.terms import positions, widened_root
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
+from gee.sandwich.solution import Objective
 
 ValueAndGradient = Callable[[Array], tuple[float, Array]]
 MAX_ROUNDING = 0.05  # How far rounding β may move it, in standard deviations.
@@ -27,31 +32,31 @@ class LogDensity(ABC):
         root: The Cholesky factor of Σ.
     """
 
-    def __init__(self, result: Estimates, rows: Array) -> None:
+    def __init__(self, result: Estimates, rows: Array, root: Array) -> None:
         self.terms = tuple(result.record.names[row] for row in rows)
         self.estimate: Array = result.record.quantities.values[rows]
-        self.root = widened_root(result, rows)
-        self.whitener: Array = solve_triangular(self.root, np.eye(len(rows)), lower=True)
+        self.root = root
+        self.whitener: Array = solve_triangular(root, np.eye(len(rows)), lower=True)
 
     @property
     def cov(self) -> Array:
-        """Σ: the result's covariance, widened for few clusters."""
+        """Σ: the result's covariance, widened for few clusters and for its own noise."""
         return self.root @ self.root.T
 
-    def __call__(self, beta: Any) -> tuple[float, Array]:
+    def __call__(self, beta: ArrayLike) -> tuple[float, Array]:
         try:
-            beta = np.asarray(beta, dtype=float)
+            vector = np.asarray(beta, dtype=float)
         except (TypeError, ValueError) as error:
             raise DataError(
                 f"beta must be a vector of numbers, for {listing(self.terms)}."
             ) from error
-        self.check_shape(beta.shape)
+        self.check_shape(vector.shape)
         with np.errstate(all="ignore"):
-            if np.isfinite(beta).all():
-                value, gradient = self._evaluate(beta)
+            if np.isfinite(vector).all():
+                value, gradient = self._evaluate(vector)
                 if np.isfinite(value) and np.isfinite(gradient).all():
                     return float(value), gradient
-        return -np.inf, np.zeros(len(beta))
+        return -np.inf, np.zeros(len(vector))
 
     @abstractmethod
     def _evaluate(self, beta: Array) -> tuple[float, Array]:
@@ -65,9 +70,10 @@ class LogDensity(ABC):
                 f"the order {listing(self.terms, 20)}, but its shape is {shape}."
             )
 
-    def check_precision(self, dtype: Any, remedy: str) -> None:
+    def check_precision(self, dtype: DTypeLike, remedy: str) -> None:
         """Refuse floats too coarse to place β inside the density's narrowest direction."""
-        rounding = np.finfo(dtype).eps / 2 * (np.abs(self.estimate) + np.hypot.reduce(self.root, 1))
+        sizes = np.abs(self.estimate) + np.linalg.norm(self.root, axis=1)
+        rounding = np.finfo(np.dtype(dtype)).eps / 2 * sizes
         if np.linalg.norm(self.whitener * rounding) > MAX_ROUNDING:
             raise DataError(
                 f"{np.dtype(dtype)} has too few digits for these coefficients, as with year and "
@@ -78,15 +84,15 @@ class LogDensity(ABC):
 class GaussianDensity(LogDensity):
     """β̂ ~ N(β, Σ). It holds no data."""
 
-    def __init__(self, result: Estimates, rows: Array) -> None:
-        super().__init__(result, rows)
-        self._peak = -float(np.log(np.sqrt(2 * np.pi) * np.diag(self.root)).sum())
+    def __init__(self, result: Estimates, rows: Array, root: Array) -> None:
+        super().__init__(result, rows, root)
+        self._peak = -float(np.log(np.sqrt(2 * np.pi) * np.diag(root)).sum())
 
-    def expression(self, beta: Any) -> Any:
+    def expression(self, beta: Tensor) -> Tensor:
         """The value, in operators that numpy, PyTensor and JAX share."""
         return self._peak - (self._standardize(beta) ** 2).sum() / 2
 
-    def _standardize(self, beta: Any) -> Any:
+    def _standardize(self, beta: Tensor) -> Tensor:
         return (beta - self.estimate) @ self.whitener.T
 
     def _evaluate(self, beta: Array) -> tuple[float, Array]:
@@ -94,40 +100,57 @@ class GaussianDensity(LogDensity):
 
 
 class MomentDensity(LogDensity):
-    """−½ UᵀB⁻¹U with B = AΣAᵀ: the squared length of the scoring step A⁻¹U, measured in Σ."""
+    """The fit's quasi-likelihood or likelihood, tempered so that its curvature is Σ⁻¹."""
 
-    def __init__(self, result: FittedModel, rows: Array) -> None:
-        super().__init__(result, rows)
-        self._result = result  # Unlike its equation, it pickles even if it holds lambdas.
-        basis = result.record.solution.basis
-        self._to_solver = np.linalg.inv(basis)[:, rows]
-        self._step_whitener = solve_triangular(self.root, basis[rows], lower=True)
+    def __init__(self, result: FittedModel, rows: Array, root: Array, objective: Objective) -> None:
+        super().__init__(result, rows, root)
+        self._result = result
+        self._objective = objective
+        self._to_solver = np.linalg.inv(result.record.solution.basis)[:, rows]
+        to_unit_curvature = np.linalg.cholesky(objective.curvature).T @ self._to_solver
+        self._power, top_up = temper(to_unit_curvature @ root)
+        self._top_up = top_up @ to_unit_curvature
+
+    def __getstate__(self) -> dict[str, object]:
+        # Unlike its equation, a result pickles even if it holds lambdas.
+        return {name: value for name, value in vars(self).items() if name != "_objective"}
+
+    @cached_property
+    def _objective(self) -> Objective:
+        objective = self._result.record.solution.objective()
+        assert objective is not None
+        return objective
 
     def _evaluate(self, beta: Array) -> tuple[float, Array]:
-        solution = self._result.record.solution
-        theta = solution.estimate + self._to_solver @ (beta - self.estimate)
-        try:
-            step, jacobian = solution.step(theta)
-        except np.linalg.LinAlgError:  # The working covariance of categories is not valid here.
-            return np.nan, beta
-        step = self._step_whitener @ step
-        return -step @ step / 2, -step @ self._step_whitener @ jacobian @ self._to_solver
+        distance = beta - self.estimate
+        theta = self._result.record.solution.estimate + self._to_solver @ distance
+        fall, slope = self._objective.fall(theta)
+        standardized = self._top_up @ distance
+        value = self._power * fall + standardized @ standardized / 2
+        gradient = self._power * slope @ self._to_solver + standardized @ self._top_up
+        return -value, -gradient
 
 
 def log_density(
-    result: Estimates, kind: str = "gaussian", *, terms: Iterable[str] | None = None
+    result: Estimates,
+    kind: str = "gaussian",
+    *,
+    terms: Iterable[str] | None = None,
+    weight: float = 1.0,
 ) -> LogDensity:
     """A function from β to (log density, gradient), to stand in for a likelihood in any sampler.
 
-    Its spread is Σ: `result.cov` with each row and column times t₀.₉₇₅(df)/z₀.₉₇₅. Where β is
+    Its spread is Σ: `result.cov`, widened for few clusters. With several terms it is also shrunk
+    and widened, so that priors on all of them do not take its noise for information. Where β is
     impossible, as with a probability above one, it returns −inf and a zero gradient.
 
     Args:
         result: A fit or, for the Gaussian kind, also pooled fits, means or contrasts.
-        kind: `"gaussian"` is β̂ ~ N(β, Σ), and holds no data. `"moment"` is −½ U(β)ᵀ B⁻¹ U(β),
-            with U the estimating function, A the bread and B = AΣAᵀ. It can level off in the
-            tails, so give it proper priors and start at the estimate.
-        terms: The terms in β, in order; all by default. A subset needs the Gaussian kind.
+        kind: `"gaussian"` is β̂ ~ N(β, Σ), and holds no data. `"moment"` is the quasi-likelihood,
+            scaled to the curvature Σ⁻¹, which keeps the skew of sparse counts and proportions.
+        terms: The terms or factors in β, in order; all by default. A subset needs the Gaussian
+            kind.
+        weight: The share of the fit's information that counts, as in a power prior.
 
     Returns:
         A function that pickles, with the attributes `terms`, `estimate` and `cov` (Σ).
@@ -136,11 +159,37 @@ def log_density(
         DataError: Σ is singular or holds NaN, or the moment kind does not apply.
     """
     rows = positions(result, terms)
-    if choose("kind", kind, ["gaussian", "moment"]) == "gaussian":
-        return GaussianDensity(result, rows)
+    return density_of(result, kind, rows, discount(weight), informed=len(rows) - 1)
+
+
+def discount(weight: object) -> float:
+    """The checked value of `weight`."""
+    if isinstance(weight, Real) and 0 < float(weight) <= 1:
+        return float(weight)
+    raise DataError(
+        f"weight must be a number above 0 and at most 1, not {weight!r}. It is the share of the "
+        "fit's information that counts; for none of it, leave the fit out."
+    )
+
+
+def density_of(
+    result: Estimates, kind: str, rows: Array, weight: float, informed: float
+) -> LogDensity:
+    """The density of these rows, for priors that inform so many directions."""
+    objective = None
+    if choose("kind", kind, ["gaussian", "moment"]) == "moment":
+        objective = _whole_fit(result, rows).record.solution.objective()
+    root = widened_root(result, rows, informed) / np.sqrt(weight)
+    if objective is None:
+        return GaussianDensity(result, rows, root)
+    assert isinstance(result, FittedModel)
+    return MomentDensity(result, rows, root, objective)
+
+
+def _whole_fit(result: Estimates, rows: Array) -> FittedModel:
     if not isinstance(result, FittedModel):
         raise DataError(
-            "kind='moment' evaluates one fit's estimating equation, and pooled fits, means and "
+            "kind='moment' evaluates one fit's quasi-likelihood, and pooled fits, means and "
             "contrasts have none. Use kind='gaussian'."
         )
     if missing := [name for row, name in enumerate(result.record.names) if row not in rows]:
@@ -148,24 +197,4 @@ def log_density(
             f"kind='moment' needs every term, but {listing(missing)} is missing. "
             "Add it, or use kind='gaussian' for a subset."
         )
-    return MomentDensity(result, rows)
-
-
-def bind(result: Estimates, beta: Any, kind: str, vector: Callable[[Any], Any]) -> tuple[Any, Any]:
-    """The density that a model's β refers to, and β as the library's own `vector`."""
-    if not isinstance(beta, Mapping):
-        density, values = log_density(result, kind), vector(beta)
-        density.check_shape(_shape(values))
-        return density, values
-    density = log_density(result, kind, terms=beta)
-    for name, value in beta.items():
-        if shape := _shape(vector(value)):
-            raise DataError(
-                f"beta[{show(name)}] must be one number, but its shape is {shape}. With several "
-                "fits, make one call for each, with its own element."
-            )
-    return density, vector(list(beta.values()))
-
-
-def _shape(values: Any) -> tuple[int | None, ...]:
-    return getattr(values, "type", values).shape  # PyTensor keeps the known lengths on the type.
+    return result

@@ -1,6 +1,5 @@
 """The quasi-posterior in one call."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import Any
@@ -10,13 +9,15 @@ import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, MissingExtraError, listing, warn
-from gee.base.options import choose, whole_number
+from gee.base.options import choose
 from gee.inference.sampling import independence
 from gee.ppl import with_numpyro, with_pymc
-from gee.ppl.density import GaussianDensity, LogDensity, log_density
-from gee.ppl.priors import read_priors
-from gee.ppl.target import Chains, Run, Target
-from gee.ppl.terms import positions
+from gee.ppl.density import GaussianDensity, LogDensity, density_of, discount
+from gee.ppl.libraries import Run
+from gee.ppl.priors import Priors, read_priors
+from gee.ppl.shrinkage import informed_directions
+from gee.ppl.target import Chains, Target
+from gee.ppl.terms import positions, standard_errors
 from gee.results.estimates import Estimates, label_draws
 
 SAMPLERS = {"pymc": with_pymc.nuts, "numpyro": with_numpyro.nuts}
@@ -31,6 +32,7 @@ def sample(
     *,
     kind: str = "gaussian",
     terms: Iterable[str] | None = None,
+    weight: float = 1.0,
     n: int = 1000,
     chains: int = 4,
     warmup: int = 500,
@@ -40,12 +42,13 @@ def sample(
 
     Args:
         result: A fit or, for the Gaussian kind, also pooled fits, means or contrasts.
-        priors: From term to `(mean, sd)` for a normal prior, or to a scalar distribution of PyMC
-            (`pm.StudentT.dist(3)`) or NumPyro. Any other term has a normal prior at its estimate,
-            100 times as wide as Σ.
+        priors: From a term, or a factor for each of its terms, to `(mean, sd)` for a normal prior,
+            or to a scalar distribution of scipy (`stats.t(3)`), PyMC (`pm.StudentT.dist(3)`) or
+            NumPyro. Any other term has a normal prior at its estimate, 100 times as wide as Σ.
         seed: Anything that `numpy.random.default_rng` takes.
         kind: `"gaussian"` or `"moment"`, as for `log_density`.
-        terms: The terms to draw; all by default. A subset needs the Gaussian kind.
+        terms: The terms or factors to draw; all by default. A subset needs the Gaussian kind.
+        weight: The share of the fit's information that counts, as in a power prior.
         n: The number of draws in each chain.
         chains: The number of chains.
         warmup: The iterations of each chain that tune NUTS and are left out.
@@ -57,35 +60,29 @@ def sample(
         A Dataset like that of `result.draws`, with `params` over `chain`, `draw` and `term`, and
         the attributes `kind`, `sampler` and `divergences`.
     """
-    density = log_density(result, kind, terms=terms)
-    if not isinstance(priors, Mapping | None):
-        raise DataError("`priors` must be a dict by term, such as {'treat[T.active]': (0, 0.5)}.")
-    if priors:
-        positions(result, priors)
-    chosen, rng = read_priors(priors or {}, density), np.random.default_rng(seed)
-    run = Run(
-        whole_number("n", n),
-        whole_number("warmup", warmup),
-        whole_number("chains", chains),
-        seed=int(rng.integers(2**31)),
-        progress=sys.stderr.isatty() or "ipykernel" in sys.modules,
-    )
-    sampler = _sampler(library, chosen.library, density)
-    direct = _sampled_directly(result, chosen.objects) if chosen.objects else None
-    target = Target(density, chosen.mean, chosen.sd, direct)
+    rows = positions(result, terms)
+    weight = discount(weight)
+    chosen = read_priors(priors, result, rows)
+    shares = chosen.shares(standard_errors(result, rows) / np.sqrt(weight))
+    density = density_of(result, kind, rows, weight, informed_directions(shares))
+    rng = np.random.default_rng(seed)
+    run = Run.of(n, warmup, chains, rng)
+    sampler = _sampler(library, chosen, density)
+    direct = _sampled_directly(result, rows[chosen.direct], weight) if chosen.direct else None
+    target = Target(density, chosen, direct)
     if sampler == "exact":
-        found = Chains(rng.standard_normal((chains, n, len(density.terms))), 0)
+        found = Chains(rng.standard_normal((chains, n, len(rows))), 0)
     else:
-        found = SAMPLERS[sampler](target, list(chosen.objects.values()), run)
+        found = SAMPLERS[sampler](target, run)
     values = target.beta(found.positions)
     if sampler != "exact":
-        warn(*sampler_warnings(density, values, found.divergences))
+        warn(*sampler_warnings(density.terms, values, found.divergences))
     attrs = {"kind": kind.lower(), "sampler": sampler, "divergences": found.divergences}
     return label_draws(values, density.terms).assign_attrs(attrs)
 
 
-def _sampled_directly(result: Estimates, terms: Iterable[str]) -> LogDensity:
-    density = log_density(result, terms=terms)
+def _sampled_directly(result: Estimates, rows: Array, weight: float) -> LogDensity:
+    density = density_of(result, "gaussian", rows, weight, informed=0)
     if independence(density.root) < NARROWEST_RIDGE:
         raise DataError(
             f"The estimates of {listing(density.terms)} are too closely correlated for NUTS under "
@@ -94,51 +91,40 @@ def _sampled_directly(result: Estimates, terms: Iterable[str]) -> LogDensity:
     return density
 
 
-def _sampler(library: str | None, of_priors: str | None, density: LogDensity) -> str:
+def _sampler(library: str | None, priors: Priors, density: LogDensity) -> str:
     if library is not None:
         library = choose("library", library, SAMPLERS)
-        if of_priors not in (None, library):
-            raise DataError(f"library={library!r} cannot use priors of {of_priors}. Leave it out.")
-    if named := library or of_priors:
+        if priors.library not in (None, library):
+            raise DataError(
+                f"library={library!r} cannot use priors of {priors.library}. Leave it out."
+            )
+    if named := library or priors.library:
         return named
-    if isinstance(density, GaussianDensity):
+    if isinstance(density, GaussianDensity) and not priors.scipy:
         return "exact"
     if installed := next((name for name in SAMPLERS if find_spec(name)), None):
         return installed
     raise MissingExtraError(
-        "kind='moment' needs a sampler, from the 'pymc' or the 'numpyro' extra: "
-        "pip install 'gee-stats[pymc]'"
+        "kind='moment', and any prior that is not normal, needs a sampler, from the 'pymc' or the "
+        "'numpyro' extra: pip install 'gee-stats[pymc]'"
     )
 
 
-def sampler_warnings(density: LogDensity, values: Array, divergences: int) -> list[str]:
+def sampler_warnings(terms: Iterable[str], values: Array, divergences: int) -> list[str]:
     """What is amiss with (chain, draw, term)."""
-    terms, warnings = np.array(density.terms), []
-    if not isinstance(density, GaussianDensity) and _in_flat_tail(density, values):
-        warnings.append(
-            "The draws reached the tails, where the moment density levels off and only the prior "
-            "counts. Give narrower priors, or use kind='gaussian'."
-        )
+    warnings = []
     if divergences:
         warnings.append(
             f"NUTS had {divergences} divergent transitions, so the draws may miss part of the "
             "quasi-posterior. Give narrower priors or a longer warmup, or use kind='gaussian'."
         )
-    if (unmixed := ~(_split_r_hat(values) <= MAX_R_HAT)).any():
+    r_hats = zip(terms, _split_r_hat(values), strict=True)
+    if unmixed := [term for term, r_hat in r_hats if not r_hat <= MAX_R_HAT]:
         warnings.append(
-            f"The chains disagree on {listing(terms[unmixed])} (R-hat above {MAX_R_HAT}). "
+            f"The chains disagree on {listing(unmixed)} (R-hat above {MAX_R_HAT}). "
             "Raise `n` and `warmup`."
         )
     return warnings
-
-
-def _in_flat_tail(density: LogDensity, values: Array) -> bool:
-    """Whether the draws lie where a normal density would have fallen much further."""
-    betas = values.reshape(-1, values.shape[2])
-    betas = betas[:: max(len(betas) // 200, 1)]
-    fallen = np.square((betas - density.estimate) @ density.whitener.T).sum(axis=1) / 2
-    excess = fallen + [density(beta)[0] for beta in betas]
-    return excess.mean() > 3 + len(density.terms)  # Skew alone adds a fraction for each term.
 
 
 def _split_r_hat(values: Array) -> Array:
@@ -146,6 +132,7 @@ def _split_r_hat(values: Array) -> Array:
     if half < 2:
         return np.full(values.shape[2], np.nan)
     halves = np.concatenate([values[:, :half], values[:, -half:]])
-    within, between = halves.var(axis=1, ddof=1).mean(0), halves.mean(axis=1).var(0, ddof=1)
+    within = halves.var(axis=1, ddof=1).mean(axis=0)
+    between = halves.mean(axis=1).var(axis=0, ddof=1)
     with np.errstate(all="ignore"):
         return np.sqrt((half - 1) / half + between / within)

@@ -22,7 +22,8 @@ class DensityOp(Op):
 
     def perform(self, node: Any, inputs: Any, output_storage: Any) -> None:
         value, gradient = self.function(inputs[0])
-        output_storage[0][0], output_storage[1][0] = np.asarray(value), gradient
+        output_storage[0][0] = np.asarray(value)
+        output_storage[1][0] = gradient
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         if not isinstance(cotangents[1].type, DisconnectedType):

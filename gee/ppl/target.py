@@ -1,6 +1,5 @@
 """What `sample` hands to a sampler, and what it gets back."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,18 +7,9 @@ from scipy.linalg import solve_triangular
 
 from gee.base.arrays import Array
 from gee.ppl.density import LogDensity
+from gee.ppl.priors import Priors
 
-
-@dataclass(frozen=True)
-class Run:
-    """A sampler's settings."""
-
-    draws: int
-    warmup: int
-    chains: int
-    seed: int
-    progress: bool
-    acceptance: float = 0.9  # At the usual 0.8, a prior that cuts into the fit causes divergences.
+WIDE = 100  # The default prior's standard deviation, as a multiple of Σ's.
 
 
 class Chains(NamedTuple):
@@ -30,31 +20,37 @@ class Chains(NamedTuple):
 
 
 class Target:
-    """A density times normal priors, in coordinates that suit a sampler whatever the design.
+    """A density times priors, in coordinates that suit a sampler whatever the design.
 
-    The first coordinates are the terms of `direct`, as they are, since a library's own prior sets
-    their range. Given those, the others are standard normal under the Gaussian kind.
+    The first coordinates are the terms of `priors.direct`, as they are, since their priors set
+    their range. Given those, the others are standard normal under the Gaussian kind. The sampler's
+    library adds its own priors.
+
+    Attributes:
+        direct: The density of those terms alone, if there are any.
     """
 
-    def __init__(
-        self, density: LogDensity, mean: Array, sd: Array, direct: LogDensity | None
-    ) -> None:
-        self.density, self.direct = density, direct
-        self._mean, self._sd = mean, sd
-        own = [density.terms.index(term) for term in direct.terms] if direct else []
-        rest = [index for index in range(len(mean)) if index not in own]
+    def __init__(self, density: LogDensity, priors: Priors, direct: LogDensity | None) -> None:
+        self.density = density
+        self.priors = priors
+        self.direct = direct
+        self._mean, self._sd = _normal_priors(density, priors)
+        size = len(density.terms)
+        own = priors.direct
+        rest = [index for index in range(size) if index not in own]
+        self.start = np.concatenate([density.estimate[own], np.zeros(len(rest))])
+
         # The fit and the priors, stacked as a least-squares problem in β − β̂.
-        design = np.vstack([density.whitener, np.diag(1 / sd)])
-        observed = np.concatenate([np.zeros(len(mean)), (mean - density.estimate) / sd])
+        design = np.vstack([density.whitener, np.diag(1 / self._sd)])
+        observed = np.concatenate([np.zeros(size), (self._mean - density.estimate) / self._sd])
         orthogonal, upper = np.linalg.qr(design[:, rest])
         root = solve_triangular(upper, np.eye(len(rest)))
-        self.start = np.concatenate([density.estimate[own], np.zeros(len(rest))])
         self._origin = density.estimate.copy()
         self._origin[rest] += root @ (orthogonal.T @ observed)
-        self._axes = np.eye(len(mean))[:, own + rest]
-        self._axes[rest] = root @ np.hstack([-orthogonal.T @ design[:, own], np.eye(len(rest))])
         if np.isinf(density(self._origin)[0]):  # The priors pull towards impossible means.
             self._origin = density.estimate
+        self._axes = np.eye(size)[:, own + rest]
+        self._axes[rest] = root @ np.hstack([-orthogonal.T @ design[:, own], np.eye(len(rest))])
 
     def beta(self, positions: Array) -> Array:
         """The coefficients at positions, along the last axis."""
@@ -64,7 +60,23 @@ class Target:
         with np.errstate(all="ignore"):
             beta = self.beta(position)
             value, gradient = self.density(beta)
-            if np.isinf(value):
-                return value, gradient
             distance = (beta - self._mean) / self._sd
-            return value - distance @ distance / 2, (gradient - distance / self._sd) @ self._axes
+            value -= distance @ distance / 2
+            gradient = gradient - distance / self._sd
+            for place, prior in self.priors.scipy.items():
+                log_prior, slope = prior.value_and_slope(beta[place])
+                value += log_prior
+                gradient[place] += slope
+            if np.isfinite(value) and np.isfinite(gradient).all():
+                return value, gradient @ self._axes
+        return -np.inf, np.zeros(len(position))
+
+
+def _normal_priors(density: LogDensity, priors: Priors) -> tuple[Array, Array]:
+    """The mean and sd for every term: wide without a prior, and infinite with another kind."""
+    mean = density.estimate.copy()
+    sd = WIDE * np.linalg.norm(density.root, axis=1)
+    sd[priors.direct] = np.inf
+    for place, normal in priors.normal.items():
+        mean[place], sd[place] = normal
+    return mean, sd

@@ -8,6 +8,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.options import suggestion
 from gee.inference.sampling import INDEPENDENT, Spread, independence, triangular
+from gee.ppl.shrinkage import shrunk_root
 from gee.results.estimates import Estimates
 from gee.results.means import Means
 from gee.sandwich.estimators import ESTIMATORS
@@ -18,7 +19,7 @@ _SUBSET = "with kind='gaussian', as a dict for beta or with `terms`"
 
 
 def positions(result: Estimates, terms: Iterable[str] | None) -> Array:
-    """Where the named terms stand in the result; all of them for None."""
+    """Where the named terms, or those of the named factors, stand; all of them for None."""
     if not isinstance(result, Estimates):
         raise DataError(
             f"`result` must be a fit, or means or contrasts of one, not {type(result).__name__}."
@@ -26,22 +27,33 @@ def positions(result: Estimates, terms: Iterable[str] | None) -> Array:
     known = result.record.names
     if terms is None:
         return np.arange(len(known))
-    names = [terms] if isinstance(terms, str) else list(terms)
-    for name in names:
-        if name not in known:
-            raise DataError(
-                f"There is no term {show(name)}.{suggestion(name, known)} "
-                f"The terms are {listing(known, 20)}."
-            )
-    if not names or len(set(names)) < len(names):
+    names = [terms] if isinstance(terms, str) else terms
+    rows = [row for name in names for row in rows_of(result, name)]
+    if not rows or len(set(rows)) < len(rows):
         raise DataError(f"Name at least one term, and each only once, from {listing(known, 20)}.")
-    return np.array([known.index(name) for name in names])
+    return np.array(rows)
 
 
-def widened_root(result: Estimates, rows: Array) -> Array:
-    """The Cholesky factor of these terms' Σ: their covariance, widened for few clusters."""
-    quantities, names = result.record.quantities, np.array(result.record.names)[rows]
-    se = quantities.se[rows]
+def rows_of(result: Estimates, name: str) -> list[int]:
+    """The position of a term, or those of a factor's terms."""
+    names = result.record.names
+    factors = result.record.terms
+    if name in names:
+        return [names.index(name)]
+    if name in factors:
+        return list(factors[name])
+    if f"C({name})" in factors:
+        return list(factors[f"C({name})"])
+    raise DataError(
+        f"There is no term {show(name)}.{suggestion(name, [*names, *factors])} "
+        f"The terms are {listing(names, 20)}."
+    )
+
+
+def standard_errors(result: Estimates, rows: Array) -> Array:
+    """Those of these terms, which must all have one."""
+    names = np.array(result.record.names)[rows]
+    se = result.record.quantities.se[rows]
     if np.isnan(se).any():
         raise DataError(
             f"One cluster alone determines {listing(names[np.isnan(se)])}, so there is no standard "
@@ -52,11 +64,18 @@ def widened_root(result: Estimates, rows: Array) -> Array:
             f"The standard error of {listing(names[se == 0])} is zero, so there is no density. "
             f"Name the other terms only, {_SUBSET}."
         )
-    root = Spread.of(quantities, rows).widened()
-    _refuse_singular(result, root)
-    root = triangular(root)
-    _refuse_near_edge(result, rows, np.linalg.norm(root, axis=1))
-    return root
+    return se
+
+
+def widened_root(result: Estimates, rows: Array, informed: float) -> Array:
+    """The Cholesky factor of these terms' Σ, for priors that inform so many directions."""
+    standard_errors(result, rows)
+    quantities = result.record.quantities
+    plain = Spread.of(quantities, rows).widened()
+    _refuse_singular(result, plain)
+    _refuse_near_edge(result, rows, np.linalg.norm(plain, axis=1))
+    shrunk = shrunk_root(quantities, rows, informed, result.record.counts.get("n_groups"))
+    return triangular(Spread.of(quantities, rows, shrunk).widened())
 
 
 def _refuse_singular(result: Estimates, root: Array) -> None:

@@ -1,6 +1,6 @@
 """The density in a NumPyro model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,27 +8,40 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import import_extra
-from gee.ppl.density import GaussianDensity, ValueAndGradient, bind
-from gee.ppl.target import Chains, Run, Target
+from gee.ppl.binding import SOURCES, bind, new_sources
+from gee.ppl.density import GaussianDensity, ValueAndGradient
+from gee.ppl.libraries import ACCEPTANCE, Run, Tensor
+from gee.ppl.scipy_priors import ScipyPrior
+from gee.ppl.target import Chains, Target
 from gee.results.estimates import Estimates
 
 _REMEDY = "call numpyro.enable_x64() first"
 
 
 def numpyro_factor(
-    result: Estimates, beta: Any, kind: str = "gaussian", *, name: str | None = None
+    result: Estimates,
+    beta: Tensor,
+    kind: str = "gaussian",
+    *,
+    weight: float = 1.0,
+    name: str | None = None,
 ) -> None:
     """Add the fit's `log_density` to the NumPyro model that calls this.
 
     Args:
         result: A fit or, for the Gaussian kind, also pooled fits, means or contrasts.
-        beta: A vector in the order of `term`, or a dict from term to scalar. With the Gaussian
-            kind, the dict may hold a subset of the terms.
+        beta: A vector in the order of `term`, or a dict from a term to a scalar or from a factor
+            to a vector. With the Gaussian kind, the dict may hold a subset of the terms.
         kind: `"gaussian"` or `"moment"`, as for `log_density`.
+        weight: The share of the fit's information that counts, as in a power prior.
         name: The factor's name. By default `gee_1`, `gee_2` and so on.
+
+    Raises:
+        DataError: As for `log_density`, or the model holds this fit already.
     """
-    numpyro, jnp = import_extra("numpyro", "numpyro"), import_extra("jax.numpy", "numpyro")
-    density, vector = bind(result, beta, kind, lambda values: jnp.asarray(values) * 1.0)
+    numpyro = import_extra("numpyro", "numpyro")
+    jnp = import_extra("jax.numpy", "numpyro")
+    density, vector = bind(result, beta, kind, weight, jnp)
     density.check_precision(vector.dtype, _REMEDY)
     # A model is run many times, so only its handlers know what this run has added.
     handlers = numpyro.primitives._PYRO_STACK
@@ -37,43 +50,45 @@ def numpyro_factor(
             "Inside a plate, the fit would count once for each element. "
             "Call numpyro_factor outside it."
         )
-    if name is None:
-        traces = [each.trace for each in handlers if isinstance(each, numpyro.handlers.trace)]
-        name = f"gee_{1 + sum('gee_' in site for site in (traces[-1] if traces else ()))}"
-    numpyro.factor(name, _traced(density, vector))
+    traces = [each.trace for each in handlers if isinstance(each, numpyro.handlers.trace)]
+    sites = traces[-1].values() if traces else ()
+    notes = {site["name"]: site.get("infer", {}) for site in sites}
+    earlier = {site: note[SOURCES] for site, note in notes.items() if SOURCES in note}
+    sources = new_sources(result, earlier)
+    add_factor(name or f"gee_{len(earlier) + 1}", _traced(density, vector), {SOURCES: sources})
 
 
-def nuts(target: Target, priors: Sequence[Any], run: Run) -> Chains:
-    """Sample the target, with `priors` on its first coordinates."""
-    numpyro, jax = import_extra("numpyro", "numpyro"), import_extra("jax", "numpyro")
-    distributions, infer, jnp = numpyro.distributions, numpyro.infer, jax.numpy
+def add_factor(name: str, value: Tensor, notes: dict[str, object]) -> None:
+    """`numpyro.factor`, with notes that handlers find under the site's "infer"."""
+    numpyro = import_extra("numpyro", "numpyro")
+    unit = numpyro.distributions.Unit(value)
+    numpyro.sample(name, unit, obs=unit.sample(None), infer={"is_auxiliary": True, **notes})
+
+
+def nuts(target: Target, run: Run) -> Chains:
+    """Sample the target, with NumPyro's own priors on its first coordinates."""
+    numpyro = import_extra("numpyro", "numpyro")
+    jax = import_extra("jax", "numpyro")
     if target.direct is not None:
-        target.direct.check_precision(jnp.zeros(()).dtype, _REMEDY)
-    sites, starts = {}, {}
-    for index, (prior, start) in enumerate(zip(priors, target.start, strict=False)):
-        sites[f"x{index}"] = prior
-        if prior.support(start):
-            starts[f"x{index}"] = jnp.asarray(start)
-    if free := len(target.start) - len(priors):
-        sites["free"] = distributions.ImproperUniform(distributions.constraints.real, (), (free,))
-        starts["free"] = jnp.zeros(free)
+        target.direct.check_precision(jax.numpy.zeros(()).dtype, _REMEDY)
+    sites, starts = _sites(target)
 
     def model() -> None:
-        vector = jnp.hstack([numpyro.sample(*site) for site in sites.items()])
+        vector = jax.numpy.hstack([numpyro.sample(*site) for site in sites.items()])
         numpyro.factor("target", _traced(target, vector))
 
-    kernel = infer.NUTS(
+    kernel = numpyro.infer.NUTS(
         model,
-        target_accept_prob=run.acceptance,
-        init_strategy=infer.init_to_value(values=starts),
+        target_accept_prob=ACCEPTANCE,
+        init_strategy=numpyro.infer.init_to_value(values=starts),
         regularize_mass_matrix=False,  # It pulls variances towards 0.001, whatever their units.
     )
-    mcmc = infer.MCMC(
+    mcmc = numpyro.infer.MCMC(
         kernel,
         num_warmup=run.warmup,
         num_samples=run.draws,
         num_chains=run.chains,
-        chain_method=_in_turn(jax),
+        chain_method=in_turn,
         progress_bar=False,
     )
     mcmc.run(jax.random.key(run.seed))
@@ -82,23 +97,55 @@ def nuts(target: Target, priors: Sequence[Any], run: Run) -> Chains:
     return Chains(np.concatenate(columns, axis=2), int(mcmc.get_extra_fields()["diverging"].sum()))
 
 
-def _in_turn(jax: Any) -> Any:
+def in_turn(chain: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Chains one after another in one program; "sequential" would compile once a chain."""
-    return lambda chain: lambda arguments: jax.lax.map(chain, arguments)
+    jax = import_extra("jax", "numpyro")
+    return lambda arguments: jax.lax.map(chain, arguments)
 
 
-def _traced(function: ValueAndGradient, vector: Any) -> Any:
+def _sites(target: Target) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The distribution of each of the target's coordinates, and where it starts."""
+    distributions = import_extra("numpyro.distributions", "numpyro")
+    jnp = import_extra("jax.numpy", "numpyro")
+    sites: dict[str, Any] = {}
+    starts = {}
+    for prior in target.priors.native.values():
+        name = f"x{len(sites)}"
+        if prior.support(start := target.start[len(sites)]):
+            starts[name] = jnp.asarray(start)
+        sites[name] = prior
+    for bounded in target.priors.scipy.values():
+        name = f"x{len(sites)}"
+        starts[name] = jnp.asarray(bounded.start_near(target.start[len(sites)]))
+        sites[name] = distributions.ImproperUniform(_range(bounded), (), ())
+    if free := len(target.start) - len(sites):
+        starts["free"] = jnp.zeros(free)
+        sites["free"] = distributions.ImproperUniform(distributions.constraints.real, (), (free,))
+    return sites, starts
+
+
+def _range(prior: ScipyPrior) -> Any:
+    constraints = import_extra("numpyro.distributions.constraints", "numpyro")
+    if np.isinf(prior.low):
+        return constraints.real if np.isinf(prior.high) else constraints.less_than(prior.high)
+    if np.isinf(prior.high):
+        return constraints.greater_than(prior.low)
+    return constraints.interval(prior.low, prior.high)
+
+
+def _traced(function: ValueAndGradient, vector: Tensor) -> Tensor:
     if isinstance(function, GaussianDensity):
         return function.expression(vector)
-    jax, dtype = import_extra("jax", "numpyro"), vector.dtype
-    shapes = jax.ShapeDtypeStruct((), dtype), jax.ShapeDtypeStruct(vector.shape, dtype)
+    jax = import_extra("jax", "numpyro")
+    dtype = vector.dtype
+    shapes = (jax.ShapeDtypeStruct((), dtype), jax.ShapeDtypeStruct(vector.shape, dtype))
 
     def on_host(at: Array) -> tuple[Array, Array]:
         value, gradient = function(np.asarray(at, dtype=float))
         with np.errstate(over="ignore"):
             return np.asarray(value, dtype), np.nan_to_num(gradient.astype(dtype))
 
-    def both(at: Any) -> Any:
+    def both(at: Tensor) -> tuple[Tensor, Tensor]:
         return jax.pure_callback(on_host, shapes, at, vmap_method="sequential")
 
     value = jax.custom_vjp(lambda at: both(at)[0])

@@ -97,6 +97,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         rounding=solution.rounding,
         warnings=warnings,
         remote=influence.batches.distributed,
+        working=solution.model_based,
     )
 
 

@@ -1,7 +1,7 @@
 """The narrow waist: what any estimator hands to the covariances and the results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +25,20 @@ class Input:
     influence: Influence
     sensitivity: Array
     feedback: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A log-likelihood or quasi-likelihood, up to a factor, whose maximum is the estimate.
+
+    Attributes:
+        fall: From θ to how far the objective lies below that maximum, and the gradient of that.
+            Both hold NaN where θ is impossible.
+        curvature: The second derivative of the fall, at the estimate.
+    """
+
+    fall: Callable[[Array], tuple[float, Array]]
+    curvature: Array
 
 
 class Solution(ABC):
@@ -74,9 +88,9 @@ class Solution(ABC):
         """The estimates that went into the equation, with scores corrected by (I − Hᵢ)^power."""
         return ()
 
-    @abstractmethod
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        """A⁻¹ΣUᵢ at any θ, and its Jacobian, with other parameters held at their estimates."""
+    def objective(self) -> Objective | None:
+        """What gives the shape of the evidence away from the estimate, if anything does."""
+        return None
 
     @abstractmethod
     def refit(self, weights: Array) -> Array:

@@ -1,0 +1,138 @@
+"""The cluster of each row of a model's observed variables and quasi-likelihoods."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from gee.base.errors import DataError, listing, show, warn
+from gee.base.options import suggestion
+from gee.columns.frames import as_series
+from gee.columns.guesses.labels import near_duplicates
+from gee.data.ids import count_repeats, read_ids, refuse_lone_rows
+from gee.ppl.calibration.program import Program
+from gee.ppl.quasi.outcome import Outcome
+from gee.ppl.rows import by_row
+
+
+class Unstated:
+    """The default of `groups`, for which None has a meaning."""
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """`members` marks the cluster of each of a term's rows, as (cluster, row)."""
+
+    labels: pd.Index
+    members: dict[str, csr_array]
+
+
+def read_clusters(program: Program, groups: Any) -> Clusters:
+    """Rows with the same id are one cluster, whichever term they belong to."""
+    names = [each.name for each in (*program.observed, *program.outcomes)]
+    if not names:
+        raise DataError(
+            "The model has no observed variable and no quasi-likelihood, so there is nothing to "
+            "correct. Pass it the outcome, or sample it with its own library."
+        )
+    given = dict(groups) if isinstance(groups, Mapping) else dict.fromkeys(names, groups)
+    for name in given:
+        if name not in names:
+            raise DataError(
+                f"`groups` names {show(name)}, which is not an observed variable."
+                f"{suggestion(name, names)} The model has {listing(names)}."
+            )
+    ids = {}
+    for observed in program.observed:
+        own = given.get(observed.name, Unstated())
+        if isinstance(own, Unstated):
+            raise DataError(
+                f"Pass `groups`, with the cluster of each row of {show(observed.name)}. If it is "
+                "independent of the other data, and needs no correction, name it in `as_prior`."
+            )
+        ids[observed.name] = _ids(program, observed.name, own, observed.shape)
+    for outcome in program.outcomes:
+        ids[outcome.name] = _outcome_ids(program, outcome, given.get(outcome.name, Unstated()))
+    return _joined(ids)
+
+
+def _outcome_ids(program: Program, outcome: Outcome, groups: Any) -> pd.Index:
+    """A quasi-likelihood's own clusters, or wider ones that hold them whole."""
+    if isinstance(groups, Unstated):
+        return outcome.labels[outcome.clusters]
+    ids = _ids(program, outcome.name, groups, outcome.shape, outcome.kept)
+    spans = pd.Series(pd.factorize(ids)[0]).groupby(outcome.clusters).nunique()
+    if spans.max() > 1:
+        raise DataError(
+            f"Cluster {show(outcome.labels[spans.idxmax()])} of {show(outcome.name)} is split by "
+            "the `groups` of calibrate. Leave those out, or give clusters that hold it whole."
+        )
+    return ids
+
+
+def _ids(
+    program: Program, name: str, groups: Any, shape: tuple[int, ...], kept: Any = None
+) -> pd.Index:
+    """Each row's id, once the rows are flat."""
+    index = pd.RangeIndex(math.prod(shape))
+    if groups is None:
+        return index if kept is None else index[kept]
+    what = f"`groups` for {show(name)}"
+    columns = [
+        as_series(what, by_row(what, each, shape), index) for each in _columns(program, groups)
+    ]
+    ids = read_ids(columns if kept is None else [each.iloc[kept] for each in columns])
+    if (missing := ids.codes < 0).any():
+        raise DataError(
+            f"{what} is missing in {missing.sum():,} row(s), first at position "
+            f"{missing.argmax()}. Fill them in, or drop those rows from the model's data."
+        )
+    refuse_lone_rows([f"column {at + 1}" for at in range(len(columns))], count_repeats(ids))
+    if len(columns) == 1:
+        warn(*near_duplicates("groups", ids.levels))
+    return ids.levels.to_flat_index()[ids.codes]
+
+
+def _columns(program: Program, groups: Any) -> list[Any]:
+    """The arrays whose combination is the id. They are matched to the rows by position."""
+    if isinstance(groups, pd.DataFrame):
+        return [column.array for _, column in groups.items()]
+    if isinstance(groups, pd.Series):
+        return [groups.array]
+    if not isinstance(groups, str):
+        return [groups]
+    known = program.columns()
+    if groups not in known:
+        raise DataError(
+            f"The model has no data named {show(groups)}.{suggestion(groups, known)} "
+            "Pass `groups` as an array, with the cluster of each row."
+        )
+    return _columns(program, known[groups])
+
+
+def _joined(ids: Mapping[str, pd.Index]) -> Clusters:
+    first, *others = ids.values()
+    if others:  # Reading them together makes one cluster of 7 and "7".
+        joint = read_ids([pd.Series(first.append(others), name="groups")])
+        codes, _ = pd.factorize(joint.codes)
+    else:
+        codes, _ = pd.factorize(first)
+    count = codes.max() + 1
+    if count < 2:
+        raise DataError(
+            f"A sandwich needs at least two clusters, but `groups` is {show(first[0])} in every "
+            "row. Check that it gives the subject or site."
+        )
+    members = {}
+    ends = np.cumsum([len(each) for each in ids.values()])
+    for name, own in zip(ids, np.split(codes, ends[:-1]), strict=True):
+        rows = np.arange(len(own))
+        members[name] = csr_array((np.ones(len(own)), (own, rows)), shape=(count, len(own)))
+    return Clusters(pd.RangeIndex(count), members)

@@ -1,0 +1,125 @@
+"""The directions in which a sandwich can be measured, and the equation along them.
+
+It cannot be measured where one cluster decides alone; where the likelihood is flat or hollow, as
+for the df of a t distribution on normal data; or where an outcome is separated, and leaves no
+residuals. Those directions keep only the tempered likelihood, and so the largest design effect.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import null_space
+
+from gee.base.arrays import Array, gram
+from gee.base.errors import DataError, listing
+from gee.ppl.calibration.solution import LinearSolution
+from gee.ppl.calibration.terms import Term
+
+NO_SCORE = 1e-9  # As a share of the largest.
+ALONE = 1 - 1e-8  # A cluster's share of the squared scores in a direction.
+MOST_ALONE = 0.25  # The share of clusters that may each decide a direction.
+CANCELLED = 0.5  # A curvature below this share of the clusters' absolute ones is noise.
+SEPARATED = 0.1  # The squared scores of counts fall no lower, as a share of their curvature.
+NAMED = 0.3  # Of the largest loading.
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """Moves along the axes, as columns of about one model-based standard error.
+
+    Attributes:
+        solution: In the coordinates of `measured`, where the curvature is I.
+        coordinates: From a move along the axes to those; it is zero for the `unmeasured` ones.
+    """
+
+    measured: Array
+    unmeasured: Array
+    coordinates: Array
+    solution: LinearSolution
+
+
+def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> Directions:
+    """`owners` names the variable of each axis."""
+    along_axes = [term.scores(np.eye(len(owners))) for term in terms]
+    basis, lengths = _unit_scores(np.hstack(along_axes))
+    rows = [basis.T @ each for each in along_axes]
+    alone, n_alone = _decided_alone(terms, rows)
+    if n_alone > MOST_ALONE * len(labels):
+        loadings = np.linalg.norm(lengths[:, None] * basis @ alone, axis=1)
+        raise latent_error(owners[loadings > NAMED * loadings.max()])
+    scores = np.sum([t.members @ each.T for t, each in zip(terms, rows, strict=True)], axis=0)
+    curvatures = np.sum([term.curvatures(basis) for term in terms], axis=0)
+    if not np.isfinite(curvatures).all():
+        raise DataError(
+            "The likelihood has no finite curvature at the posterior mode, as where the range of "
+            "an outcome depends on a variable. Use a distribution with a fixed range."
+        )
+    total = curvatures.sum(axis=0)
+
+    kept = null_space(alone.T @ total) if alone.size else np.eye(len(total))
+    kept, flat = _split_off_flat(kept, curvatures)
+    separated = kept[:, :0]
+    if kept.size and any(term.discrete for term in terms):
+        step = basis @ kept @ kept.T @ scores.sum(axis=0)
+        spread = np.sum([gram(term.scores(basis @ kept, step)) for term in terms], axis=0)
+        shares, vectors = np.linalg.eigh(spread)
+        separated = kept @ vectors[:, shares < SEPARATED]
+        kept = kept @ vectors[:, shares >= SEPARATED]
+    if not kept.size:
+        raise DataError(
+            "The clusters cannot measure the uncertainty of any variable, as when the outcome is "
+            "constant or predicted perfectly. Check the outcome and `groups`."
+        )
+    n_obs = sum(each.shape[1] for each in rows)
+    return Directions(
+        measured=basis @ kept,
+        unmeasured=basis @ np.hstack([alone, flat, separated]),
+        coordinates=kept.T @ total @ np.linalg.pinv(lengths[:, None] * basis) * lengths,
+        solution=LinearSolution(scores @ kept, kept.T @ curvatures @ kept, labels, n_obs),
+    )
+
+
+def latent_error(names: Array) -> DataError:
+    return DataError(
+        f"{listing(dict.fromkeys(names.tolist()))} has values that belong to single clusters, as "
+        "a random effect has, and no sandwich can measure those. Remove it: the correction "
+        "allows for the clusters, and the other variables become population averages."
+    )
+
+
+def _unit_scores(scores: Array) -> tuple[Array, Array]:
+    """Directions along which the rows' scores are orthonormal, and their length along each axis."""
+    if not np.isfinite(scores).all():
+        raise DataError(
+            "The likelihood has no finite score at the posterior mode. Check for means on the "
+            "edge of their range."
+        )
+    lengths = np.linalg.norm(scores, axis=1)
+    lengths[lengths == 0] = 1
+    vectors, spreads, _ = np.linalg.svd(scores / lengths[:, None], full_matrices=False)
+    seen = spreads > NO_SCORE * spreads[0]
+    return vectors[:, seen] / spreads[seen] / lengths[:, None], lengths
+
+
+def _decided_alone(terms: Sequence[Term], rows: Sequence[Array]) -> tuple[Array, int]:
+    """The directions in which only one cluster has any score, and how many clusters have one."""
+    pairs = list(zip(terms, rows, strict=True))
+    traces = np.sum([term.members @ np.square(each).sum(axis=0) for term, each in pairs], axis=0)
+    found = [np.empty((len(rows[0]), 0))]
+    for cluster in np.flatnonzero(traces > ALONE):
+        own = np.hstack([each[:, term.members[[cluster]].indices] for term, each in pairs])
+        vectors, spreads, _ = np.linalg.svd(own, full_matrices=False)
+        if spreads[0] ** 2 > ALONE:
+            found.append(vectors[:, spreads**2 > ALONE])
+    return np.hstack(found), len(found) - 1
+
+
+def _split_off_flat(space: Array, curvatures: Array) -> tuple[Array, Array]:
+    """The directions of `space` with a clear curvature, scaled to make it 1, and the others."""
+    values, vectors = np.linalg.eigh(space.T @ curvatures.sum(axis=0) @ space)
+    directions = space @ vectors
+    each_cluster = np.einsum("kij,ij->kj", curvatures @ directions, directions)
+    clear = values > CANCELLED * np.abs(each_cluster).sum(axis=0)
+    return directions[:, clear] / np.sqrt(values[clear]), directions[:, ~clear]

@@ -1,0 +1,142 @@
+"""The point about which the likelihood is corrected.
+
+It is the posterior mode, which exists where the likelihood has no maximum. Where the prior holds
+that mode far from the data, the residuals there would not measure the noise, so it is weakened.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.ppl.calibration.program import Program
+from gee.ppl.quasi.working import Working, must_be_held
+
+PRIOR_WEIGHTS = (1.0, 0.1, 0.01, 0.001)
+# A jitter leaves saddles, as where a product starts at zero. Large units call for a short one.
+JITTERS = (1e-2, 1e-4, 1e-6, 1e-8, 0)
+SLIGHT_FALL = 0.1
+RESTARTS = 6
+NO_GAIN = 1e-6  # In the log density.
+ROUNDS = 8  # Of estimating V and then the mean. Any V gives a valid equation, so this is no test.
+SETTLED = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """`free` marks the elements of θ that the likelihood sees.
+
+    The others, such as the sd of a prior, stay at their start: their mode is often at zero.
+    """
+
+    program: Program
+    theta: Array
+    free: Array
+    working: list[Working]
+    prior_weight: float = 1.0
+
+    def means(self, theta: Array) -> list[Array]:
+        """Those of each quasi-likelihood."""
+        if not self.working:
+            return []
+        inputs, _ = self.program.inputs(theta, np.zeros_like(theta))
+        return [inputs[each.outcome.name][0] for each in self.working]
+
+    def evaluate(self, theta: Array, prior_weight: float) -> tuple[float, Array]:
+        """The log-likelihood plus the weighted log prior, and its gradient."""
+        pairs = zip(self.working, self.means(theta), strict=True)
+        quasi = [working.value_and_slopes(mu) for working, mu in pairs]
+        found = self.program.log_posterior(theta, (prior_weight, 1.0), [each[1] for each in quasi])
+        likelihood = found.likelihood + sum(each[0] for each in quasi)
+        value = likelihood + prior_weight * found.prior
+        if np.isfinite(value) and np.isfinite(found.gradient).all():
+            return value, found.gradient
+        return -np.inf, np.zeros(len(theta))
+
+    def climbed(self) -> Self:
+        """At the nearest maximum, or as far towards it as can be told from rounding."""
+        from scipy.optimize import minimize  # Slow to import.
+
+        theta = self.theta.copy()
+
+        def loss(values: Array) -> tuple[float, Array]:
+            theta[self.free] = values
+            value, gradient = self.evaluate(theta, self.prior_weight)
+            return -value, -gradient[self.free]
+
+        best = self.theta[self.free]
+        lowest, _ = loss(best)
+        for _ in range(RESTARTS):  # A line search can fail where the parameters' scales differ.
+            found = minimize(loss, best, jac=True, method="BFGS")
+            gain = lowest - found.fun
+            if gain > 0:
+                best = found.x
+                lowest = found.fun
+            if found.success or not gain > NO_GAIN:
+                break
+        theta[self.free] = best
+        return replace(self, theta=theta)
+
+    def updated(self, n_parameters: int, hold: bool) -> Self:
+        """With the working covariances estimated here; with `hold`, their correlations too."""
+        working = [
+            each.updated(mu, n_parameters, hold and must_be_held(each.outcome))
+            for each, mu in zip(self.working, self.means(self.theta), strict=True)
+        ]
+        if not all(each.dispersion > 0 for each in working):
+            raise DataError(
+                "The model fits the outcome exactly, so there is no variance to estimate. Check "
+                "that the outcome varies, and that `mu` is not computed from it."
+            )
+        return replace(self, working=working)
+
+    def settled(self, n_parameters: int) -> Self:
+        """With the working covariances and the mean estimated in turn, as a GEE's are."""
+        pilot = self
+        for _ in range(ROUNDS if self.working else 0):
+            before = pilot.updated(n_parameters, hold=True)
+            pilot = before.climbed()
+            gain = pilot.height() - before.height()
+            if gain < SETTLED:
+                break
+        return pilot.updated(n_parameters, hold=True)
+
+    def height(self) -> float:
+        return self.evaluate(self.theta, self.prior_weight)[0]
+
+
+def starting_pilot(program: Program) -> Pilot:
+    """Near the centre of the priors, or zero if that is better, with independent rows."""
+    size = len(program.start)
+    working = [Working.start(outcome) for outcome in program.outcomes]
+    origins = [program.start, np.zeros(size)]
+    centre = max(
+        (Pilot(program, at, np.ones(size, bool), working) for at in origins), key=Pilot.height
+    )
+    height = centre.height()
+    if np.isinf(height):
+        raise DataError(
+            "The model's log density, or its gradient, is not finite at the centre of the priors. "
+            "Check the data for missing values, and that the means are in range there."
+        )
+    jitter = np.random.default_rng(0).uniform(-1, 1, size)
+    for length in JITTERS:
+        pilot = replace(centre, theta=centre.theta + length * jitter)
+        if pilot.height() > height - SLIGHT_FALL * (1 + abs(height)):
+            break
+    return replace(pilot, free=pilot.evaluate(pilot.theta, 0.0)[1] != 0)
+
+
+def find_pilot(start: Pilot) -> Pilot:
+    """The mode under the strongest prior that leaves the likelihood near its highest."""
+    pilot = start.climbed().updated(0, hold=False) if start.working else start
+    path = []
+    for weight in PRIOR_WEIGHTS:
+        pilot = replace(pilot, prior_weight=weight).climbed().updated(0, hold=False)
+        path.append(pilot)
+    likelihoods = np.array([pilot.evaluate(each.theta, 0.0)[0] for each in path])
+    # The true parameters themselves lie about this far below the maximum.
+    near = likelihoods >= likelihoods.max() - np.count_nonzero(start.free) / 2
+    return path[near.argmax()]

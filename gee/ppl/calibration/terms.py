@@ -1,0 +1,148 @@
+"""Each row's score and curvature at the pilot, for an observed variable or a quasi-likelihood.
+
+Derivatives are along the columns of a `basis` of moves along the axes. The inputs move in straight
+lines on their scales, so the curvature leaves out the bend of a non-linear mean, as a GEE's does.
+That part averages zero, and where a curve is weakly determined it would swamp the rest.
+"""
+
+from abc import ABC, abstractmethod
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError, show
+from gee.ppl.calibration.adjustment import Moving
+from gee.ppl.calibration.axes import Axes
+from gee.ppl.calibration.program import Observed, Program
+from gee.ppl.calibration.scales import probed_scale, scale_within
+from gee.ppl.quasi.working import Working
+
+STEP = 1e-3  # In standard errors, or on a log scale if that is shorter.
+LONGEST_SHIFT = 10  # On a log scale.
+STRAIGHT = 1e-9  # A change in a row's score, as a share of it, that is only rounding.
+MOST_STRAIGHT = 0.9  # The share of rows without curvature that marks a likelihood with corners.
+
+
+class Term(ABC):
+    """`members` is (cluster, row), and marks each row's cluster."""
+
+    moving: list[Moving]
+    members: csr_array
+    discrete: bool
+
+    @abstractmethod
+    def scores(self, basis: Array, shift: Array | None = None) -> Array:
+        """(direction, row), at the pilot or after a `shift` along the axes."""
+
+    @abstractmethod
+    def curvatures(self, basis: Array) -> Array:
+        """Minus each cluster's second derivatives, as (cluster, direction, direction)."""
+
+
+class LikelihoodTerm(Term):
+    """The scores are the library's own derivatives, and the curvatures their differences."""
+
+    def __init__(
+        self, program: Program, observed: Observed, axes: Axes, members: csr_array
+    ) -> None:
+        self.program = program
+        self.name = observed.name
+        self.discrete = observed.discrete
+        self.members = members
+        self.inputs = axes.inputs[self.name]
+        self.moving = []
+        for place, changes in enumerate(axes.tangents[self.name]):
+            if changes is not None:
+                values = self.inputs[place]
+                scale = probed_scale(values, changes, partial(self._rows_with, place))
+                tangents = scale.to_link(values, changes)
+                self.moving.append(Moving(self.name, place, scale, values, tangents))
+
+    def scores(self, basis: Array, shift: Array | None = None) -> Array:
+        inputs = self.inputs
+        if shift is not None:
+            changes = self._along(shift)
+            inputs = self._moved(changes, min(1, LONGEST_SHIFT / self._reach(changes)))
+        return np.array([self._slopes(inputs, self._along(direction)) for direction in basis.T])
+
+    def curvatures(self, basis: Array) -> Array:
+        directions = [self._along(direction) for direction in basis.T]
+        self._refuse_corners(self._along(basis.sum(axis=1) / np.sqrt(basis.shape[1])))
+        found = np.empty((self.members.shape[0], len(directions), len(directions)))
+        for first, moves in enumerate(directions):
+            step = STEP / max(1, self._reach(moves))
+            behind = self._moved(moves, -step)
+            ahead = self._moved(moves, step)
+            for second, other in enumerate(directions[: first + 1]):
+                change = self._slopes(behind, other) - self._slopes(ahead, other)
+                found[:, first, second] = self.members @ change / (2 * step)
+                found[:, second, first] = found[:, first, second]
+        return found
+
+    def _along(self, direction: Array) -> list[Array]:
+        """The change in each moving input, on its scale."""
+        return [np.tensordot(direction, each.tangents, 1) for each in self.moving]
+
+    def _reach(self, changes: list[Array]) -> float:
+        """The largest change on a scale without units."""
+        pairs = zip(self.moving, changes, strict=True)
+        return max([STEP, *(np.abs(c).max() for each, c in pairs if not each.scale.has_units)])
+
+    def _moved(self, changes: list[Array], step: float) -> list[Array]:
+        inputs = list(self.inputs)
+        for each, change in zip(self.moving, changes, strict=True):
+            inputs[each.place] = each.scale.moved(each.values, step * change)
+        return inputs
+
+    def _slopes(self, inputs: list[Array], changes: list[Array]) -> Array:
+        tangents = [np.zeros_like(each) for each in inputs]
+        for each, change in zip(self.moving, changes, strict=True):
+            tangents[each.place] = each.scale.from_link(inputs[each.place], change)
+        return self.program.rows(self.name, inputs, tangents)[1].ravel()
+
+    def _rows_with(self, place: int, value: float) -> Array:
+        inputs = list(self.inputs)
+        inputs[place] = np.full_like(inputs[place], value)
+        return self.program.rows(self.name, inputs, [np.zeros_like(each) for each in inputs])[0]
+
+    def _refuse_corners(self, changes: list[Array]) -> None:
+        for index in range(len(changes)):
+            alone = [change * (place == index) for place, change in enumerate(changes)]
+            step = STEP / max(1, self._reach(alone))
+            here = self._slopes(self.inputs, alone)
+            change = self._slopes(self._moved(alone, step), alone) - here
+            straight = np.abs(change) < STRAIGHT * step * np.abs(here)
+            if straight.sum() > MOST_STRAIGHT * np.count_nonzero(here):
+                raise DataError(
+                    f"The log-likelihood of {show(self.name)} has corners in place of curvature, "
+                    "as a Laplace or uniform one has, so it has no sandwich. Use a smooth "
+                    "distribution, such as Student's t."
+                )
+
+
+class QuasiTerm(Term):
+    """The GEE's own DᵀV⁻¹(y − μ) and DᵀV⁻¹D."""
+
+    def __init__(self, working: Working, axes: Axes, members: csr_array) -> None:
+        outcome = working.outcome
+        (mu,) = axes.inputs[outcome.name]
+        (slopes,) = axes.tangents[outcome.name]
+        if slopes is None:
+            raise DataError(f"`mu` of {show(outcome.name)} does not depend on any variable.")
+        scale = scale_within(working.family.bounds)
+        self.moving = [Moving(outcome.name, 0, scale, mu, scale.to_link(mu, slopes))]
+        self.members = members
+        self.discrete = bool(np.isin(outcome.y, working.family.bounds).any())
+        columns = working.whitened(np.vstack([slopes, outcome.y - mu]), mu)
+        self._design = columns[:-1]
+        self._residuals = columns[-1]
+
+    def scores(self, basis: Array, shift: Array | None = None) -> Array:
+        residuals = self._residuals if shift is None else self._residuals - shift @ self._design
+        return basis.T @ self._design * residuals
+
+    def curvatures(self, basis: Array) -> Array:
+        design = self._design.T @ basis
+        return np.stack([self.members @ (design * each[:, None]) for each in design.T], axis=1)

@@ -1,0 +1,145 @@
+"""The data of a quasi-likelihood, checked and arranged as `gee.fit` would."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gee.base.arrays import Array
+from gee.base.errors import DataError, warn
+from gee.correlation.independence import Independence
+from gee.correlation.names import as_correlation
+from gee.correlation.structure import Correlation
+from gee.data.blocks import Block
+from gee.data.recipe import read_recipe
+from gee.data.selection import select_rows
+from gee.data.study import build_study
+from gee.families.names import family_and_link
+from gee.families.scalar import Family
+from gee.marginal.conventions import Convention
+from gee.marginal.model import Model
+from gee.marginal.scalar_covariance import ScalarCovariance
+from gee.marginal.variance import variance_of
+from gee.ppl.libraries import Namespace, Tensor
+from gee.ppl.rows import by_row
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Arrays over "rows" hold only the rows that are used, in the user's order.
+
+    Attributes:
+        shape: That of `observed`.
+        kept: The positions of those rows in it, once it is flat; None for all.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    kept: Array | None
+    blocks: list[Block]
+    covariance: ScalarCovariance
+
+    @property
+    def family(self) -> Family:
+        return self.covariance.variance.family
+
+    @property
+    def independent(self) -> bool:
+        return isinstance(self.covariance.structure, Independence)
+
+    @cached_property
+    def y(self) -> Array:
+        return self.in_rows([block.y for block in self.blocks])
+
+    @cached_property
+    def weights(self) -> Array:
+        roots = [block.root_weight for block in self.blocks]
+        return self.in_rows([1.0 if root is None else root**2 for root in roots])
+
+    @cached_property
+    def clusters(self) -> Array:
+        """Each row's place in `labels`."""
+        return self.in_rows([_cell_clusters(block) for block in self.blocks]).astype(int)
+
+    @property
+    def labels(self) -> pd.Index:
+        return self.blocks[0].labels.to_flat_index()
+
+    def used(self, xp: Namespace, mu: Tensor) -> Tensor:
+        """The user's expression for the mean, over the rows."""
+        flat = xp.broadcast_to(mu, self.shape).ravel()
+        return flat if self.kept is None else flat[self.kept]
+
+    def in_rows(self, by_block: list[Any]) -> Array:
+        """From each block's values over its cells, along the last axis, to values over the rows."""
+        size = math.prod(self.shape) if self.kept is None else len(self.kept)
+        rows = np.empty((*np.shape(by_block[0])[:-1], size))
+        for block, values in zip(self.blocks, by_block, strict=True):
+            real = block.observed()
+            rows[..., block.rows[real]] = values[..., real] if np.ndim(values) else values
+        return rows
+
+    def check_mean(self, shape: tuple[int | None, ...]) -> None:
+        """Refuse a mean that does not broadcast to the outcome. None is a length not yet known."""
+        lengths = zip(reversed(shape), reversed(self.shape), strict=False)
+        if len(shape) > len(self.shape) or any(own not in (1, None, due) for own, due in lengths):
+            raise DataError(
+                f"`mu` of {self.name!r} has the shape {shape}, but `observed` has {self.shape}. "
+                "Give one mean for each row."
+            )
+
+
+def read_outcome(
+    name: str,
+    observed: Any,
+    groups: Any,
+    time: Any,
+    family: str | Family,
+    corr: str | Correlation,
+    weights: Any,
+) -> Outcome:
+    """From the arguments of `quasi_likelihood`."""
+    chosen, link = family_and_link(family, None)
+    if not isinstance(chosen, Family):
+        raise DataError(
+            f"A quasi-likelihood takes one number a row, so not the {chosen.name} family. Write "
+            "the library's own categorical likelihood, which `calibrate` corrects too."
+        )
+    structure = as_correlation(corr)
+    Model(chosen, link, structure).checked(groups is not None, time is not None)
+    shape = np.shape(observed)
+    given = {"groups": groups, "time": time, "weights": weights, "subgroup": structure.subgroup}
+    arrays = {
+        role: by_row(f"`{role}` of {name!r}", values, shape, along_visits=role == "time")
+        for role, values in given.items()
+    }
+    table = {"observed": by_row(f"`observed` of {name!r}", observed, shape)}
+    recipe, frame = read_recipe("observed ~ 1", table, {}, **arrays)
+    if recipe.subgroup:
+        structure = structure.replace(subgroup=recipe.subgroup)
+    selection = select_rows(frame, recipe, structure)
+    study = build_study(selection, chosen, structure)
+    warn(*study.warnings)
+    covariance = ScalarCovariance(
+        variance=variance_of(chosen),
+        structure=structure,
+        fixed_dispersion=None,
+        convention=Convention(),
+    ).prepared(study.blocks, selection.visits)
+    (sample,) = selection.samples.items
+    return Outcome(name, shape, sample.kept, study.blocks.items, covariance)
+
+
+def uncalibrated(name: str) -> DataError:
+    return DataError(
+        f"{name!r} is a quasi-likelihood, which has no scale of its own, so a sampler would give "
+        "it the wrong spread. Sample the model with gee.ppl.calibrate(model)."
+    )
+
+
+def _cell_clusters(block: Block) -> Array:
+    layout = block.layout
+    return layout.unfold(np.broadcast_to(block.clusters, layout.present.shape))
