@@ -54,19 +54,6 @@ def positions_of(chosen: Any, names: Sequence[str], terms: Mapping[str, Sequence
     return np.array(list(dict.fromkeys(at for name in chosen for at in known[name])))
 
 
-def draws_as_rows(draws: Any, names: Sequence[str]) -> tuple[tuple[int, ...], Array]:
-    """The numbers of chains and of draws, and the parameters as (draw, term)."""
-    params: Any = draws.get("params") if isinstance(draws, xr.Dataset) else draws
-    dims = set(getattr(params, "dims", ()))
-    if dims != {"chain", "draw", "term"} or not set(names) <= set(params["term"].values):
-        raise DataError(
-            "`draws` must hold `params` over chain, draw and term, as result.draws() does, "
-            f"with the terms {listing(names)}."
-        )
-    values = params.sel(term=list(names)).transpose("chain", "draw", "term").to_numpy()
-    return values.shape[:2], values.reshape(-1, len(names))
-
-
 def _by_label(weights: Any, names: Sequence[str]) -> Array:
     frame = weights.to_frame().T if isinstance(weights, pd.Series) else weights
     if frame.columns.isin(names).all() and frame.size:

@@ -27,6 +27,7 @@ from gee.results.maketables import MaketablesHooks
 from gee.results.plots import Look, Plots, draw, plot_forest
 from gee.results.presentation import ADJUSTED, adjusted, is_tested, present, tidy_table
 from gee.results.record import Record
+from gee.results.traces import Draws, draws_as_rows
 
 FEW_DF = 4
 
@@ -137,14 +138,21 @@ class Estimates(MaketablesHooks):
             return wald_test(record.quantities.linear(), matrix, np.zeros(len(matrix)))
         return wald_test(*on_interval_scale(record.quantities, matrix, target))
 
-    def transform(self, function: Callable[[Any], Any]) -> "Estimates":
+    def transform(
+        self, function: Callable[[Any], Any], draws: Draws = None
+    ) -> "Estimates | xr.Dataset":
         """Delta-method estimates of a function of the parameters.
 
         `function` takes the estimates, which it can index by name (`b["x"]`), by position or with
         `.sel(term=...)`. It returns a number, an array, or a dict whose keys label the results.
+        With `draws`, from `draws` or a sampler, it gives the function at each of them instead.
         """
         record = self.record
         names, on_values = labelled_function(function, self.params)
+        if draws is not None:
+            shape, betas = draws_as_rows(draws, record.names)
+            values = np.array([on_values(beta) for beta in betas])
+            return label_draws(values.reshape(*shape, -1), names)
         return Estimates(
             Record(
                 names=names,

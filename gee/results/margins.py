@@ -15,11 +15,11 @@ from gee.inference.means.population import not_in_every_imputation
 from gee.inference.means.question import Plan, Question
 from gee.inference.regression import Regression
 from gee.inference.response import SCALES
-from gee.results.arguments import draws_as_rows
 from gee.results.estimates import label_draws
 from gee.results.labels import CATEGORY, CONTRAST, outcome_label
 from gee.results.means import MEASURES, Means, MeansRecord, cell_names, estimate_members
 from gee.results.record import Record
+from gee.results.traces import draws_as_rows
 
 _LONE = (
     "A subgroup that lies in one cluster is described as it is: its interval has no part for the "

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.errors import UntestableError, warn
@@ -19,6 +18,7 @@ from gee.inference.wald import JointTest, wald_test
 from gee.results.margins import margins
 from gee.results.predictions import predictions
 from gee.results.record import Record
+from gee.results.traces import Draws
 
 
 class RegressionMembers:
@@ -39,7 +39,7 @@ class RegressionMembers:
         *,
         offset: Any = None,
         exposure: Any = None,
-        draws: xr.Dataset | None = None,
+        draws: Draws = None,
     ) -> Any:
         """The mean at each row of `newdata`, or of the fit's own data, with its interval.
 
@@ -53,7 +53,7 @@ class RegressionMembers:
             level: The confidence level.
             offset: A number, array or column name that replaces the fit's `offset`.
             exposure: The same for `exposure`; `exposure=1` gives rates.
-            draws: A Dataset from `draws`, to get the mean at each draw instead, over `row`.
+            draws: From `draws` or a sampler, to get the mean at each draw instead, over `row`.
         """
         overrides = {"offset": offset, "exposure": exposure}
         return predictions(self.record, newdata, scale, level, overrides, draws)
@@ -70,7 +70,7 @@ class RegressionMembers:
         population: Any = None,
         weights: Any = None,
         covariates: str = "random",
-        draws: xr.Dataset | None = None,
+        draws: Draws = None,
     ) -> Any:
         """Marginal means for each level of `factor`, within each level of `by`.
 
@@ -88,7 +88,7 @@ class RegressionMembers:
                 `"treat == 1"`, or another table, which is taken as fixed.
             weights: A column or an array that replaces the fit's `weights` in the average.
             covariates: `"fixed"` leaves the sampling of the covariates out of the intervals.
-            draws: A Dataset from `draws`, to get draws of the means instead.
+            draws: From `draws` or a sampler, to get draws of the means instead.
         """
         grid = choose("average", average, ["observed", "grid"]) == "grid"
         question = Question(factor, by, at, over, population, weights, grid, scope=caller_scope())
@@ -105,7 +105,7 @@ class RegressionMembers:
         population: Any = None,
         weights: Any = None,
         covariates: str = "random",
-        draws: xr.Dataset | None = None,
+        draws: Draws = None,
     ) -> Any:
         """The average marginal effect of a numeric variable. Arguments are as for `means`."""
         name = variable(self.record.regressions()[0], x)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag, qr
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing
+from gee.base.errors import ConvergenceError, DataError, listing
 from gee.inference.quantities import Quantities
 from gee.inference.sampling import Spread, covariance_root
 from gee.ppl.calibration.adjustment import Adjustment, readings_of
@@ -26,6 +26,7 @@ MAX_PARAMETERS = 1_000
 MAX_CURVATURES = 100_000_000  # Clusters times the square of the directions.
 # Least squares on a bounded mean levels off, and has three times the skew of a quasi-likelihood.
 LEAST_SQUARES_SHARE = 1 / 3
+FAR = 2  # As a multiple of the squared distance of the truth from the estimate.
 STEP = 0.01  # For the slopes of reported variables: in standard errors, or in θ if that is less.
 
 
@@ -54,6 +55,7 @@ def correct(program: Program, clusters: Clusters, request: Request) -> Correctio
     ]
     directions = find_directions(terms, clusters.labels, program.owners()[axes.elements])
     covariance = estimate_covariance(directions.solution, request)
+    _require_mode(pilot, axes, directions, covariance)
     root = _spread(pilot, axes, directions, replace(covariance, blind=None))
 
     share = LEAST_SQUARES_SHARE if any(map(_levels_off, pilot.working)) else LIKELIHOOD_SHARE
@@ -65,6 +67,18 @@ def correct(program: Program, clusters: Clusters, request: Request) -> Correctio
     effects = _design_effects(pilot, axes, directions, covariance, unmeasured=share / power)
     adjustment = Adjustment(power, readings, offset, pilot.working, program.variables(pilot.theta))
     return Correction(adjustment, effects, covariance)
+
+
+def _require_mode(pilot: Pilot, axes: Axes, directions: Directions, covariance: Covariance) -> None:
+    """Refuse a pilot that is far from the likelihood's maximum, and not held there by the prior."""
+    _, gradient = pilot.evaluate(pilot.theta, pilot.prior_weight)
+    slopes = gradient[axes.elements] @ directions.measured
+    step = directions.solution.estimate
+    if min(slopes @ slopes, step @ step) > FAR * max(np.trace(covariance.matrix), len(step)):
+        raise ConvergenceError(
+            "The search for the posterior mode failed, so there are no residuals to measure the "
+            "clustering. Centre and scale the covariates, or give narrower priors."
+        )
 
 
 def _levels_off(working: Working) -> bool:

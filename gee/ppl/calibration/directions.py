@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.linalg import null_space
 
 from gee.base.arrays import Array, gram
-from gee.base.errors import DataError, listing
+from gee.base.errors import DataError, show
 from gee.ppl.calibration.solution import LinearSolution
 from gee.ppl.calibration.terms import Term
 
@@ -22,7 +22,6 @@ ALONE = 1 - 1e-8  # A cluster's share of the squared scores in a direction.
 MOST_ALONE = 0.25  # The share of clusters that may each decide a direction.
 CANCELLED = 0.5  # A curvature below this share of the clusters' absolute ones is noise.
 SEPARATED = 0.1  # The squared scores of counts fall no lower, as a share of their curvature.
-NAMED = 0.3  # Of the largest loading.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
     alone, n_alone = _decided_alone(terms, rows)
     if n_alone > MOST_ALONE * len(labels):
         loadings = np.linalg.norm(lengths[:, None] * basis @ alone, axis=1)
-        raise latent_error(owners[loadings > NAMED * loadings.max()])
+        raise _latent_error(str(pd.Series(loadings).groupby(owners).sum().idxmax()))
     scores = np.sum([t.members @ each.T for t, each in zip(terms, rows, strict=True)], axis=0)
     curvatures = np.sum([term.curvatures(basis) for term in terms], axis=0)
     if not np.isfinite(curvatures).all():
@@ -81,9 +80,9 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
     )
 
 
-def latent_error(names: Array) -> DataError:
+def _latent_error(name: str) -> DataError:
     return DataError(
-        f"{listing(dict.fromkeys(names.tolist()))} has values that belong to single clusters, as "
+        f"{show(name)} has values that belong to single clusters, as "
         "a random effect has, and no sandwich can measure those. Remove it: the correction "
         "allows for the clusters, and the other variables become population averages."
     )

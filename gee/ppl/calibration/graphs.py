@@ -71,8 +71,6 @@ def _is_random(variable: Tensor, model: pm.Model) -> bool:
 
 def along(outputs: list[Tensor], inputs: list[Tensor], tangents: list[Tensor]) -> list[Tensor]:
     """The outputs' derivatives along the inputs' tangents, as the transpose of their gradient."""
-    if not inputs:
-        return [pt.zeros_like(each) for each in outputs]
     lenient = {"disconnected_inputs": "ignore"}
     cotangents = [each.type() for each in outputs]
     pairing = pt.sum([(u * each).sum() for u, each in zip(cotangents, outputs, strict=True)])

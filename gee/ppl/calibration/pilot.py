@@ -11,15 +11,14 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
+from gee.ppl.calibration.climbing import climb
 from gee.ppl.calibration.program import Program
 from gee.ppl.quasi.working import Working, must_be_held
 
-PRIOR_WEIGHTS = (1.0, 0.1, 0.01, 0.001)
+PRIOR_WEIGHTS = (1.0, 0.1, 0.01, 1e-4)
 # A jitter leaves saddles, as where a product starts at zero. Large units call for a short one.
 JITTERS = (1e-2, 1e-4, 1e-6, 1e-8, 0)
 SLIGHT_FALL = 0.1
-RESTARTS = 6
-NO_GAIN = 1e-6  # In the log density.
 ROUNDS = 8  # Of estimating V and then the mean. Any V gives a valid equation, so this is no test.
 SETTLED = 1e-4
 
@@ -57,26 +56,14 @@ class Pilot:
 
     def climbed(self) -> Self:
         """At the nearest maximum, or as far towards it as can be told from rounding."""
-        from scipy.optimize import minimize  # Slow to import.
-
         theta = self.theta.copy()
 
-        def loss(values: Array) -> tuple[float, Array]:
+        def of_free(values: Array) -> tuple[float, Array]:
             theta[self.free] = values
             value, gradient = self.evaluate(theta, self.prior_weight)
-            return -value, -gradient[self.free]
+            return value, gradient[self.free]
 
-        best = self.theta[self.free]
-        lowest, _ = loss(best)
-        for _ in range(RESTARTS):  # A line search can fail where the parameters' scales differ.
-            found = minimize(loss, best, jac=True, method="BFGS")
-            gain = lowest - found.fun
-            if gain > 0:
-                best = found.x
-                lowest = found.fun
-            if found.success or not gain > NO_GAIN:
-                break
-        theta[self.free] = best
+        theta[self.free] = climb(of_free, self.theta[self.free], self.program.epsilon)
         return replace(self, theta=theta)
 
     def updated(self, n_parameters: int, hold: bool) -> Self:

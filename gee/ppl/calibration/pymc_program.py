@@ -42,12 +42,16 @@ class PymcProgram(Program):
         added = [each for each in model.potentials if each not in self._stand_ins]
         foreign = [each.name for each in added if not hasattr(each.tag, SOURCES)]
         check_terms(as_prior, [rv.name for rv in model.observed_RVs], foreign)
-        self._corrected = [rv for rv in model.observed_RVs if rv.name not in as_prior]
+        self._inputs = {
+            rv.name: found
+            for rv in model.observed_RVs
+            if rv.name not in as_prior and (found := parameters_of(rv, model))
+        }
+        self._corrected = [rv for rv in model.observed_RVs if rv.name in self._inputs]
         others = [rv for rv in model.basic_RVs if rv not in self._corrected]
         self._prior_terms = [*others, *added]
 
         self.outcomes = []
-        self._inputs = {rv.name: parameters_of(rv, model) for rv in self._corrected}
         for potential in self._stand_ins:
             node = _stand_in(potential)
             outcome = node.op.outcome
@@ -98,8 +102,8 @@ class PymcProgram(Program):
         for rv in model.free_RVs:
             model.set_initval(rv, adjustment.start[rv.name])
         total = adjustment.added(PYTENSOR, self._inputs)
-        for rv in self._corrected:  # They stay observed, and so count once already.
-            total += (adjustment.power - 1) * pm.logp(rv, model.rvs_to_values[rv]).sum()
+        # The observed variables stay in the model, and so count once already.
+        total += (adjustment.power - 1) * self._likelihood
         pm.Potential("gee_adjustment", total, model=model)
         return model
 
@@ -112,11 +116,14 @@ class PymcProgram(Program):
         return Observed(rv.name, tuple(rows.tolist()), _is_discrete(rv))
 
     @cached_property
+    def _likelihood(self) -> Tensor:
+        return self._model.logp(self._corrected) if self._corrected else pt.zeros(())
+
+    @cached_property
     def _log_posterior(self) -> Any:
         model = self._model
         means = [self._inputs[outcome.name][0] for outcome in self.outcomes]
-        likelihood = model.logp(self._corrected) if self._corrected else pt.zeros(())
-        parts = [model.logp(self._prior_terms), likelihood, *means]
+        parts = [model.logp(self._prior_terms), self._likelihood, *means]
         prior, likelihood, *means = self._compiler.in_theta(parts)
         weights = pt.vector()
         slopes = [pt.vector() for _ in means]
@@ -142,7 +149,8 @@ class PymcProgram(Program):
         inputs = [each.type() for each in self._inputs[rv.name]]
         tangents = [each.type() for each in inputs]
         replacements = dict(zip(self._inputs[rv.name], inputs, strict=True))
-        changed = graph_replace(rv, replacements) if replacements else rv.owner.clone().out
+        changed = graph_replace(rv, replacements)
+        (changed,) = self._model.replace_rvs_by_values([changed])
         (rows,) = self._compiler.in_theta([pm.logp(changed, self._model.rvs_to_values[rv])])
         slopes = along([rows], inputs, tangents)
         return self._compiler.compile([*inputs, *tangents], [rows, *slopes])

@@ -14,6 +14,7 @@ from gee.ppl.libraries import Namespace, Tensor
 from gee.ppl.quasi.working import inside
 
 SUMS_TO_ONE = 1e-4
+BEYOND = 1e-3  # How far past a bound a parameter is tried.
 # A log levels off smoothly at this share of its origin. Nearer a bound, rounding would make steps
 # of it, on which a chain that starts there would stick.
 LEVELS_OFF = 1e-8
@@ -122,12 +123,14 @@ def probed_scale(values: Array, changes: Array, rows_at: Callable[[float], Array
         if max(drift, np.abs(values.sum(axis=-1) - 1).max()) < SUMS_TO_ONE:
             return Simplex()
     usual = rows_at(0.5)
+    if values.ndim > 1 and values.shape[-1] == values.shape[-2] > 1 and values.shape != usual.shape:
+        return Scale()  # A covariance matrix or its root, which may be negative off its diagonal.
 
-    def refuses(value: float) -> bool:
-        rows = rows_at(value)
-        clipped = np.array_equal(rows, rows_at(2 * value)) and not np.array_equal(rows, usual)
-        return clipped or not np.isfinite(rows).all()
+    def refuses(bound: float, side: float) -> bool:
+        near, further = (rows_at(bound + side * steps * BEYOND) for steps in (1, 2))
+        clipped = np.array_equal(near, further) and not np.array_equal(near, usual)
+        return clipped or not np.isfinite(near).all()
 
-    if not (np.isfinite(usual).all() and refuses(-1.0)):
+    if not (np.isfinite(usual).all() and refuses(0, -1)):
         return Scale()
-    return Logit() if (values <= 1).all() and refuses(2.0) else Log()
+    return Logit() if (values <= 1).all() and refuses(1, 1) else Log()

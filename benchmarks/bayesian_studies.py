@@ -1,0 +1,123 @@
+"""Studies for `bayesian_coverage.py`: a design, a NumPyro prior for its mean, and its outcomes.
+
+The outcomes have the right mean, and are joined within clusters by a normal copula.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from scipy import special, stats
+
+
+@dataclass(frozen=True)
+class Study:
+    """`mean` samples the priors and returns each row's mean. `shown` labels some of its sites."""
+
+    groups: np.ndarray
+    mean: Callable[[], jax.Array]
+    shown: dict[str, str]
+    correlation: Callable[[np.ndarray], np.ndarray]  # Of rows so far apart.
+    family: str = "gaussian"
+    corr: str = "exchangeable"
+
+    def outcomes(self, mu, rng):
+        noise = []
+        for size in np.bincount(self.groups):
+            lags = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+            matrix = np.where(lags == 0, 1, self.correlation(lags))
+            noise.append(np.linalg.cholesky(matrix) @ rng.normal(size=size))
+        noise = np.concatenate(noise)
+        if self.family == "binomial":
+            return 1 * (special.ndtr(noise) < mu)
+        if self.family == "poisson":  # The variance is μ + μ²/2.
+            return stats.nbinom.ppf(special.ndtr(noise), 2, 2 / (2 + mu)).astype(int)
+        return mu + noise
+
+    def likelihood(self, mu, y):
+        """The one that a user would write for independent rows."""
+        if self.family == "gaussian":
+            distribution = dist.Normal(mu, numpyro.sample("sigma", dist.HalfNormal(2)))
+        else:
+            distribution = dist.Bernoulli(mu) if self.family == "binomial" else dist.Poisson(mu)
+        numpyro.sample("y", distribution, obs=y)
+
+
+def normal(name, sd, mean=0.0, shape=()):
+    return numpyro.sample(name, dist.Normal(mean, sd).expand(shape))
+
+
+def emax():
+    subject, visit = np.divmod(np.arange(60 * 4), 4)
+    dose = np.array([0, 5, 15, 50, 100])[subject % 5]
+
+    def mean():
+        ed50 = numpyro.sample("ed50", dist.LogNormal(np.log(20), 1))
+        curve = normal("emax", 0.75, mean=1.5) * dose / (ed50 + dose)
+        return normal("e0", 1) + curve + normal("slope", 0.2) * (visit - 1.5)
+
+    shown = {"emax": "Emax", "ed50": "ED50", "slope": "slope within subjects"}
+    return Study(subject, mean, shown, lambda lag: 0.6)
+
+
+def two_arms(subjects, centre, inverse_link, family):
+    subject, visit = np.divmod(np.arange(subjects * 4), 4)
+
+    def mean():
+        between = normal("intercept", 0.7, centre) + normal("treat", 0.7) * (subject % 2)
+        return inverse_link(between + normal("slope", 0.2) * (visit - 1.5))
+
+    shown = {"treat": "treatment", "slope": "slope within subjects"}
+    return Study(subject, mean, shown, lambda lag: 0.6, family)
+
+
+def twelve_clusters():
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(12), np.ceil(rng.lognormal(np.log(25), 0.5, 12)).astype(int))
+    age = rng.normal(size=len(site))
+
+    def mean():
+        return normal("intercept", 1) + normal("treat", 1) * (site % 2) + normal("age", 0.5) * age
+
+    return Study(site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15)
+
+
+def horseshoe():
+    rng = np.random.default_rng(0)
+    subject = np.arange(40).repeat(5)
+    x = np.hstack([rng.normal(size=(40, 15))[subject], rng.normal(size=(200, 15))])
+
+    def mean():
+        overall = numpyro.sample("overall", dist.HalfNormal(0.05))
+        local = numpyro.sample("local", dist.HalfCauchy(1).expand([30]))
+        adjusters = numpyro.deterministic("adjusters", overall * local * normal("z", 1, shape=[30]))
+        return normal("intercept", 1) + normal("treat", 1) * (subject % 2) + x @ adjusters
+
+    shown = {"treat": "treatment", "adjusters": "the adjusters"}
+    return Study(subject, mean, shown, lambda lag: 0.5)
+
+
+def random_walk():
+    subject, visit = np.divmod(np.arange(30 * 10), 10)
+
+    def mean():
+        steps = numpyro.sample("step", dist.HalfNormal(0.1)) * normal("z", 1, shape=[2, 9])
+        control, effect = jnp.hstack([normal("first", 1, shape=[2, 1]), steps]).cumsum(axis=1)
+        numpyro.deterministic("effect", effect)
+        return control[visit] + effect[visit] * (subject % 2)
+
+    return Study(subject, mean, {"effect": "treatment at each visit"}, lambda lag: 0.7**lag)
+
+
+STUDIES = {
+    "Emax, 60 subjects": emax,
+    "Logistic, 60 subjects": lambda: two_arms(60, -0.5, jax.nn.sigmoid, "binomial"),
+    "Overdispersed counts, 50 subjects": lambda: two_arms(50, 1.5, jnp.exp, "poisson"),
+    "12 clusters": twelve_clusters,
+    "Horseshoe on 30 adjusters, 40 subjects": horseshoe,
+    "Random walk over 10 visits, 30 subjects": random_walk,
+}
