@@ -10,6 +10,7 @@ from gee.mestimation.likelihood import Likelihood, Local, maximize
 from gee.mestimation.numerical import Derivatives, NumericalSolution, same_values
 from gee.mestimation.roots import Search
 from gee.mestimation.user_model import Grouping
+from gee.sandwich.solution import Objective
 
 
 class LikelihoodSolution(NumericalSolution):
@@ -37,12 +38,17 @@ class LikelihoodSolution(NumericalSolution):
     def bread(self) -> Array:
         return np.linalg.solve(self.basis.T, -self.slope)
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        weights = self.likelihood.weights
-        with np.errstate(all="ignore"):
-            scores, columns = self.likelihood.row_derivatives(self.basis @ theta, self.basis)
-            jacobian = np.array([weights @ column for column in columns])
-            return self.model_based @ (weights @ scores), self.model_based @ jacobian
+    def objective(self) -> Objective:
+        likelihood = self.likelihood
+
+        def fall(theta: Array) -> tuple[float, Array]:
+            at = self.basis @ theta
+            values = likelihood.at(at)
+            scores = [likelihood.along(at, values, direction)[0] for direction in self.basis.T]
+            weights = likelihood.weights
+            return weights @ (self.local.values - values), -np.array(scores) @ weights
+
+        return Objective(fall, -self.slope)
 
     def _changes(self) -> Iterable[Array]:
         return self.likelihood.row_derivatives(self.local.theta, self.basis)[1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,6 @@ class PsiSolution(NumericalSolution):
         self.search = replace(search, progress=False)
         self.theta = root.theta
         self.near = slope
-        self.jacobian: Callable[[Array], Array] | None = None
         self.basis = slope.directions
         self.estimate = np.linalg.solve(slope.directions, root.theta)
 
@@ -52,33 +50,8 @@ class PsiSolution(NumericalSolution):
                 "numerical derivative. It must give ∂Σψ/∂θ, summed over the rows and not "
                 "averaged, with a row for each equation. Correct it, or leave it out."
             )
-        self.jacobian = lambda theta: sign * jacobian(theta)
         self.to_estimate = sign * np.linalg.inv(ratio)
         self.sandwich = self.scores.squares()
-
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        theta = self.basis @ theta
-        with np.errstate(all="ignore"):
-            total = self.equations.weights @ self.equations.rows(theta)
-            if self.jacobian and self._jacobian_is_exact:
-                slope = self.jacobian(theta) @ self.directions
-            else:
-                slope = self._slope_at(theta)
-            inverse_bread = -self.to_estimate @ self.inverse_slope
-            return inverse_bread @ total, inverse_bread @ slope
-
-    def _slope_at(self, theta: Array) -> Array:
-        changes = self.equations.changes(theta, self.moves)
-        return np.array([self.equations.weights @ each for each in changes]).T / self.lengths
-
-    @cached_property
-    def _jacobian_is_exact(self) -> bool:
-        """An expected derivative serves as A, but is not the slope away from the root."""
-        assert self.jacobian
-        move = np.sqrt(np.diag(self.sandwich)) * (2 + np.sin(np.arange(len(self.theta)))) / 10
-        theta = self.theta + self.directions @ move
-        gap = self.jacobian(theta) @ self.directions - self._slope_at(theta)
-        return bool(np.abs(self.inverse_slope @ gap).max() < 1e-6)
 
     def _changes(self) -> Iterable[Array]:
         return self.equations.changes(self.theta, self.moves)

@@ -66,9 +66,6 @@ def test_refit_is_the_fit_to_repeated_clusters(data):
     repeated = data.loc[data.index.repeat(counts[solved.labels.get_indexer(data.cluster)])]
     expected = gee.huber(FORMULA, repeated).params
     assert_allclose(solved.basis @ solved.refit(1.0 * counts), expected, rtol=1e-7)
-    value, jacobian = solved.step(solved.estimate)
-    assert_allclose(value, 0, atol=1e-7)
-    assert_allclose(jacobian, -np.eye(len(value)), atol=1e-12)
 
 
 def test_missing_rows_pickle_and_pool(data):

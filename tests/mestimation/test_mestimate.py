@@ -134,13 +134,8 @@ def test_given_jacobian():
         gee.mestimate(moments, X, START, jacobian=lambda t, x: np.ones(3))
 
 
-def test_score_and_refit_away_from_the_estimate():
-    solved, theta = gee.mestimate(moments, X, START).record.solution, np.array([4.0, 9.0, 1.0])
-    to_solver, to_user = np.linalg.inv(solved.basis), solved.bread
-    value, jacobian = solved.step(to_solver @ theta)
-    value, jacobian = to_user @ value, to_user @ jacobian @ to_solver
-    assert_allclose(value, moments(theta, X).sum(axis=0))
-    assert_allclose(jacobian, moments_jacobian(theta, X).sum(axis=0), rtol=1e-7, atol=1e-6)
+def test_refit_under_weights():
+    solved = gee.mestimate(moments, X, START).record.solution
     weights = np.arange(60.0)
     assert_allclose((solved.basis @ solved.refit(weights))[0], np.average(X, weights=weights))
 
@@ -303,14 +298,3 @@ def test_complete_separation_has_no_root(seed):
 
     with pytest.raises(gee.ConvergenceError):
         gee.mestimate(psi, np.random.default_rng(seed).normal(size=600), {"a": 0, "b": 0})
-
-
-def test_moment_gradient_is_exact_with_an_expected_jacobian():
-    def psi(theta, x):
-        return np.column_stack([x - theta[0], (x - theta[0]) ** 2 - theta[1]])
-
-    result = gee.mestimate(psi, X, {"m": 0, "v": 1}, jacobian=lambda _, x: -len(x) * np.eye(2))
-    density, se = gee.ppl.log_density(result, "moment"), result.se.values
-    at = density.estimate + 1.5 * se
-    changes = [density(at + step)[0] - density(at - step)[0] for step in np.diag(1e-4 * se)]
-    assert_allclose(density(at)[1], changes / (2e-4 * se), rtol=1e-6)

@@ -169,12 +169,14 @@ def test_refits_pickles_and_pools():
     assert "Imputations" in str(pooled)
 
 
-def test_score_away_from_the_estimate():
+def test_the_objective_is_the_log_likelihood():
     solved = gee.mle(exponential, X, {"rate": 1}).record.solution
     (unit,) = solved.basis[0]
-    value, jacobian = solved.step(np.array([0.5 / unit]))
-    assert_allclose(solved.bread @ value, 200 / 0.5 - X.sum())
-    assert_allclose(solved.bread @ jacobian / unit, -200 / 0.25)
+    objective = solved.objective()
+    fall, slope = objective.fall(np.array([0.5 / unit]))
+    assert_allclose(fall, 200 * (np.log(2 / X.mean()) - 1) + 0.5 * X.sum())
+    assert_allclose(slope / unit, X.sum() - 200 / 0.5)
+    assert_allclose(objective.curvature / unit**2, 200 * X.mean() ** 2)
 
 
 def test_large_data_start_from_a_pilot():

@@ -75,12 +75,6 @@ class HuberSolution(Solution):
     def inputs(self, power: float) -> Sequence[Input]:
         return [self._scale_input(power)] if self.stacked else []
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        equation = self.equation
-        psi = equation.psi(theta, self.scale)
-        jacobian = -equation.information(1.0 * (np.abs(psi) < equation.k)) / self.scale
-        return np.linalg.solve(self.slope, equation.x @ psi), np.linalg.solve(self.slope, jacobian)
-
     def refit(self, weights: Array) -> Array:
         if not weights.all():
             self.linear.refit(weights)  # It refuses clusters that leave a coefficient open.
