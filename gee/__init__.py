@@ -9,6 +9,7 @@ from gee.base.errors import (
     MissingExtraError,
     SeparationError,
 )
+from gee.clustering.crossed import Crossed
 from gee.correlation.ar1 import AR1
 from gee.correlation.car1 import CAR1
 from gee.correlation.exchangeable import Exchangeable
@@ -23,38 +24,49 @@ from gee.families.links import Link
 from gee.families.multinomial import Nominal, Ordinal
 from gee.families.scalar import Family, NegativeBinomial, Tweedie
 from gee.fitting import fit
+from gee.imputation.impute import impute
 from gee.imputation.pool import pool
 from gee.imputation.pooled import PooledResult
+from gee.imputation.tipping import tipping_point
+from gee.imputation.tipping_result import TippingPoint
 from gee.inference.wald import JointTest
 from gee.mestimation.huber.fitting import huber
 from gee.mestimation.huber.result import HuberResult
-from gee.mestimation.kl import kl_divergence, kl_projection
-from gee.mestimation.mestimate import mestimate
-from gee.mestimation.mle import mle
-from gee.mestimation.results import LikelihoodResult, Projection
+from gee.mestimation.kl.divergence import kl_divergence
+from gee.mestimation.kl.projection import Projection, kl_projection
+from gee.mestimation.likelihood.fitting import mle
+from gee.mestimation.likelihood.result import LikelihoodResult
+from gee.mestimation.psi.fitting import mestimate
 from gee.missing.missingness import missingness
 from gee.missing.result import Missingness
+from gee.repeated.fitting import mmrm
+from gee.repeated.result import MMRMResult
 from gee.report.table import Table
+from gee.results.anova import Anova
 from gee.results.combined import combine
 from gee.results.compare import compare
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import GEEResult
 from gee.results.means import Means
+from gee.results.subgroups import Subgroups
 from gee.results.table import table
 from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
 from gee.simulation.power import power
 from gee.weighting.dropout import Dropout
-from gee.weighting.result import DropoutResult
+from gee.weighting.propensity import Propensity
+from gee.weighting.result import DropoutResult, PropensityResult
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AR1",
     "CAR1",
+    "Anova",
     "ConvergenceError",
     "Correlation",
+    "Crossed",
     "DataError",
     "Dropout",
     "DropoutResult",
@@ -72,6 +84,7 @@ __all__ = [
     "Layout",
     "LikelihoodResult",
     "Link",
+    "MMRMResult",
     "Means",
     "MissingExtraError",
     "Missingness",
@@ -81,8 +94,12 @@ __all__ = [
     "Ordinal",
     "PooledResult",
     "Projection",
+    "Propensity",
+    "PropensityResult",
     "SeparationError",
+    "Subgroups",
     "Table",
+    "TippingPoint",
     "Toeplitz",
     "Tweedie",
     "Unstructured",
@@ -92,14 +109,17 @@ __all__ = [
     "datasets",
     "fit",
     "huber",
+    "impute",
     "kl_divergence",
     "kl_projection",
     "mestimate",
     "missingness",
     "mle",
+    "mmrm",
     "pool",
     "power",
     "ppl",
     "simulate",
     "table",
+    "tipping_point",
 ]

@@ -4,7 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from gee.base.cores import borrow_cores
+from gee.base.habits import with_hints
 from gee.base.options import choose, positive, whole_number
+from gee.clustering.crossed import Crossed
+from gee.clustering.reading import clustering_of, refuse_undefined_design
 from gee.correlation.names import as_correlation
 from gee.correlation.structure import Correlation
 from gee.data.recipe import read_recipe
@@ -20,9 +23,13 @@ from gee.marginal.penalty import PENALTIES, Penalty
 from gee.results.fitted import announced
 from gee.results.gee import GEEResult, marginal_fit
 from gee.sandwich.estimators import Request
-from gee.weighting.dropout import Dropout, complete_schedule, fit_weighted
+from gee.weighting.dropout import Dropout
+from gee.weighting.fitting import fit_weighted, select_weighted
+from gee.weighting.given import solve_given, with_spread
+from gee.weighting.propensity import split_weights
 
 
+@with_hints
 def fit(
     formula: str,
     data: Any,
@@ -36,9 +43,10 @@ def fit(
     df: str | float | None = None,
     weights: Any = None,
     weight_kind: str | None = None,
+    strata: Any = None,
     offset: Any = None,
     exposure: Any = None,
-    dispersion: float | None = None,
+    dispersion: float | str | None = None,
     convention: str = "liang-zeger",
     penalty: str | None = None,
     dropout: str | Dropout | None = None,
@@ -58,7 +66,7 @@ def fit(
         data: A pandas, polars or Dask DataFrame, an Arrow table, an xarray Dataset or a dict of
             arrays. It is never changed.
         groups: The clusters: a column name, a list of names, or an array. `None` says that rows
-            are independent.
+            are independent, and `gee.Crossed(a, b)` that they have two kinds of cluster.
         time: A numeric, date or ordered categorical column. By default, the order of the rows in
             each cluster.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"gamma"`, `"inverse_gaussian"`,
@@ -68,16 +76,22 @@ def fit(
         corr: `"independence"`, `"exchangeable"`, `"ar1"`, `"car1"`, `"toeplitz"`,
             `"unstructured"`, or an object such as `gee.AR1(alpha=0.5)` or `gee.Nested("class")`.
         cov: `"auto"` is the classic sandwich (`"robust"`) where its bias is negligible, and
-            `"kc"` otherwise. Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`,
-            `"jackknife"` and `"bootstrap"`.
+            otherwise `"kc"`, or `"kcw"` under `"unstructured"` or a formula for the dispersion.
+            Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`, `"jackknife"` and
+            `"bootstrap"`.
         df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number. By default the
             covariance's own.
-        weights: A name or an array. For a binomial proportion, its trials.
-        weight_kind: `"precision"` for inverse variances, or `"probability"` for sampling and
-            treatment weights. It is needed where the two would give different estimates.
+        weights: A name or an array, or a `gee.Propensity` to estimate treatment weights. For a
+            binomial proportion, its trials.
+        weight_kind: `"precision"` for inverse variances, `"probability"` for sampling and
+            treatment weights, or `"frequency"` for counts of identical clusters. Without it, the
+            default covariance holds for the first two, and a fit in which their estimates differ
+            is refused.
+        strata: A survey's strata, within which the `groups` were drawn: a name or an array.
         offset: Added to the linear predictor: a name or an array.
         exposure: Its log is added to the linear predictor: a name or an array.
-        dispersion: A value at which to fix φ. By default it is estimated.
+        dispersion: A value at which to fix φ, or a formula for its log, such as `"~ C(visit)"`.
+            By default one φ is estimated.
         convention: `"liang-zeger"`, or `"geepack"` for that package's moments of φ and α.
         penalty: `"firth"` for separated or sparse binary and count data.
         dropout: A formula for staying in the study, or a `gee.Dropout`, for weighted GEE.
@@ -95,10 +109,12 @@ def fit(
         SeparationError: An estimate is infinite.
         ConvergenceError: The equation was not solved.
     """
+    varying = dispersion if isinstance(dispersion, str) else None
+    fixed = dispersion is not None and varying is None
     model = Model(
         *family_and_link(family, link),
         structure=as_correlation(corr),
-        dispersion=None if dispersion is None else positive("dispersion", dispersion),
+        dispersion=positive("dispersion", dispersion) if fixed else None,
         convention=CONVENTIONS[choose("convention", convention, CONVENTIONS)],
         penalty=Penalty() if penalty is None else PENALTIES[choose("penalty", penalty, PENALTIES)],
         start=start,
@@ -108,28 +124,36 @@ def fit(
     ).checked(groups is not None, time is not None)
     request = Request(cov, df, replicates, seed, progress)
     missing = choose("missing", missing, ["drop", "raise"])
-    weight_kind = read_weight_kind(weight_kind, weights)
+    weights, weight_kind, propensity = split_weights(weights, weight_kind)
+    weight_kind = read_weight_kind(weight_kind, weights, strata)
+    crossed = isinstance(groups, Crossed)
     scope = caller_scope()
     recipe, frame = read_recipe(
         formula,
         data,
         scope,
-        groups=groups,
+        groups=[groups.first, groups.second] if crossed else groups,
         time=time,
         weights=weights,
         offset=offset,
         exposure=exposure,
         subgroup=model.structure.subgroup,
+        dispersion=varying,
+        strata=strata,
     )
+    recipe = replace(recipe, weight_kind=weight_kind, crossed=crossed)
+    refuse_undefined_design(model, recipe, frame)
     if recipe.subgroup:
         model = replace(model, structure=model.structure.replace(subgroup=recipe.subgroup))
     with borrow_cores():
-        if dropout is not None:
-            options = dropout if isinstance(dropout, Dropout) else Dropout(dropout)
-            schedule = complete_schedule(model, recipe, frame, options, scope, missing)
-            return announced(fit_weighted(model, schedule, request, weight_kind))
+        if dropout is not None or propensity:
+            leaving = dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
+            rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
+            return announced(fit_weighted(model, rows, clustering_of(rows.selection), request))
         selection = select_rows(frame, recipe, model.structure, missing)
+        clustering = clustering_of(selection)
         study = build_study(selection, model.family, model.structure)
-        weight_kind = settle_weight_kind(study, model.structure, weight_kind)
-        record = marginal_fit(model, study, model.solve(study), request, weight_kind)
-        return announced(GEEResult(record))
+        weight_kind = settle_weight_kind(study, model.structure)
+        solution = solve_given(model, study, weight_kind).under(clustering)
+        record = marginal_fit(model, study, solution, request, weight_kind)
+        return announced(GEEResult(with_spread(record)))

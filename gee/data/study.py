@@ -12,11 +12,17 @@ from gee.columns.labels import as_labels
 from gee.correlation.structure import Association
 from gee.data.blocks import Block, Rows, build_blocks
 from gee.data.conditioning import condition
+from gee.data.dispersion import (
+    DispersionDesign,
+    columns_over,
+    condition_dispersion,
+    learn_dispersion,
+)
+from gee.data.frequencies import cluster_copies, learn_from
 from gee.data.outcome import Observed, Outcome, outcome_reader
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample
 from gee.data.selection import Selection
-from gee.data.shared_state import learn_across
 from gee.data.user_code import try_user_code
 from gee.families.names import AnyFamily
 from gee.formula.coding import outline
@@ -36,6 +42,7 @@ class Study:
     basis: Array
     metric: Array
     warnings: tuple[str, ...]
+    dispersion: DispersionDesign | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +73,7 @@ def build_study(
     formula = recipe.formula
     reader = outcome_reader(formula, family)
     samples = selection.samples.flat_map(lambda sample: [sample] if sample.size else [])
-    learned = learn_across(samples, formula)
+    learned = learn_from(samples, recipe, formula)
 
     def evaluate(sample: Sample) -> _Evaluated:
         factors = {
@@ -87,6 +94,10 @@ def build_study(
     outcome = reader.learn([each.outcome for each in outlines])
     factors = [each.factors for each in outlines]
     design, warnings = learn_design(formula, learned, factors, outlines[0].templates)
+    spread = None
+    if recipe.dispersion:
+        spread, more = learn_dispersion(samples, recipe.dispersion, design.templates)
+        warnings += [each for each in more if each not in warnings]
     depth = outcome.family.n_predictors**2
 
     def gather(each: _Evaluated) -> list[Block]:
@@ -101,8 +112,12 @@ def build_study(
             labels=sample.panel.ids.levels,
             order=order,
             positions=positions,
+            copies=cluster_copies(sample, recipe),
         )
         blocks = build_blocks(rows, design, depth)
+        if spread:
+            z = columns_over(spread, sample)
+            blocks = [replace(block, z=z[:, block.rows]) for block in blocks]
         if sample.seen is None or not unseen_in_blocks:
             return blocks
         return [replace(block, residual_weight=1.0 * sample.seen[block.rows]) for block in blocks]
@@ -110,7 +125,9 @@ def build_study(
     blocks = evaluated.flat_map(gather).keep()
     _check_counts(blocks, design, recipe)
     warnings = [*selection.warnings, *outcome.warnings, *warnings]
-    return Study(selection, design, outcome, *condition(blocks, design), tuple(warnings))
+    blocks, basis, metric = condition(blocks, design)
+    blocks, dispersion = condition_dispersion(blocks, spread) if spread else (blocks, None)
+    return Study(selection, design, outcome, blocks, basis, metric, tuple(warnings), dispersion)
 
 
 def total_offset(
@@ -121,9 +138,10 @@ def total_offset(
 
 
 def row_weights(sample: Sample, recipe: Recipe, trials: Array | None) -> Array | None:
-    if not recipe.weights:
+    """What divides each row's variance."""
+    if not recipe.precision:
         return trials
-    weights = sample.table[recipe.weights].astype(float, copy=False)
+    weights = sample.table[recipe.precision].astype(float, copy=False)
     return weights if trials is None else weights * trials
 
 
@@ -169,7 +187,8 @@ def _templates(sample: Sample) -> Table:
 
 def _check_counts(blocks: Parts[Block], design: Design, recipe: Recipe) -> None:
     def count(block: Block) -> tuple[int, int]:
-        return len(block.clusters), block.layout.sizes.sum()
+        copies = block.copies()
+        return int(copies.sum()), int(copies @ block.layout.sizes)
 
     n_clusters, n_rows = blocks.tally(count)
     if n_clusters < 2 and recipe.groups:

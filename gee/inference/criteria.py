@@ -1,4 +1,6 @@
-"""QIC, QICu and CIC (Pan 2001; Hin and Wang 2009)."""
+"""QIC, QICu and CIC (Pan 2001; Hin and Wang 2009), and AIC and BIC for a likelihood."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,24 @@ from gee.marginal.solution import MarginalSolution
 from gee.marginal.state import Point
 
 
+@dataclass(frozen=True)
+class Maximum:
+    """That of a likelihood. A `restricted` one is of the residuals, so it depends on the terms."""
+
+    log_likelihood: float
+    n_params: int
+    n_groups: int
+    restricted: bool
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_params - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        return float(self.n_params * np.log(self.n_groups) - 2 * self.log_likelihood)
+
+
 def criteria(solution: MarginalSolution, dispersion: float, variance: Array) -> dict[str, float]:
     """The criteria at a given φ, and at given parameters of the variance function."""
     equation = solution.equation
@@ -17,7 +37,8 @@ def criteria(solution: MarginalSolution, dispersion: float, variance: Array) -> 
     def one_block(block: Block) -> float:
         mu = equation.mean.in_block(block, point.theta).mu
         terms = equation.covariance.quasi_likelihood(equation.mean.observed(block.y), mu, point)
-        return terms.sum() if block.root_weight is None else terms @ block.root_weight**2
+        scale = block.scale()
+        return terms.sum() if scale is None else terms @ scale**2
 
     fit = equation.blocks.total(one_block) / dispersion
     robust = solution.sandwich
@@ -39,7 +60,8 @@ def fingerprint(solution: MarginalSolution) -> int:
 
         labels = block.labels[block.clusters].to_frame()
         hashed = pd.util.hash_pandas_object(labels, index=False).to_numpy()
-        weight = np.ones(len(block.y)) if block.root_weight is None else block.root_weight
+        scale = block.scale()
+        weight = np.ones(len(block.y)) if scale is None else scale
         hashed = block.layout.unfold(np.broadcast_to(hashed, block.layout.present.shape))
         return int(mix(mix(hashed, block.y), weight)[block.observed()].sum())
 

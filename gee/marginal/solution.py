@@ -1,9 +1,10 @@
 """A solved marginal model, as the covariances see it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,15 @@ from gee.base.errors import ConvergenceError, DataError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.marginal.equation import Equation
+from gee.marginal.nuisance import Nuisance
 from gee.marginal.objective import quasi_likelihood
+from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
+from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
-from gee.sandwich.solution import Objective, Solution
+from gee.sandwich.solution import Input, Objective, Solution
 from gee.sandwich.symmetric import UNIT, SymmetricClusters
 
 ROUNDING = 1e-12  # The share of the model-based variance below which a sandwich is zero.
@@ -79,10 +83,14 @@ class MarginalSolution(Solution):
     @property
     def scores(self) -> Influence:
         steps = partial(_steps, self.equation, self.point, self.axes)
-        return Influence(self.equation.blocks.lazy_map(steps))
+        return self.clustering.influence(Influence(self.equation.blocks.lazy_map(steps)))
 
     @cached_property
     def leverage(self) -> Leverage:
+        return self.clustering.leverage(self.own_leverage())
+
+    def own_leverage(self) -> Leverage:
+        """That of the clusters, were they independent."""
         clusters = partial(_clusters, self.equation, self.point, self.axes)
         parts = self.equation.blocks.lazy_map(clusters)
         return Leverage(parts, self.axes, self.axes, self.n_groups, bias_bound=self._bias_bound)
@@ -92,11 +100,49 @@ class MarginalSolution(Solution):
         first, *rest = self.equation.blocks.collect(_labels)
         return first.append(rest).sort_values()
 
+    @property
+    def inverse_slope(self) -> Array:
+        """The inverse of minus the score's derivative in θ, without φ."""
+        return self.inverse_information
+
+    @property
+    def nuisance(self) -> Nuisance:
+        return Nuisance(self.equation, self.point, self.moments, self.clustering)
+
+    @property
+    def working_noise(self) -> float:
+        # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
+        return 2 * self.equation.covariance.n_loose / self.n_obs
+
+    def working_inputs(self, power: float) -> Sequence[Input]:
+        working = self.equation.covariance
+        if not isinstance(working, ScalarCovariance):
+            raise DataError(
+                "cov='kcw' is not defined for categories, whose odds ratios are held. Use 'kc'."
+            )
+        if not working.estimates_alpha and not working.dispersion_model.size:
+            return ()
+        return [self.nuisance.as_input(power, self.inverse_slope, self.converged.unmended)]
+
+    @cached_property
+    def copies(self) -> Array:
+        return pd.concat(self.equation.blocks.collect(_copies)).sort_index().to_numpy()
+
+    def under(self, clustering: Clustering) -> Self:
+        """The same root, for clusters that were drawn in this way."""
+        if clustering is self.clustering:
+            return self
+        drawn = copy(self)
+        vars(drawn).pop("leverage", None)
+        drawn.clustering = clustering
+        drawn.sandwich = drawn.scores.squares()
+        return drawn
+
     def at(self, converged: Converged, free: int) -> "MarginalSolution":
         """The same kind of solution at a root that was found with only `free` parameters."""
         return MarginalSolution(converged, self.control, self.basis, free)
 
-    def objective(self) -> Objective:
+    def objective(self) -> Objective | None:
         return quasi_likelihood(self.equation, self.point)
 
     def refit(self, weights: Array) -> Array:
@@ -114,6 +160,10 @@ class MarginalSolution(Solution):
 
         equation = self.equation.on(blocks.map(weigh))
         span = None if weights.all() else self._estimable(equation)
+        return self.solve_again(equation, span)
+
+    def solve_again(self, equation: Equation, span: Array | None) -> Array:
+        """The root of this equation on other blocks, moving from this one only within `span`."""
         return solve(equation, self.control, self.estimate, span).point.theta
 
     @cached_property
@@ -151,35 +201,47 @@ def by_cluster(columns: Array, axes: Array) -> Array:
 
 
 def _steps(equation: Equation, point: Point, axes: Array, block: Block) -> Batch:
-    columns, _ = equation.whitened(block, point)
-    return Batch(block.labels, block.clusters, cluster_scores(columns).T @ axes @ axes.T)
+    columns, _ = equation.whitened(block.one_copy(), point)
+    steps = cluster_scores(columns).T @ axes @ axes.T
+    return Batch(block.labels, block.clusters, steps, block.frequency)
 
 
 def _clusters(equation: Equation, point: Point, axes: Array, block: Block) -> Clusters:
-    columns, _ = equation.whitened(block, point)
-    return SymmetricClusters(block.labels, block.clusters, by_cluster(columns, axes), columns[-1].T)
+    columns, _ = equation.whitened(block.one_copy(), point)
+    design = by_cluster(columns, axes)
+    return SymmetricClusters(
+        block.labels, block.clusters, design, columns[-1].T, copies=block.frequency
+    )
 
 
 def _last_pass(equation: Equation, point: Point, root: Array, block: Block) -> tuple[Any, ...]:
     """The information, what bounds the leverages, the meat along `root`, and the counts."""
     columns, moments = equation.whitened(block, point)
-    meat = gram(root @ cluster_scores(columns))
-    return *_information_and_leverage(columns[:-1], root), meat, moments, len(block.clusters)
+    copies = block.copies()
+    meat = gram(root @ cluster_scores(columns) / np.sqrt(copies))
+    return *_information_and_leverage(columns[:-1], root, copies), meat, moments, int(copies.sum())
 
 
-def _information_and_leverage(design: Array, root: Array) -> tuple[Array, Array | float, Largest]:
+def _information_and_leverage(
+    design: Array, root: Array, copies: Array
+) -> tuple[Array, Array | float, Largest]:
     """ΣAᵢ, with ΣHᵢ² if the clusters are large, and otherwise with their largest trace."""
     size, height, _ = design.shape
     if height > max(size, LARGE_CLUSTER) and design.strides[1] < design.strides[2]:
         each = design.transpose(2, 0, 1) @ design.T
-        leverages = (root @ each @ root.T).reshape(-1, size)
+        leverages = (root @ each @ root.T / np.sqrt(copies)[:, None, None]).reshape(-1, size)
         return each.sum(axis=0), gram(leverages.T), Largest(0.0)
     rotated = rotate(root, design)
-    return gram(flatten(design)), 0.0, Largest(np.einsum("pmk,pmk->k", rotated, rotated).max())
+    traces = np.einsum("pmk,pmk->k", rotated, rotated) / copies
+    return gram(flatten(design)), 0.0, Largest(traces.max())
 
 
 def _labels(block: Block) -> pd.Index:
     return block.labels[block.clusters].to_flat_index()
+
+
+def _copies(block: Block) -> pd.Series:
+    return pd.Series(block.copies(), _labels(block))
 
 
 def _first_label(block: Block) -> Hashable:

@@ -44,7 +44,8 @@ def _tensor(values: Tensor, xp: Namespace) -> Tensor:
 
 
 def _shape(values: Tensor) -> tuple[int | None, ...]:
-    return getattr(values, "type", values).shape  # PyTensor keeps the known lengths on the type.
+    holder: Any = getattr(values, "type", values)  # PyTensor keeps known lengths on the type.
+    return holder.shape
 
 
 def _check_part(result: Estimates, name: str, shape: tuple[int | None, ...]) -> None:

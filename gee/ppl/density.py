@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 from gee.base.arrays import Array
@@ -70,7 +71,7 @@ class LogDensity(ABC):
                 f"the order {listing(self.terms, 20)}, but its shape is {shape}."
             )
 
-    def check_precision(self, dtype: DTypeLike, remedy: str) -> None:
+    def check_precision(self, dtype: Any, remedy: str) -> None:
         """Refuse floats too coarse to place β inside the density's narrowest direction."""
         sizes = np.abs(self.estimate) + np.linalg.norm(self.root, axis=1)
         rounding = np.finfo(np.dtype(dtype)).eps / 2 * sizes

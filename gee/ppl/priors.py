@@ -52,7 +52,7 @@ def read_priors(priors: Mapping[str, Any] | None, result: Estimates, rows: Array
     if not isinstance(priors, Mapping | None):
         raise DataError("`priors` must be a dict by term, such as {'treat[T.active]': (0, 0.5)}.")
     names = result.record.names
-    given = {}
+    given: dict[int, Any] = {}
     # A term's own prior comes last, and so replaces that of its factor.
     for name in sorted(priors or (), key=lambda each: each in names):
         assert priors is not None

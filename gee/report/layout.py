@@ -1,5 +1,6 @@
 """A printed table fitted to a page's width. All lengths are in ems."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ READABLE_LABEL = 11.0
 NARROW_LABEL = 8.0  # The table splits into panels before its labels get narrower.
 NARROWEST_LABEL = 3.0
 SHRINK_STEP = 0.1
+LEAST_WIDTH = 30.0  # A narrower table is spread out, as its notes would make a tall column.
+MOST_SPREAD = 3.0  # For each gap between columns.
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class Page:
     def room(self, columns: int) -> float:
         """The width that so many columns share."""
         return self.width - self.column_gap * (columns - 1)
+
+    def span(self, widths: Array) -> float:
+        """The width of these columns side by side."""
+        return widths.sum() + self.column_gap * (len(widths) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +58,13 @@ class _Widths(NamedTuple):
     labels_wrap: Array
     whole_words: Array
     words_break: Array
+
+
+def spread(panels: Sequence[TablePanel], page: Page) -> float:
+    """What to add to each gap between columns."""
+    widest = max(page.span(panel.widths) for panel in panels)
+    gaps = max(len(panel.widths) for panel in panels) - 1
+    return float(np.clip((LEAST_WIDTH - widest) / gaps, 0, MOST_SPREAD))
 
 
 def count_panels(sheet: Sheet, page: Page) -> float:
@@ -112,15 +126,21 @@ def _measure(sheet: Sheet, page: Page) -> tuple[Array, Array]:
             words.append(indent + page.stretch * min(word_width(cell), unbroken))
         wanted[column] = min(max(texts), WIDEST_COLUMN)
         least[column] = max(words)
+    for heading, columns in sheet.spanners:
+        word = page.heading_stretch * min(word_width(heading), WIDEST_WORD)
+        for widths, needed in ((wanted, min(text_width(heading), WIDEST_COLUMN)), (least, word)):
+            shortfall = needed - page.span(widths[columns])
+            widths[columns] += max(shortfall, 0) / len(columns)
     return wanted, least
 
 
 def _split_columns(sheet: Sheet, widths: Array, page: Page) -> list[list[int]]:
     """Each panel's columns, with the groups shared out evenly."""
     labels = list(range(sheet.align.count("l")))
-    groups = np.arange(len(labels), len(sheet.align)).reshape(-1, sheet.group_size)
+    groups = [columns for _, columns in sheet.groups]
     for count in range(1, len(groups) + 1):
-        panels = [labels + share.ravel().tolist() for share in np.array_split(groups, count)]
+        shares = np.array_split(np.arange(len(groups)), count)
+        panels = [labels + [at for group in share for at in groups[group]] for share in shares]
         if _all_fit(panels, widths, page):
             break
     return panels

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from io import BytesIO
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from gee.base.options import import_extra
-from gee.report.layout import INDENT_EMS, Page, TablePanel, count_panels, fit_to_page
+from gee.report.layout import INDENT_EMS, Page, TablePanel, count_panels, fit_to_page, spread
 from gee.report.sheet import SIDES, Sheet, one_line
 from gee.report.typography import typeset
 
@@ -44,6 +45,8 @@ def as_word(sheet: Sheet) -> bytes:
         page_width = LONG_SIDE
         _turn_page(document)
     panels = fit_to_page(sheet, _page(page_width))
+    extra = spread(panels, _page(page_width))
+    panels = [replace(each, widths=each.widths + extra) for each in panels]
     if sheet.title:
         title = document.add_paragraph()
         title.add_run(one_line(sheet.title)).bold = True
@@ -113,12 +116,11 @@ def _add_table(document: "Document", panel: TablePanel) -> None:
         column.width = _points(width)
 
     headings = ["\n".join(heading) for heading in sheet.headings]
-    head = _add_row(table, headings, sheet.align, {"top": HEAVY_RULE, "bottom": LIGHT_RULE})
-    _set_row_flag(head, "tblHeader")  # It repeats on each page.
-    for cell in head.cells:
-        cell.vertical_alignment = _docx().enum.table.WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
-        cell.paragraphs[0].runs[0].bold = True
-        cell.paragraphs[0].paragraph_format.keep_with_next = True
+    rules = {"top": HEAVY_RULE, "bottom": LIGHT_RULE}
+    if sheet.spanners:
+        _add_spanners(table, sheet)
+        del rules["top"]
+    _style_heading(_add_row(table, headings, sheet.align, rules))
 
     for line in sheet.lines:
         rules = {"top": LIGHT_RULE} if line.ruled else {}
@@ -128,6 +130,30 @@ def _add_table(document: "Document", panel: TablePanel) -> None:
         if line.depth:
             label = row.cells[0].paragraphs[0]
             label.paragraph_format.left_indent = _points(line.depth * INDENT_EMS * FONT_SIZE)
+
+
+def _add_spanners(table: "Table", sheet: Sheet) -> None:
+    above = {columns[0]: heading for heading, columns in sheet.spanners}
+    texts = [above.get(at, "") for at in range(len(sheet.align))]
+    row = _add_row(table, texts, "c" * len(texts), {})
+    cells = row.cells
+    for _, columns in sheet.spanners:
+        merged = cells[columns[0]].merge(cells[columns[-1]])
+        del merged._tc[2:]  # Merging keeps a paragraph for each of the empty cells.
+        # The paragraph's rule stops short of its neighbour's, which a cell's would not.
+        borders = _element("pBdr")
+        borders.append(_element("bottom", val="single", sz=LIGHT_RULE, space=PARAGRAPH_SPACE))
+        merged.paragraphs[0]._p.get_or_add_pPr().insert(0, borders)
+    _draw_rules(row, {"top": HEAVY_RULE})
+    _style_heading(row)
+
+
+def _style_heading(row: "_Row") -> None:
+    _set_row_flag(row, "tblHeader")  # It repeats on each page.
+    for cell in row.cells:
+        cell.vertical_alignment = _docx().enum.table.WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
+        cell.paragraphs[0].runs[0].bold = True
+        cell.paragraphs[0].paragraph_format.keep_with_next = True
 
 
 def _add_row(table: "Table", texts: Sequence[str], align: str, rules: Mapping[str, int]) -> "_Row":

@@ -1,9 +1,8 @@
 """`gee.combine`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,16 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, listing, show
 from gee.inference.quantities import Quantities
 from gee.inference.scales import links_of, scale_of
+from gee.report.estimates import Row
 from gee.results.estimates import Estimates
+from gee.results.footnotes import attributed, method_notes
+from gee.results.labels import moved
 from gee.results.record import Record
-from gee.sandwich.covariance import Covariance, Method
+from gee.results.wording import name_of
+from gee.sandwich.covariance import Method
 from gee.sandwich.df import harmonic
-from gee.sandwich.influence import Batch, Influence
-from gee.sandwich.stack import Stacked, StackedDF, stack
+from gee.sandwich.influence import Influence
+from gee.sandwich.stack import Stacked, StackedDF
 
 
 def combine(results: Mapping[str, Estimates]) -> Estimates:
@@ -41,61 +44,71 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
     if len(set(names)) < len(names):
         raise DataError("Two terms would have one name. Name the results without colons.")
     with borrow_cores():
-        frames = {name: _influence(name, record) for name, record in records.items()}
-        _require_same_clusters(records, frames)
-        clusters = reduce(lambda a, b: a.union(b, sort=False), (f.index for f in frames.values()))
-        tables = [each.reindex(clusters, fill_value=0).to_numpy() for each in frames.values()]
+        influences = {name: _influence(name, each.quantities) for name, each in records.items()}
+        labels = {name: each.whole.labels for name, each in influences.items()}
+        _require_same_clusters(records, labels)
+        influence = _matched(influences)
         parts = [record.quantities for record in records.values()]
-        covariance = _joint(
-            [part.covariance for part in parts],
-            stack([Influence.of(clusters, each) for each in tables]),
-        )
-    links = [link for part in parts for link in links_of(part.scale, len(part.values))]
-    quantities = Quantities(
-        np.concatenate([part.values for part in parts]),
-        block_diag(*(part.gradient for part in parts)),
-        covariance,
-        scale_of(links),
-    )
+        quantities = _joined(parts, influence, "each result's own df")
+    nulls = [each.nulls or [None] * len(each.names) for each in records.values()]
+    ratios = {record.ratio_measure for record in records.values()}
     return Estimates(
         Record(
             names=names,
             quantities=quantities,
             title="Combined estimates",
-            model=f"Joint estimates on {len(clusters):,} clusters",
             about={name: each.model or each.title for name, each in records.items()},
+            origin=_origin(records, influence.n_groups),
+            layout=_layout(records),
+            ratio=ratios.pop() if len(ratios) == 1 else None,
+            nulls=tuple(chain(*nulls)) if any(chain(*nulls)) else (),
             terms=_terms(records),
-            warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.warnings),
+            warnings=tuple(f"{n}: {w}" for n, each in records.items() for w in each.all_warnings),
             exponentiable=all(record.exponentiable for record in records.values()),
             groups=next(iter(records.values())).groups,
         )
     )
 
 
-def _influence(name: str, record: Record) -> pd.DataFrame:
-    influence = record.quantities.covariance.influence
+def joint_quantities(name: str, parts: Sequence[Quantities]) -> Quantities:
+    """Estimates from one fit as one set, although each stacks other equations on it."""
+    first, *others = (_influence(name, part) for part in parts)
+    return _joined(parts, first.matched(others), parts[0].covariance.dof.label)
+
+
+def _influence(name: str, quantities: Quantities) -> Influence:
+    influence = quantities.covariance.influence
     if influence is None:
         raise DataError(
             f"{name!r} has no clusters of its own, as it is pooled or not from data, so it has no "
             "covariance with the others. Leave it out."
         )
-    frame = pd.concat(influence.batches.collect(Batch.frame))
-    if not frame.index.is_unique:
+    influence = influence.gathered()
+    if not influence.whole.labels.is_unique:
         raise DataError(f"{name!r} has no `groups` that tell its rows apart. Name a column of ids.")
-    return frame
+    return influence
 
 
-def _require_same_clusters(
-    records: Mapping[str, Record], frames: Mapping[str, pd.DataFrame]
-) -> None:
+def _matched(influences: Mapping[str, Influence]) -> Influence:
+    first, *others = influences.values()
+    try:
+        return first.matched(others)
+    except DataError as error:
+        raise DataError(
+            f"The clusters of {listing(influences)} cannot be matched: {error}. Fit all to one "
+            "table and design, with a missing outcome in the rows that a fit is to leave out."
+        ) from error
+
+
+def _require_same_clusters(records: Mapping[str, Record], labels: Mapping[str, pd.Index]) -> None:
     for first, second in combinations(records, 2):
         if problem := records[first].groups.mismatch(records[second].groups):
             raise DataError(
                 f"The clusters of {first!r} and {second!r} cannot be matched: {problem}. Fit both "
                 "with one column of ids as `groups`."
             )
-        ours = frames[first].index
-        theirs = frames[second].index
+        ours = labels[first]
+        theirs = labels[second]
         if ours.inferred_type == theirs.inferred_type or ours.isin(theirs).any():
             continue
         if (alike := _as_text(ours).isin(_as_text(theirs))).any():
@@ -109,11 +122,37 @@ def _as_text(labels: pd.Index) -> pd.Index:
     return labels.astype(str).str.strip().str.removesuffix(".0").str.lstrip("0")
 
 
-def _joint(parts: list[Covariance], influence: Influence) -> Covariance:
-    dof = StackedDF(parts, harmonic, "each result's own df")
-    joint = Stacked.of(parts, dof, influence, influence.squares())
-    name = " and ".join(dict.fromkeys(part.method.name for part in parts))
-    return replace(joint, method=Method(name))
+def _joined(parts: Sequence[Quantities], influence: Influence, df_label: str) -> Quantities:
+    covariances = [part.covariance for part in parts]
+    dof = StackedDF(covariances, harmonic, df_label)
+    joint = Stacked.of(covariances, dof, influence, influence.squares())
+    name = " and ".join(dict.fromkeys(each.method.name for each in covariances))
+    links = [link for part in parts for link in links_of(part.scale, len(part.values))]
+    return Quantities(
+        np.concatenate([part.values for part in parts]),
+        block_diag(*(part.gradient for part in parts)),
+        replace(joint, method=Method(name), warnings=()),  # The record has the parts' warnings.
+        scale_of(links),
+    )
+
+
+def _origin(records: Mapping[str, Record], n_clusters: int) -> tuple[str, ...]:
+    notes: dict[str, list[str]] = {
+        name_of(name): method_notes(record) for name, record in records.items()
+    }
+    joint = f"The results are estimated jointly, from {n_clusters:,} clusters."
+    return (joint, *attributed(notes))
+
+
+def _layout(records: Mapping[str, Record]) -> list[Row]:
+    """Each result's rows, under its name."""
+    rows = []
+    start = 0
+    for name, record in records.items():
+        positions = {at: start + at for at in range(len(record.names))}
+        rows += moved(record.labelled_rows(), positions, name_of(name))
+        start += len(record.names)
+    return rows
 
 
 def _terms(records: Mapping[str, Record]) -> dict[str, list[int]]:

@@ -1,9 +1,9 @@
 """The core that every result shares."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 import numpy as np
@@ -11,29 +11,41 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing
+from gee.base.errors import DataError
+from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
-from gee.families.links import Identity
 from gee.inference.delta import delta_method
 from gee.inference.sampling import asymptotic_draws
+from gee.inference.scales import without_null
 from gee.inference.wald import JointTest, on_interval_scale, wald_test
 from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
+from gee.report.sheet import plain
 from gee.report.summary import Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, positions_of, restrictions
-from gee.results.facts import covariance_fact, footnote
-from gee.results.labels import Labels, Wording
+from gee.results.facts import adjustment_fact, covariance_fact
+from gee.results.footnotes import footnotes, method_notes, size_text
+from gee.results.habits import DataArray, Hints
 from gee.results.maketables import MaketablesHooks
+from gee.results.nulls import NullValue, read_nulls
 from gee.results.plots import Look, Plots, draw, plot_forest
-from gee.results.presentation import ADJUSTED, adjusted, is_tested, present, tidy_table
+from gee.results.presentation import (
+    adjusted,
+    caption,
+    present,
+    require_exponentiable,
+    tidy_table,
+)
 from gee.results.record import Record
+from gee.results.summaries import summary_notes, summary_table, tests_fact
 from gee.results.traces import Draws, draws_as_rows
+from gee.results.wording import Labels, Wording
 
-FEW_DF = 4
+_DELTA = "Estimates are functions of those from a model, with intervals by the delta method."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(MaketablesHooks):
+class Estimates(MaketablesHooks, Hints):
     """Labelled estimates with a covariance: coefficients, means, contrasts or functions of them."""
 
     record: Record
@@ -41,6 +53,7 @@ class Estimates(MaketablesHooks):
     def __post_init__(self) -> None:
         if self.record.quantities.covariance.remote:
             self.summary()  # Whatever it needs from the data is kept, in case they go away.
+            size_text(self.record, Wording({}))
 
     @property
     def params(self) -> xr.DataArray:
@@ -69,8 +82,8 @@ class Estimates(MaketablesHooks):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """The warnings that the summary repeats."""
-        return self.record.warnings + self.record.quantities.covariance.warnings
+        """The fit's warnings, which summaries and printed tables repeat."""
+        return self.record.all_warnings
 
     def tidy(
         self, level: float = 0.95, exponentiate: bool = False, adjust: str | None = None
@@ -82,11 +95,12 @@ class Estimates(MaketablesHooks):
         """
         return tidy_table(self.record, level, exponentiate, adjust)
 
+    @with_hints
     def conf_int(self, level: float = 0.95) -> xr.DataArray:
         """The confidence limits, over `term` and `bound` ("low", "high")."""
         limits = np.column_stack(self.record.quantities.interval(level))
         coords = {"term": list(self.record.names), "bound": ["low", "high"]}
-        return xr.DataArray(limits, coords, list(coords), "conf_int")
+        return DataArray(limits, coords, list(coords), "conf_int")
 
     def select(self, terms: str | Sequence[str], adjust: str | None = None) -> "Estimates":
         """Some of the terms, or whole factors, as a result of their own.
@@ -95,24 +109,30 @@ class Estimates(MaketablesHooks):
         all of those together.
         """
         record = self.record
-        rows = positions_of(terms, record.names, record.terms)
-        quantities = adjusted(record.quantities.take(rows), adjust)
-        about = {"Adjustment": ADJUSTED[quantities.adjust]} if quantities.adjust else {}
-        return Estimates(
-            Record(
-                names=tuple(record.names[row] for row in rows),
-                quantities=quantities,
-                title=record.title,
-                model=record.model,
-                about={**record.about, **about},
-                keys={name: values[rows] for name, values in record.keys.items()},
-                statistics=record.counts,
-                warnings=record.warnings,
-                measure=record.measure,
-                exponentiable=record.exponentiable,
-                groups=record.groups,
-            )
-        )
+        taken = record.take(positions_of(terms, record.names, record.terms))
+        taken = replace(taken, quantities=adjusted(taken.quantities, adjust))
+        return (type(self) if type(taken) is type(record) else Estimates)(taken)
+
+    def test(
+        self,
+        null: NullValue | Mapping[str, NullValue] = None,
+        alternative: str = "two-sided",
+        *,
+        exponentiate: bool = False,
+    ) -> Self:
+        """The same estimates and two-sided intervals, with p-values for another hypothesis.
+
+        Args:
+            null: The value to test against, on the scale of `params`; by default no effect. A
+                pair `(low, high)` tests equivalence, by two one-sided tests. A dict gives either
+                for some terms, and leaves the others' tests as they are.
+            alternative: `"two-sided"`, or that the true value is `"greater"` or `"less"`.
+            exponentiate: Whether `null` is a ratio, on the scale of `tidy(exponentiate=True)`.
+        """
+        if exponentiate:
+            require_exponentiable(self.record)
+        nulls = read_nulls(self.record, null, alternative, exponentiate)
+        return type(self)(replace(self.record, nulls=nulls))
 
     def to_xarray(self, level: float = 0.95) -> xr.Dataset:
         """The estimates, tests and covariance as a Dataset that `to_netcdf` can write."""
@@ -120,8 +140,9 @@ class Estimates(MaketablesHooks):
         tests = ["statistic", "p_value", "conf_low", "conf_high"]
         arrays = [self.params, self.se, self.df, self.cov]
         arrays += [self._label(table[name].to_numpy(), name) for name in tests]
-        attrs = {name.lower().replace(" ", "_"): fact for name, fact in self._facts().items()}
-        attrs |= {"title": self.record.title, "cov_type": self.cov_type}
+        facts = self._summary_facts(exponentiate=False)
+        attrs = {name.lower().replace(" ", "_"): plain(fact) for name, fact in facts.items()}
+        attrs |= {"title": plain(self.record.title), "cov_type": self.cov_type}
         return xr.Dataset({a.name: a for a in arrays}, attrs={**attrs, "level": level})
 
     def wald_test(self, hypothesis: Hypothesis, value: Any = None) -> JointTest:
@@ -135,6 +156,12 @@ class Estimates(MaketablesHooks):
         record = self.record
         matrix, target = restrictions(hypothesis, value, record.names, record.terms)
         if target is None:
+            untested = matrix.any(axis=0) & without_null(record.quantities.scale, len(record.names))
+            if untested.any():
+                name = record.names[untested.argmax()]
+                raise DataError(
+                    f"{name!r} cannot be zero. Give a value to test, as in '{name} = 1'."
+                )
             return wald_test(record.quantities.linear(), matrix, np.zeros(len(matrix)))
         return wald_test(*on_interval_scale(record.quantities, matrix, target))
 
@@ -158,6 +185,8 @@ class Estimates(MaketablesHooks):
                 names=names,
                 quantities=delta_method(record.quantities, on_values),
                 title="Delta-method estimates",
+                origin=(_DELTA, *method_notes(record)),
+                warnings=self.warnings,
                 groups=record.groups,
             )
         )
@@ -183,10 +212,11 @@ class Estimates(MaketablesHooks):
             values = self._bootstrap_draws(count, rng)
         return label_draws(values.reshape(chains, n, -1), self.record.names)
 
+    @with_hints
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
         """The facts and the table, as text that is HTML in a notebook."""
         table = self._summary_table(level, exponentiate)
-        return summarize(self.record.title, self._facts(), table, self._notes())
+        return summarize(self.record.title, self._summary_facts(exponentiate), table, self._notes())
 
     def export(
         self,
@@ -207,13 +237,16 @@ class Estimates(MaketablesHooks):
             exponentiate: Whether the estimate and its limits become ratios. `std_error` stays on
                 the log scale.
             labels: Text to show for a variable, a level, a (variable, level) pair or a term.
-            digits: The decimals. By default two, or what a row's interval calls for.
+            digits: The decimals. By default two, or what the intervals call for.
             title: The caption, or `""` for none.
         """
         record = self.record
-        shown = present(record, level, exponentiate, Wording.of(labels))
-        caption = record.title if title is None else title
-        export_table(shown.tidy, estimates_sheet(shown, caption, footnote(record), digits), path)
+        wording = Wording.of(labels)
+        shown = present(record, level, exponentiate, wording)
+        wording = replace(wording, exponentiated=exponentiate)
+        title = wording.say(caption(record, shown)) if title is None else title
+        sheet = estimates_sheet(shown, title, footnotes(record, shown, wording), digits)
+        export_table(shown.tidy, sheet, path)
 
     def plot(
         self,
@@ -228,16 +261,19 @@ class Estimates(MaketablesHooks):
         """Draw a plot, and return its matplotlib axes.
 
         Args:
-            kind: `"forest"`, the default except for means over time, which draw
-                `"trajectories"`. A GEE fit also has `"trajectories"` (of subjects),
+            kind: `"forest"`, the default except for means over time and a dose's contrasts,
+                which draw `"trajectories"`. A GEE fit also has `"trajectories"` (of subjects),
                 `"residuals"`, `"correlation"` and `"influence"`.
-            ax: The axes to draw on. By default, those of a new figure.
+            ax: The axes to draw on. By default, those of a new figure. Forest plots on the same
+                axes share their rows.
             level: The confidence level.
             exponentiate: Whether to show ratios, which a forest plot puts on a log axis.
             labels: As for `export`.
-            **options: For a forest plot, `terms` (those to show) and `intercept=True`. For
-                trajectories of means, `x` (the variable to draw along). For those of subjects,
-                `by` (a column to colour by) and `subjects` (how many to draw; 100).
+            **options: For a forest plot, `terms` (those to show), `intercept=True`, `name` (among
+                several on one plot), `numbers=False` and `digits`. For trajectories of means, `x`
+                (the variable to draw along), `intervals` (`"bars"` or `"band"`) and
+                `counts=False`. For those of subjects, `by` (a column to colour by) and `subjects`
+                (how many to draw; 100).
         """
         look = Look(ax, level, exponentiate, Wording.of(labels))
         return draw(self._plots(), kind, self.record, look, options)
@@ -257,7 +293,7 @@ class Estimates(MaketablesHooks):
 
     def _label(self, values: Array, name: str) -> xr.DataArray:
         dims = ["term", "term_2"][: values.ndim]
-        return xr.DataArray(values.copy(), [list(self.record.names)] * len(dims), dims, name)
+        return DataArray(values.copy(), [list(self.record.names)] * len(dims), dims, name)
 
     def _bootstrap_draws(self, count: int, rng: np.random.Generator) -> Array:
         raise DataError(
@@ -270,34 +306,17 @@ class Estimates(MaketablesHooks):
         return {"forest": plot_forest}
 
     def _facts(self) -> dict[str, str]:
-        return {**self.record.about, "Covariance": covariance_fact(self.record)}
+        record = self.record
+        return {**record.about, **adjustment_fact(record), "Covariance": covariance_fact(record)}
+
+    def _summary_facts(self, exponentiate: bool) -> dict[str, str]:
+        return self._facts() | tests_fact(self.record, exponentiate)
 
     def _notes(self) -> list[str]:
-        quantities = self.record.quantities
-        reason = quantities.covariance.method.reason
-        notes = [reason] if reason else []
-        if not isinstance(scale := quantities.scale, Identity):
-            notes.append(f"Intervals and tests use the {scale.name} scale; SE is not on it.")
-        thin = [self.record.names[row] for row in np.flatnonzero(quantities.df < FEW_DF)]
-        if thin:
-            notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")
-        return notes + [f"Warning: {warning}" for warning in self.warnings]
+        return summary_notes(self.record)
 
     def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
-        table = self.tidy(level, exponentiate)
-        normal = not np.isfinite(table["df"]).any()
-        headings = {
-            "term": "",
-            "estimate": "exp(estimate)" if exponentiate else "estimate",
-            "std_error": "SE (log)" if exponentiate else "SE",
-            "statistic": "z" if normal else "t",
-            "df": "df",
-            "p_value": "p",
-            "conf_low": f"{100 * level:g}% low",
-            "conf_high": f"{100 * level:g}% high",
-        }
-        hidden = ["df"] * normal + ["statistic", "p_value"] * (not is_tested(self.record))
-        return table[list(headings)].drop(columns=hidden).rename(columns=headings)
+        return summary_table(self.record, level, exponentiate)
 
 
 def label_draws(values: Array, labels: Sequence[Any], dim: str = "term") -> xr.Dataset:

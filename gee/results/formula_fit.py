@@ -1,17 +1,20 @@
 """The record of a fit that came from a formula."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gee.base.arrays import Array
+from gee.data.sample import Sample
 from gee.data.study import Study
-from gee.inference.regression import Regression
+from gee.inference.criteria import Maximum
+from gee.inference.regression import Regression, Tilt
 from gee.inference.residuals import RowValues
 from gee.inference.response import Response
 from gee.marginal.mean import Mean
 from gee.marginal.solution import MarginalSolution
-from gee.results.record import Fit, Groups
+from gee.results.groups import Groups
+from gee.results.record import Fit
 from gee.results.rows import RowOutputs
 from gee.results.specification import Specification
 from gee.results.working import WorkingCorrelation
@@ -19,12 +22,17 @@ from gee.results.working import WorkingCorrelation
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FormulaFit(Fit):
-    """`variance` gives that of each row from its mean, and `rows_text` names the study's rows."""
+    """`variance` gives that of each row from its mean, and `rows_text` names the study's rows.
+
+    `dispersion` gives that of a sample's rows over φ, where it varies.
+    """
 
     study: Study
     response: Response
     variance: Callable[[Array], Array]
-    rows_text: str = "the observed rows"
+    dispersion: Callable[[Sample], Array | float] | None = None
+    rows_text: str = "the observations analysed"
+    tilts: tuple[Tilt, ...] = ()
 
     def regressions(self) -> Sequence[Regression]:
         regression = Regression(
@@ -34,6 +42,8 @@ class FormulaFit(Fit):
             self.solution.n_groups,
             self.specification.weight_kind,
             self.rows_text,
+            self.solution.clustering,
+            self.tilts,
         )
         return [regression]
 
@@ -41,14 +51,19 @@ class FormulaFit(Fit):
     def rows(self) -> RowOutputs:
         selection = self.study.selection
         recipe = replace(selection.recipe, arrays={})
-        values = RowValues(recipe, self.response, self.quantities.values, self.variance)
+        beta = self.quantities.values
+        values = RowValues(recipe, self.response, beta, self.variance, self.dispersion)
         return RowOutputs(selection, values)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MarginalFit(FormulaFit):
+    """`facts` add to the summary's, or replace them. `maximum` is that of any likelihood."""
+
     solution: MarginalSolution
     working: WorkingCorrelation
+    maximum: Maximum | None = None
+    facts: Mapping[str, str] = field(default_factory=dict)
 
 
 def formula_members(study: Study, mean: Mean) -> dict[str, Any]:
@@ -75,6 +90,8 @@ def specify(estimator: str, study: Study, **choices: Any) -> Specification:
         family=study.outcome.family,
         groups=recipe.groups,
         time=recipe.time,
+        crossed=recipe.crossed,
+        strata=recipe.strata,
         weights=recipe.weights,
         offset=recipe.offset,
         exposure=recipe.exposure,

@@ -5,29 +5,31 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import choose
 from gee.families.links import Identity
 from gee.inference.multiplicity import ADJUSTMENTS
+from gee.inference.nulls import tests_against
 from gee.inference.quantities import Quantities
-from gee.report.estimates import Measure, Presented, Row
+from gee.inference.scales import Range, links_of
+from gee.report.estimates import Measure, Presented
 from gee.results.labels import (
     CONTRAST,
+    DIFFERENCE,
     ESTIMATE,
     EXPONENTIATED,
-    Wording,
-    coefficient_rows,
-    distinct,
+    GEOMETRIC,
+    GEOMETRIC_MEAN,
+    MEAN,
     event_label,
+    outcome_label,
     ratio_measure,
+    worded,
 )
+from gee.results.nulls import null_columns, shown_values
 from gee.results.record import Record
-
-ADJUSTED = {
-    "holm": "Holm p-values, with Bonferroni intervals",
-    "bonferroni": "Bonferroni p-values and intervals",
-    "max-t": "max-t p-values and intervals",
-}
+from gee.results.wording import Wording, phrase
 
 
 def adjusted(quantities: Quantities, adjust: str | None) -> Quantities:
@@ -42,67 +44,95 @@ def tidy_table(
     quantities = adjusted(record.quantities, adjust)
     shown = np.array([quantities.values, *quantities.interval(level)])
     if exponentiate:
-        _require_exponentiable(record)
+        require_exponentiable(record)
         with np.errstate(over="ignore"):
             shown = np.exp(shown)
+    statistic, p_values = tests_against(quantities, record.nulls)
     columns = {
         "estimate": shown[0],
         "std_error": quantities.se,
-        "statistic": quantities.statistic,
+        "statistic": statistic,
         "df": quantities.df,
-        "p_value": quantities.p_values,
+        "p_value": p_values,
         "conf_low": shown[1],
         "conf_high": shown[2],
+        **null_columns(record, exponentiate),
+        **record.columns,
     }
+    labels = {**record.keys, **compared_numbers(record)}
+    if CONTRAST in labels:
+        labels[CONTRAST] = [str(contrast) for contrast in labels[CONTRAST]]
     keys = {
         f"{name}_" if name == "term" or name in columns else name: values
-        for name, values in record.keys.items()
+        for name, values in labels.items()
     }
     return pd.DataFrame({"term": record.names, **keys, **columns})
 
 
+def compared_numbers(record: Record) -> dict[str, Array]:
+    """The numeric variables that the contrasts compare, with each row's value."""
+    rows = [contrast.numbers for contrast in record.keys.get(CONTRAST, ())]
+    shared = [name for name in rows[0] if all(name in row for row in rows)] if rows else []
+    return {name: np.array([row[name] for row in rows]) for name in shared}
+
+
 def is_tested(record: Record) -> bool:
-    """No one asks if a mean is zero."""
-    return record.measure is None or record.measure.null is not None
+    return record.has_no_effect_value or any(record.nulls)
 
 
-def present(record: Record, level: float, exponentiate: bool, wording: Wording) -> Presented:
-    tidy = tidy_table(record, level, exponentiate)
-    response = record.response
-    if record.measure is not None:
-        shown = _by_keys(record, record.measure, tidy, level, exponentiate, wording)
-    else:
-        measure = ESTIMATE
-        if exponentiate:
-            measure = (response and ratio_measure(response)) or EXPONENTIATED
-        shown = Presented(tidy, coefficient_rows(record.names, response, wording), measure, level)
-    return replace(shown, event=event_label(response, wording)) if response else shown
-
-
-def _by_keys(
-    record: Record,
-    measure: Measure,
-    tidy: pd.DataFrame,
-    level: float,
-    exponentiate: bool,
-    wording: Wording,
+def present(
+    record: Record, level: float, exponentiate: bool, wording: Wording, headed: bool = True
 ) -> Presented:
-    tested = is_tested(record)
-    if exponentiate:
-        measure = Measure(f"exp({measure.name.lower()})", null=1.0 if tested else None)
+    """`headed` is False for a table or a plot that has no column for each key."""
+    tidy = tidy_table(record, level, exponentiate)
+    wording = replace(wording, exponentiated=exponentiate)
+    response = record.response
+    factors: tuple[str, ...] = ()
+    if record.measure is not None and not record.layout:
+        names = ["Contrast" if name == CONTRAST else name for name in record.keys]
+        factors = tuple(map(wording.name, names)) or ("",)
+    nulls = filter(None, dict.fromkeys(record.nulls))
+    shown = Presented(
+        tidy,
+        worded(record.labelled_rows(named=not headed), record.names, wording),
+        measure_of(record, exponentiate),
+        level,
+        factors,
+        is_tested(record),
+        event=wording.say(event_label(response)) if response else "",
+        exponentiated=exponentiate,
+        same_units=record.measure is not None,
+        margins=[value for null in nulls for value in shown_values(null, exponentiate)],
+    )
+    return record.arranged(shown, wording)
 
-    def label(name: str, value: object) -> str:
-        return wording.contrast(str(value)) if name == CONTRAST else wording.level(name, value)
 
-    columns = [[label(name, value) for value in values] for name, values in record.keys.items()]
-    trails = list(zip(*columns, strict=True)) or [("Overall",)]
-    rows = distinct([Row(trail, at) for at, trail in enumerate(trails)])
-    factors = tuple(wording.name("Contrast" if name == CONTRAST else name) for name in record.keys)
-    return Presented(tidy, rows, measure, level, factors or ("",), tested)
+def measure_of(record: Record, exponentiate: bool) -> Measure:
+    measure = record.measure
+    if not exponentiate:
+        return measure or ESTIMATE
+    if measure is None:
+        return record.ratio_measure or EXPONENTIATED
+    response = record.response
+    ratio = ratio_measure(response) if response else None
+    if ratio == GEOMETRIC and measure == MEAN:
+        return GEOMETRIC_MEAN
+    if ratio and measure == DIFFERENCE:
+        return ratio
+    return Measure(f"exp({measure.name.lower()})", null=None if measure.null is None else 1.0)
 
 
-def _require_exponentiable(record: Record) -> None:
-    if not isinstance(record.quantities.scale, Identity):
+def caption(record: Record, shown: Presented) -> str:
+    """Effects are named by what the table shows and by their outcome, and all else by its title."""
+    subject = record.subject
+    if record.measure is None and record.response:
+        subject = outcome_label(record.response)
+    return phrase(shown.measure.title, subject) if subject else record.title
+
+
+def require_exponentiable(record: Record) -> None:
+    links = links_of(record.quantities.scale, len(record.names))
+    if not all(isinstance(link, Identity | Range) for link in links):
         raise DataError(
             "These estimates are probabilities, rates or ratios already. "
             "Leave out exponentiate=True."

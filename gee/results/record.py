@@ -4,15 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import pandas as pd
+import numpy as np
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
-from gee.data.selection import Selection
+from gee.inference.nulls import Null
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.inference.response import Response
-from gee.report.estimates import Measure
+from gee.report.estimates import Measure, Presented, Row
+from gee.results.groups import Groups
+from gee.results.labels import coefficient_rows, keyed_rows, moved, ratio_measure
 from gee.results.specification import Specification
+from gee.results.wording import Wording
 from gee.sandwich.solution import Solution
 
 
@@ -25,57 +29,45 @@ class Pooling(Protocol):
         """As `pool`, but with no matrix between the quantities, so there can be any number."""
 
 
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """What the clusters' labels are: the values of `columns`, or else positions in `rows`."""
-
-    columns: tuple[str, ...] = ()
-    rows: pd.Index | None = None
-
-    @classmethod
-    def of(cls, selection: Selection) -> "Groups":
-        recipe = selection.recipe
-        if recipe.groups or not isinstance(selection.given, pd.DataFrame):
-            return cls(tuple(name for name in recipe.groups if name not in recipe.arrays))
-        return cls(rows=selection.given.index)
-
-    def mismatch(self, other: "Groups") -> str:
-        """Why a label may not mean the same cluster in both; empty if it does."""
-        if (self.rows is None) != (other.rows is None):
-            return "one has `groups`, and the other takes each row for a cluster"
-        if self.rows is not None and not self.rows.equals(other.rows):
-            return "they have no `groups`, and their tables have other rows"
-        if self.columns and other.columns and self.columns != other.columns:
-            return f"one has groups {listing(self.columns)}, and the other {listing(other.columns)}"
-        return ""
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Record:
     """What every result holds.
 
     Attributes:
-        model: The model as a footnote names it, if not by the `title`.
-        about: Facts for the summary that the footnote repeats.
+        subject: What follows "Differences in" or "Odds ratios for" in a caption.
+        model: What follows "was modelled by" in a footnote, such as "a logistic GEE". A feature
+            adds its clause with `phrase(model, ", weighted by ", name_of(column))`.
+        about: Facts for the summary, which the footnote repeats as "Name: fact."
+        origin: The footnote's sentences, for estimates that come from other results.
+        layout: The rows' labels, where neither the keys nor the formula give them.
         keys: Further columns that label the rows.
+        columns: Further numbers for each row.
+        nulls: What each row is tested against, if `test` chose that.
         terms: The positions that each term of a formula takes.
         statistics: The columns of `glance`.
         response: The design and the outcome, where there was a formula.
         measure: What the estimates are, if they are not coefficients.
+        ratio: What they are once exponentiated, where no formula says.
         exponentiable: Whether exponentiating them could mean anything.
     """
 
     names: tuple[str, ...]
     quantities: Quantities
     title: str
+    subject: str = ""
     model: str = ""
     about: Mapping[str, str] = field(default_factory=dict)
+    origin: tuple[str, ...] = ()
+    layout: Sequence[Row] = ()
     keys: Mapping[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    nulls: tuple[Null | None, ...] = ()
     terms: Mapping[str, Sequence[int]] = field(default_factory=dict)
     statistics: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     response: Response | None = None
     measure: Measure | None = None
+    ratio: Measure | None = None
     exponentiable: bool = True
     pooling: Pooling | None = None
     groups: Groups = field(default_factory=Groups)
@@ -87,8 +79,72 @@ class Record:
         known = self.glance()
         return {name: known[name] for name in names if name in known}
 
+    @property
+    def has_no_effect_value(self) -> bool:
+        """False for means: no one asks if one is zero."""
+        return self.measure is None or self.measure.null is not None
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        """Those of the data, the model and the covariance, which all that is derived repeats."""
+        return tuple(dict.fromkeys(self.warnings + self.quantities.covariance.warnings))
+
     def glance(self) -> dict[str, Any]:
         return dict(self.statistics)
+
+    def statement(self) -> str:
+        """A sentence on what the estimates are, where their heading does not say enough."""
+        return ""
+
+    def labelled_rows(self, named: bool = True) -> Sequence[Row]:
+        """The rows of its table, as phrases. `named` is False where each key has a heading."""
+        if self.layout:
+            return self.layout
+        if self.measure is not None:
+            return keyed_rows(self.keys, named)
+        return coefficient_rows(self.names, self.response)
+
+    @property
+    def ratio_measure(self) -> Measure | None:
+        """What exponentiated coefficients are, if they are ratios of anything."""
+        if self.measure is not None:
+            return None
+        return ratio_measure(self.response) if self.response else self.ratio
+
+    def take(self, rows: Array) -> "Record":
+        """The record of some of the rows."""
+        return Record(
+            **self.members_at(rows),
+            layout=self.layout_at(rows),
+            title=self.title,
+            model=self.model,
+            about=self.about,
+            origin=self.origin,
+            response=self.response,
+            ratio=self.ratio,
+            statistics=self.counts,
+            warnings=self.all_warnings,
+            measure=self.measure,
+            exponentiable=self.exponentiable,
+            groups=self.groups,
+        )
+
+    def members_at(self, rows: Array) -> dict[str, Any]:
+        """The members that run over the rows, at some of them."""
+        return {
+            "names": tuple(self.names[row] for row in rows),
+            "quantities": self.quantities.take(rows),
+            "keys": {name: values[rows] for name, values in self.keys.items()},
+            "columns": {name: values[rows] for name, values in self.columns.items()},
+            "nulls": tuple(self.nulls[row] for row in rows if self.nulls),
+        }
+
+    def layout_at(self, rows: Array) -> list[Row]:
+        return moved(self.labelled_rows(), {row: at for at, row in enumerate(rows.tolist())})
+
+    def arranged(self, shown: Presented, wording: Wording) -> Presented:
+        """The usual table, or this kind of result's own."""
+        return shown
 
     def regressions(self) -> Sequence[Regression]:
         """The model behind predictions and means: one for each imputed data set."""
@@ -103,13 +159,38 @@ class Fit(Record):
     specification: Specification
     n_dropped: int = 0
 
+    @property
+    def n_groups(self) -> int:
+        return self.solution.clustering.count(self.solution.n_groups)
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        quantities = self.quantities
+        names = np.array(self.names)
+        undefined = np.isnan(quantities.se)
+        blind = quantities.covariance.blind
+        alone = undefined & (blind.loaded(quantities.gradient) if blind else False)
+        warnings = super().all_warnings
+        if alone.any():
+            warnings += (
+                f"One cluster alone determines {listing(names[alone])}, as when a single site has "
+                "a treatment, so no sandwich can measure the uncertainty and the standard error is "
+                "NaN. Drop the term, or merge its level with another.",
+            )
+        if (unanimous := undefined & ~alone).any():
+            warnings += (
+                f"Every cluster gives exactly the same estimate of {listing(names[unanimous])}, so "
+                "the sandwich is zero and the standard error is NaN. cov='naive' still has one.",
+            )
+        return warnings
+
     def glance(self) -> dict[str, Any]:
         leading = {
             n: self.statistics[n] for n in ("family", "link", "corr") if n in self.statistics
         }
         return leading | {
             "n_obs": self.solution.n_obs,
-            "n_groups": self.solution.n_groups,
+            "n_groups": self.n_groups,
             "n_dropped": self.n_dropped,
             "n_params": len(self.names),
             "cov_type": self.quantities.covariance.method.name,

@@ -25,10 +25,12 @@ class Specification:
     family: AnyFamily | None = None
     link: Link | None = None
     corr: Association | None = None
-    dispersion: float | None = None
+    dispersion: float | str | None = None
     convention: str | None = None
     penalty: str | None = None
     groups: tuple[str, ...] = ()
+    crossed: bool = False
+    strata: str | None = None
     time: str | None = None
     weights: str | None = None
     weight_kind: str | None = None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import pandas as pd
 from gee.base.arrays import Array, spans
 from gee.base.parts import Parts, add
 from gee.sandwich.covariance import BlindDirections
-from gee.sandwich.influence import Batch, Influence
+from gee.sandwich.influence import Batch, Influence, times_root
 
 MAX_BIAS = 0.025  # The classic sandwich is the default up to this downward bias in variance.
 SERIES_LIMIT = 0.05  # Below this norm, a power of I − H is a short series.
@@ -25,11 +25,13 @@ SLIGHT = 5e-4  # Among many clusters, a leverage that is left out of the first l
 class Clusters(ABC):
     """Some clusters, at `codes` in a partition's `labels`.
 
-    Contrasts are columns of unit variance under the working model.
+    Contrasts are columns of unit variance under the working model. Where a cluster stands for
+    several `copies`, its score and leverage are those of each one.
     """
 
     labels: pd.Index
     codes: Array
+    copies: Array | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def __getitem__(self, which: Any) -> Self:
@@ -45,7 +47,11 @@ class Clusters(ABC):
 
     @abstractmethod
     def squared(self) -> Array:
-        """ΣHᵢ²."""
+        """ΣHᵢ², over all copies."""
+
+    @abstractmethod
+    def leverages_and_variances(self) -> tuple[Array, Array]:
+        """Hᵢ, and the working variance of A⁻¹Uᵢ, each as (cluster, parameter, parameter)."""
 
     @abstractmethod
     def bounds(self) -> Array:
@@ -70,6 +76,13 @@ class Clusters(ABC):
         The corrected residuals of two clusters have the covariance −tᵢᵀtⱼ.
         """
 
+    def counted(self, values: Array) -> Array:
+        """(cluster, ...) scaled so that a sum of squares or products counts every copy."""
+        return times_root(values, self.copies)
+
+    def copies_of(self, which: Any) -> Array | None:
+        return None if self.copies is None else self.copies[which]
+
     def chunks(self, values_per_cluster: int) -> Iterator[Self]:
         """Parts small enough for arrays with that many values a cluster to stay in cache."""
         for part in spans(len(self.codes), CHUNK_VALUES // values_per_cluster):
@@ -88,6 +101,7 @@ class Leverage:
         working_root: Gives a root of the working model's covariance of z, where that is not I.
         bias_bound: A bound on `bias` that was known without another pass.
         precision: The share of a contrast's variance that rounding can put in a blind direction.
+        tolerated: The `bias` below which a bound will do.
     """
 
     clusters: Parts[Clusters]
@@ -97,6 +111,7 @@ class Leverage:
     working_root: Callable[[], Array] | None = None
     bias_bound: float = np.inf
     precision: float = 1e-12
+    tolerated: float = MAX_BIAS
 
     def influence(self, corrected: Callable[[Clusters], Array]) -> Influence:
         """The influence on θ, from a function that gives it in z."""
@@ -105,9 +120,13 @@ class Leverage:
 
         def batch(clusters: Clusters) -> Batch:
             values = np.vstack([corrected(some) for some in clusters.chunks(per_cluster)])
-            return Batch(clusters.labels, clusters.codes, values @ transposed)
+            return Batch(clusters.labels, clusters.codes, values @ transposed, clusters.copies)
 
         return Influence(self.clusters.lazy_map(batch))
+
+    def corrected(self, power: float) -> Influence:
+        """The influence on θ, with each score corrected by (I − Hᵢ)^power."""
+        return self.influence(lambda clusters: clusters.influence(power))
 
     @property
     def bias(self) -> float:
@@ -123,14 +142,14 @@ class Leverage:
 
     @cached_property
     def _screen(self) -> tuple[float, Array]:
-        if self.bias_bound <= MAX_BIAS:
+        if self.bias_bound <= self.tolerated:
             return self.bias_bound, np.empty((0, len(self.axes)))
         # All the clusters below a floor add no more than that floor.
-        floor = SLIGHT if self.n_groups > MANY_CLUSTERS else 0.0
+        floor = negligible_leverage(self.n_groups)
         bias, directions = self._above(floor)
-        if bias + floor <= MAX_BIAS:
+        if bias + floor <= self.tolerated:
             return bias + floor, directions
-        return self._above(0.0) if bias <= MAX_BIAS else (bias, directions)
+        return self._above(0.0) if bias <= self.tolerated else (bias, directions)
 
     def _above(self, floor: float) -> tuple[float, Array]:
         """The spectral radius of ΣHᵢ² over the clusters past `floor`, and the blind directions."""
@@ -142,6 +161,10 @@ class Leverage:
 
         squared, directions = self.clusters.total(heavy)
         return float(np.abs(np.linalg.eigvals(squared)).max()), np.vstack(directions)
+
+
+def negligible_leverage(n_groups: int) -> float:
+    return SLIGHT if n_groups > MANY_CLUSTERS else 0.0
 
 
 def power_series(matrices: Array, right: Array, power: float, terms: int) -> Array:

@@ -1,13 +1,16 @@
 """The narrow waist: what any estimator hands to the covariances and the results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
+from gee.sandwich.clustering import Clustering
+from gee.sandwich.df import DegreesOfFreedom
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Leverage
 
@@ -41,6 +44,15 @@ class Objective:
     curvature: Array
 
 
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """A covariance that an estimator works out from its own model, with the df that go with it."""
+
+    description: str
+    matrix: Array
+    dof: DegreesOfFreedom
+
+
 class Solution(ABC):
     """A root of Σᵢ Uᵢ(θ) = 0 over independent clusters: their scores and derivatives, and `refit`.
 
@@ -52,6 +64,9 @@ class Solution(ABC):
         floor: The least credible covariance, where a penalty makes the residuals too small.
         rounding: The covariance below which a sandwich is only rounding error, if that is known.
         stacked: Whether the equation has `inputs`, which `sandwich` leaves out.
+        smooth: False if the equation has steps, so that A is a secant and the jackknife fails.
+        offers: Covariances of its own, by their values of `cov`. The first is its default.
+        clustering: How the clusters were drawn, which `scores` and `leverage` allow for.
     """
 
     estimate: Array
@@ -63,6 +78,9 @@ class Solution(ABC):
     floor: Array | None = None
     rounding: Array | None = None
     stacked = False
+    smooth = True
+    offers: Mapping[str, Offer] = {}
+    clustering = Clustering()
 
     @property
     @abstractmethod
@@ -84,8 +102,27 @@ class Solution(ABC):
         """The same with the derivatives nearer their expectation, if they were observed ones."""
         return self.leverage
 
+    @property
+    def bias_factor(self) -> float:
+        """The classic sandwich's bias, as a multiple of what its own `leverage` would give."""
+        return 1.0
+
+    @property
+    def as_sampled(self) -> "Solution | None":
+        """If it has weights of no stated kind, the same root with them as probability weights."""
+        return None
+
     def inputs(self, power: float) -> Sequence[Input]:
         """The estimates that went into the equation, with scores corrected by (I − Hᵢ)^power."""
+        return ()
+
+    @property
+    def working_noise(self) -> float:
+        """About the share that the `working_inputs` can add to a variance, where it matters."""
+        return 0.0
+
+    def working_inputs(self, power: float) -> Sequence[Input]:
+        """Estimates that only set the equation's precision, so that large samples can skip them."""
         return ()
 
     def objective(self) -> Objective | None:
@@ -96,8 +133,17 @@ class Solution(ABC):
     def refit(self, weights: Array) -> Array:
         """The root of Σ wᵢUᵢ(θ) = 0, with its inputs estimated again. Raises a `GEEError` if none.
 
-        The weights are in the order of `labels`.
+        The weights are in the order of `labels`, and take the place of `copies`.
         """
+
+    def jackknife_refit(self, weights: Array) -> Array:
+        """`refit`, where the weights leave out one cluster."""
+        return self.refit(weights)
+
+    @property
+    def copies(self) -> Array:
+        """How many independent clusters each of the `labels` stands for."""
+        return np.ones(self.n_groups)
 
     @cached_property
     def labels(self) -> pd.Index:

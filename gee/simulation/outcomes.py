@@ -9,10 +9,10 @@ from gee.base.errors import DataError, show
 from gee.base.options import choose, positive
 from gee.base.progress import track
 from gee.columns.frames import as_series
+from gee.columns.user_data import as_numbers
 from gee.correlation.structure import Correlation
 from gee.data.ids import read_ids
 from gee.data.panel import read_panel
-from gee.mestimation.user_model import as_numbers
 from gee.simulation.copula import Margin, normal_correlations
 from gee.simulation.runs import Seed
 from gee.simulation.targets import Target, read_target

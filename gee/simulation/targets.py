@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import choose
+from gee.columns.user_data import as_numbers
 from gee.correlation.ar1 import AR1
 from gee.correlation.exchangeable import Exchangeable
 from gee.correlation.fixed import Fixed
@@ -20,7 +21,6 @@ from gee.correlation.structure import MAX_DENSE_ROWS, Correlation
 from gee.data.attendance import attendance
 from gee.data.panel import Panel
 from gee.data.schedule import UNEVEN
-from gee.mestimation.user_model import as_numbers
 
 Target = Callable[[Array], Array]  # From visits as (cluster, row) to (cluster, row, row).
 

@@ -52,6 +52,11 @@ def assert_same(left, right):
     pd.testing.assert_frame_equal(left, right, rtol=1e-9, atol=1e-12, check_dtype=False)
 
 
+def test_subgroups_and_their_sizes():
+    lazy, eager = (each.subgroups("arm", "site") for each in both("y ~ arm * site", study()))
+    assert_same(lazy.tidy(), eager.tidy())
+
+
 def test_a_cluster_gives_the_fit_in_memory(on_cluster):
     data = study()
     lazy, eager = both(

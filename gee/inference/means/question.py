@@ -12,8 +12,8 @@ from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.columns.frames import as_frame, as_series, as_table, column_names, get_column
 from gee.data.new_rows import read_new_rows
-from gee.data.sample import Sample, panel_of
-from gee.data.weights import TRIALS, varies_in
+from gee.data.sample import Sample, panel_of, varies_in
+from gee.data.weights import TRIALS
 from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
 from gee.inference.means.cells import EVERYONE, Cells, Levels, Subgroups
@@ -69,7 +69,7 @@ class Question:
         if self.at is not None and not isinstance(self.at, Mapping):
             raise DataError(f"`at` must be a dict, as in at={{'age': 40}}, not {self.at!r}.")
         for argument in ("factor", "by", "over"):
-            if not all(isinstance(name, str) for name in _listed(getattr(self, argument))):
+            if not all(isinstance(name, str) for name in listed(getattr(self, argument))):
                 raise DataError(
                     f"`{argument}` takes names of columns. Add the values to the data as a column, "
                     "and fit again."
@@ -83,10 +83,10 @@ class Question:
             raise DataError(f"average='grid' averages over no rows, so it takes no `{given[0]}`.")
 
     def plan(self, model: Regression) -> Plan:
-        factors = [variable(model, name) for name in _listed(self.factor)]
-        by = [find_variable(model, name) or name for name in _listed(self.by)]
-        over = [find_variable(model, name) or name for name in _listed(self.over)]
-        given = self._given(model)
+        factors = [variable(model, name) for name in listed(self.factor)]
+        by = [find_variable(model, name) or name for name in listed(self.by)]
+        over = [find_variable(model, name) or name for name in listed(self.over)]
+        given = self.given(model)
         named = [*factors, *by, *over]
         if len(set(named)) < len(named) or not given.keys().isdisjoint(over):
             twice = listing([*named, *(name for name in given if name in over)])
@@ -145,9 +145,10 @@ class Question:
         columns = columns_for(selection, [name for name in names if name not in arrays], arrays)
         return Population(selection.samples, model.response, columns, weighting, condition)
 
-    def _given(self, model: Regression) -> dict[str, pd.Index]:
+    def given(self, model: Regression) -> dict[str, pd.Index]:
+        """The values in `at`, by variable."""
         at = self.at or {}
-        given = {variable(model, name): pd.Index(_listed(each)) for name, each in at.items()}
+        given = {variable(model, name): pd.Index(listed(each)) for name, each in at.items()}
         for name, values in given.items():
             if not len(values) or values.hasnans or values.has_duplicates:
                 raise DataError(f"at[{name!r}] must hold distinct values, and no missing ones.")
@@ -176,15 +177,21 @@ class Question:
 
     def _weighting(self, model: Regression, sets: Levels) -> Weighting:
         recipe = model.selection.recipe
-        column = None if model.weight_kind in ("precision", TRIALS) else recipe.weights
+        column = recipe.weights if model.weight_kind in (None, "probability") else None
+        has_subjects = bool(recipe.groups) and not recipe.crossed
+        per_visit = has_subjects and any(is_time(model, name) for name in sets)
+        tilts = tuple(each for each in model.tilts if not (per_visit and each.for_missed_visits))
         if self.weights is not None:
             column = WEIGHTS if pd.api.types.is_list_like(self.weights) else str(self.weights)
+            tilts = ()
         return Weighting(
             column,
             trials=len(recipe.formula.outcome) == 2,
             trial_column=recipe.weights if model.weight_kind == TRIALS else None,
             person_time=_exposures(model, sets),
-            per_visit=bool(recipe.groups) and any(is_time(model, name) for name in sets),
+            per_visit=per_visit,
+            frequency=recipe.frequency,
+            tilts=tilts,
         )
 
     def _other_table(
@@ -209,6 +216,7 @@ class Question:
             trial_column=weighting.trial_column if weighting.trial_column in present else None,
             person_time=tuple(e for e in weighting.person_time if set(e.columns) <= present),
             per_visit=weighting.per_visit and {*recipe.groups, recipe.time} <= present,
+            frequency=weighting.frequency if weighting.frequency in present else None,
         )
         model.require_rowwise("on another population")
         frame = frame.assign(**{name: sets[name][0] for name in sets if name not in present})
@@ -246,5 +254,5 @@ def _exposures(model: Regression, sets: Levels) -> tuple[Expression, ...]:
     return tuple(e for e in formula.offsets if set(e.columns) <= sets.keys() and is_exposure(e))
 
 
-def _listed(values: Any) -> Sequence[Any]:
+def listed(values: Any) -> Sequence[Any]:
     return [] if values is None else list(values) if np.ndim(values) else [values]

@@ -36,7 +36,7 @@ def climb(function: ValueAndGradient, start: Array, epsilon: float) -> Array:
     for count in range(LEAST_STEPS + STEPS_PER_PARAMETER * len(start)):
         direction = inverse @ here.gradient
         if not count:
-            direction /= max(np.linalg.norm(direction), 1)
+            direction /= np.maximum(np.linalg.norm(direction), 1)
         there = _search(function, here, direction, ROUNDINGS * epsilon * abs(here.value))
         if there is None:
             break

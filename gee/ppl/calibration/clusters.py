@@ -36,7 +36,7 @@ class Clusters:
 
 def read_clusters(program: Program, groups: Any) -> Clusters:
     """Rows with the same id are one cluster, whichever term they belong to."""
-    names = [each.name for each in (*program.observed, *program.outcomes)]
+    names = [each.name for each in program.observed] + [each.name for each in program.outcomes]
     if not names:
         raise DataError(
             "The model has no observed variable and no quasi-likelihood, so there is nothing to "

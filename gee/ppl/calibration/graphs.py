@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,12 @@ def _is_random(variable: Tensor, model: pm.Model) -> bool:
 
 def along(outputs: list[Tensor], inputs: list[Tensor], tangents: list[Tensor]) -> list[Tensor]:
     """The outputs' derivatives along the inputs' tangents, as the transpose of their gradient."""
-    lenient = {"disconnected_inputs": "ignore"}
+    grad: Any = partial(pytensor.grad, disconnected_inputs="ignore")
     cotangents = [each.type() for each in outputs]
     pairing = pt.sum([(u * each).sum() for u, each in zip(cotangents, outputs, strict=True)])
-    gradients = pytensor.grad(pairing, inputs, **lenient)
+    gradients = grad(pairing, inputs)
     change = pt.sum([(v * each).sum() for v, each in zip(tangents, gradients, strict=True)])
-    slopes = pytensor.grad(change, cotangents, **lenient)
+    slopes = grad(change, cotangents)
     # The gradient is linear in the cotangents, so only their shapes are left.
     ones = {u: pt.ones_like(each) for u, each in zip(cotangents, outputs, strict=True)}
     return graph_replace(slopes, ones, strict=False)

@@ -1,5 +1,6 @@
 """A PyMC or Bambi model, for the calibration. This module imports PyMC."""
 
+import math
 from collections.abc import Collection, Mapping
 from copy import copy
 from functools import cached_property
@@ -61,8 +62,8 @@ class PymcProgram(Program):
             point = model.initial_point(random_seed=0)
             self.observed = [self._observed(rv) for rv in self._corrected]
         self.sizes = {rv.name: point[model.rvs_to_values[rv].name].size for rv in model.free_RVs}
-        n_rows = sum(np.prod(each.shape) for each in (*self.observed, *self.outcomes))
-        self._compiler = Compiler(model, point, n_rows)
+        shapes = [each.shape for each in self.observed] + [each.shape for each in self.outcomes]
+        self._compiler = Compiler(model, point, n_rows=sum(map(math.prod, shapes)))
         self.start = self._compiler.start
         self._rows = {rv.name: self._compile_rows(rv) for rv in self._corrected}
 

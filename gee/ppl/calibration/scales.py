@@ -107,7 +107,9 @@ def _ratio(values: Tensor, origin: Array) -> Tensor:
 
 def scale_within(bounds: tuple[float, float]) -> Scale:
     """For the mean of a family with these bounds."""
-    return {(0, 1): Logit(), (0, np.inf): Log()}.get(bounds, Scale())
+    if bounds == (0, 1):
+        return Logit()
+    return Log() if bounds == (0, np.inf) else Scale()
 
 
 def probed_scale(values: Array, changes: Array, rows_at: Callable[[float], Array]) -> Scale:

@@ -20,6 +20,7 @@ from gee.data.study import build_study
 from gee.families.names import family_and_link
 from gee.families.scalar import Family
 from gee.marginal.conventions import Convention
+from gee.marginal.dispersion import Dispersion
 from gee.marginal.model import Model
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.variance import variance_of
@@ -128,6 +129,7 @@ def read_outcome(
         structure=structure,
         fixed_dispersion=None,
         convention=Convention(),
+        dispersion_model=Dispersion(Convention()),
     ).prepared(study.blocks, selection.visits)
     (sample,) = selection.samples.items
     return Outcome(name, shape, sample.kept, study.blocks.items, covariance)

@@ -73,7 +73,7 @@ class Working:
         if self.held_at is None:
             mu = inside(mu, (low, high))
             value = self._weights @ self.family.quasi_likelihood(outcome.y, mu)
-            return value, self._weights * (outcome.y - mu) / self.family.variance(mu)
+            return float(value), self._weights * (outcome.y - mu) / self.family.variance(mu)
         residuals = (outcome.y - mu) * self._held_factor
         solved = [
             outcome.covariance.solve(
