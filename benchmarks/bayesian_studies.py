@@ -22,8 +22,10 @@ class Study:
     mean: Callable[[], jax.Array]
     shown: dict[str, str]
     correlation: Callable[[np.ndarray], np.ndarray]  # Of rows so far apart.
+    directions: int  # Those of the mean.
     family: str = "gaussian"
-    corr: str = "exchangeable"
+    corr = "exchangeable"
+    positive = ("sigma", "ed50", "overall", "local", "step")
 
     def outcomes(self, mu, rng):
         noise = []
@@ -38,13 +40,14 @@ class Study:
             return stats.nbinom.ppf(special.ndtr(noise), 2, 2 / (2 + mu)).astype(int)
         return mu + noise
 
-    def likelihood(self, mu, y):
+    def likelihood(self, mu, y, power=1.0):
         """The one that a user would write for independent rows."""
         if self.family == "gaussian":
             distribution = dist.Normal(mu, numpyro.sample("sigma", dist.HalfNormal(2)))
         else:
             distribution = dist.Bernoulli(mu) if self.family == "binomial" else dist.Poisson(mu)
-        numpyro.sample("y", distribution, obs=y)
+        with numpyro.handlers.scale(scale=power):
+            numpyro.sample("y", distribution, obs=y)
 
 
 def normal(name, sd, mean=0.0, shape=()):
@@ -61,7 +64,7 @@ def emax():
         return normal("e0", 1) + curve + normal("slope", 0.2) * (visit - 1.5)
 
     shown = {"emax": "Emax", "ed50": "ED50", "slope": "slope within subjects"}
-    return Study(subject, mean, shown, lambda lag: 0.6)
+    return Study(subject, mean, shown, lambda lag: 0.6, 4)
 
 
 def two_arms(subjects, centre, inverse_link, family):
@@ -72,7 +75,7 @@ def two_arms(subjects, centre, inverse_link, family):
         return inverse_link(between + normal("slope", 0.2) * (visit - 1.5))
 
     shown = {"treat": "treatment", "slope": "slope within subjects"}
-    return Study(subject, mean, shown, lambda lag: 0.6, family)
+    return Study(subject, mean, shown, lambda lag: 0.6, 3, family)
 
 
 def twelve_clusters():
@@ -83,7 +86,7 @@ def twelve_clusters():
     def mean():
         return normal("intercept", 1) + normal("treat", 1) * (site % 2) + normal("age", 0.5) * age
 
-    return Study(site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15)
+    return Study(site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15, 3)
 
 
 def horseshoe():
@@ -98,7 +101,7 @@ def horseshoe():
         return normal("intercept", 1) + normal("treat", 1) * (subject % 2) + x @ adjusters
 
     shown = {"treat": "treatment", "adjusters": "the adjusters"}
-    return Study(subject, mean, shown, lambda lag: 0.5)
+    return Study(subject, mean, shown, lambda lag: 0.5, 32)
 
 
 def random_walk():
@@ -110,7 +113,7 @@ def random_walk():
         numpyro.deterministic("effect", effect)
         return control[visit] + effect[visit] * (subject % 2)
 
-    return Study(subject, mean, {"effect": "treatment at each visit"}, lambda lag: 0.7**lag)
+    return Study(subject, mean, {"effect": "treatment at each visit"}, lambda lag: 0.7**lag, 20)
 
 
 STUDIES = {

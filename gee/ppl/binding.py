@@ -1,6 +1,7 @@
 """A fit as a term of a model: which β it refers to, and whether the model has it already."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
