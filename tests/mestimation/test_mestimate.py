@@ -336,3 +336,9 @@ def test_complete_separation_has_no_root(seed):
 
     with pytest.raises(gee.ConvergenceError):
         gee.mestimate(psi, np.random.default_rng(seed).normal(size=600), {"a": 0, "b": 0})
+
+
+def test_a_list_of_groups_that_leaves_one_row_each_is_refused():
+    data = pd.DataFrame({"id": np.repeat(range(9), 2), "t": [0, 1] * 9, "y": np.arange(18.0)})
+    with pytest.raises(gee.DataError, match="has one row"):
+        gee.mestimate(lambda theta, d: d["y"] - theta[0], data, {"mean": 0}, ["id", "t"])
