@@ -31,7 +31,7 @@ from gee.sandwich.estimators import Request
 
 numpyro.enable_x64()
 WARMUP = 150
-DRAWS = 600
+DRAWS = 500
 ROUTES = ("uncorrected", "own likelihood", "quasi-likelihood")
 
 

@@ -15,7 +15,7 @@ from gee.base.arrays import Array, matrix_power
 from gee.inference.quantities import Quantities
 from gee.inference.sampling import covariance_root, triangular
 from gee.sandwich.covariance import Covariance
-from gee.sandwich.influence import Batch
+from gee.sandwich.influence import Batch, Influence, times_root
 from gee.sandwich.stack import Stacked
 
 # These two were chosen by simulation. To first order, the noise of an unshrunk matrix calls for
@@ -89,7 +89,7 @@ def _root(matrix: Array) -> Array:
 def _noise(
     quantities: Quantities, rows: Array, contrasts: Array, sandwich: Array, n_groups: int | None
 ) -> Noise:
-    """From the clusters' influence where it is at hand, and otherwise as for a Wishart matrix."""
+    """From the influence of independent clusters where it is at hand, or else as a Wishart's."""
     influence = quantities.covariance.influence
 
     def of_wishart(whitener: Array) -> float:
@@ -97,7 +97,7 @@ def _noise(
         df = min(np.median(quantities.df[rows]), np.inf if n_groups is None else n_groups - 1)
         return (np.trace(matrix) ** 2 + np.square(matrix).sum()) / df
 
-    if influence is None or quantities.covariance.remote:
+    if type(influence) is not Influence or quantities.covariance.remote:
         return of_wishart
 
     def of_clusters(whitener: Array) -> float:
@@ -108,9 +108,10 @@ def _noise(
 
 
 def _moments(batch: Batch) -> tuple[float, Array, int]:
-    values = batch.values
-    lengths = np.square(values).sum(axis=1)
-    return lengths @ lengths, values.T @ values, len(values)
+    lengths = times_root(np.square(batch.values).sum(axis=1), batch.copies)
+    values = times_root(batch.values, batch.copies)
+    count = len(values) if batch.copies is None else batch.copies.sum()
+    return lengths @ lengths, values.T @ values, count
 
 
 def _with_margins(matrix: Array, terms: Array, least: Array, most: Array) -> Array:

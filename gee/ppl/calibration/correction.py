@@ -56,14 +56,15 @@ def correct(program: Program, clusters: Clusters, request: Request) -> Correctio
     directions = find_directions(terms, clusters.labels, program.owners()[axes.elements])
     covariance = estimate_covariance(directions.solution, request)
     _require_mode(pilot, axes, directions, covariance)
-    root = _spread(pilot, axes, directions, replace(covariance, blind=None))
+    covariance = replace(covariance, blind=None, working=directions.solution.model_based)
+    root = _spread(pilot, axes, directions, covariance)
 
     share = LEAST_SQUARES_SHARE if any(map(_levels_off, pilot.working)) else LIKELIHOOD_SHARE
     least_effect = 1.0 if directions.unmeasured.size else 0.0
     power, top_up = temper(root, share, least_effect)
     moving = [each for term in terms for each in term.moving]
     readings = readings_of(moving, top_up @ directions.coordinates)
-    offset = -top_up @ directions.solution.estimate
+    offset = -top_up @ directions.step
     effects = _design_effects(pilot, axes, directions, covariance, unmeasured=share / power)
     adjustment = Adjustment(power, readings, offset, pilot.working, program.variables(pilot.theta))
     return Correction(adjustment, effects, covariance)
@@ -73,7 +74,7 @@ def _require_mode(pilot: Pilot, axes: Axes, directions: Directions, covariance: 
     """Refuse a pilot that is far from the likelihood's maximum, and not held there by the prior."""
     _, gradient = pilot.evaluate(pilot.theta, pilot.prior_weight)
     slopes = gradient[axes.elements] @ directions.measured
-    step = directions.solution.estimate
+    step = directions.step
     if min(slopes @ slopes, step @ step) > FAR * max(np.trace(covariance.matrix), len(step)):
         raise ConvergenceError(
             "The search for the posterior mode failed, so there are no residuals to measure the "

@@ -14,7 +14,7 @@ from scipy.linalg import null_space
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError, show
-from gee.ppl.calibration.solution import LinearSolution
+from gee.ppl.calibration.solution import LinearSolution, Local, at_maximum
 from gee.ppl.calibration.terms import Term
 
 NO_SCORE = 1e-9  # As a share of the largest.
@@ -29,13 +29,16 @@ class Directions:
     """Moves along the axes, as columns of about one model-based standard error.
 
     Attributes:
-        solution: In the coordinates of `measured`, where the curvature is I.
-        coordinates: From a move along the axes to those; it is zero for the `unmeasured` ones.
+        coordinates: From a move along the axes to the coordinates of `measured`, in which the
+            curvature is I. It is zero for the `unmeasured` ones.
+        step: Newton's, from the pilot towards the likelihood's maximum, in those coordinates.
+        solution: The equation at that maximum, scaled to have the same curvature.
     """
 
     measured: Array
     unmeasured: Array
     coordinates: Array
+    step: Array
     solution: LinearSolution
 
 
@@ -62,7 +65,7 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
     separated = kept[:, :0]
     if kept.size and any(term.discrete for term in terms):
         step = basis @ kept @ kept.T @ scores.sum(axis=0)
-        spread = np.sum([gram(term.scores(basis @ kept, step)) for term in terms], axis=0)
+        spread = np.sum([gram(term.shifted(step).scores(basis @ kept)) for term in terms], axis=0)
         shares, vectors = np.linalg.eigh(spread)
         separated = kept @ vectors[:, shares < SEPARATED]
         kept = kept @ vectors[:, shares >= SEPARATED]
@@ -71,12 +74,18 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
             "The clusters cannot measure the uncertainty of any variable, as when the outcome is "
             "constant or predicted perfectly. Check the outcome and `groups`."
         )
+    measured = basis @ kept
+    at_pilot = Local(scores @ kept, kept.T @ curvatures @ kept)
     n_obs = sum(each.shape[1] for each in rows)
+    working_noise = max(term.working_noise for term in terms)
     return Directions(
-        measured=basis @ kept,
+        measured=measured,
         unmeasured=basis @ np.hstack([alone, flat, separated]),
         coordinates=kept.T @ total @ np.linalg.pinv(lengths[:, None] * basis) * lengths,
-        solution=LinearSolution(scores @ kept, kept.T @ curvatures @ kept, labels, n_obs),
+        step=at_pilot.step,
+        solution=LinearSolution(
+            at_maximum(terms, measured, at_pilot), labels, n_obs, working_noise
+        ),
     )
 
 

@@ -6,7 +6,10 @@ That part averages zero, and where a curve is weakly determined it would swamp t
 """
 
 from abc import ABC, abstractmethod
+from copy import copy
+from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -31,14 +34,35 @@ class Term(ABC):
     moving: list[Moving]
     members: csr_array
     discrete: bool
+    working_noise = 0.0  # As for a `Solution`.
 
     @abstractmethod
-    def scores(self, basis: Array, shift: Array | None = None) -> Array:
-        """(direction, row), at the pilot or after a `shift` along the axes."""
+    def scores(self, basis: Array) -> Array:
+        """As (direction, row)."""
 
     @abstractmethod
     def curvatures(self, basis: Array) -> Array:
         """Minus each cluster's second derivatives, as (cluster, direction, direction)."""
+
+    def shifted(self, shift: Array) -> Self:
+        """The term after a move along the axes."""
+        changes = self._along(shift)
+        step = min(1, LONGEST_SHIFT / self._reach(changes))
+        term = copy(self)
+        term.moving = [
+            replace(each, values=each.scale.moved(each.values, step * change))
+            for each, change in zip(self.moving, changes, strict=True)
+        ]
+        return term
+
+    def _along(self, direction: Array) -> list[Array]:
+        """The change in each moving input, on its scale."""
+        return [np.tensordot(direction, each.tangents, 1) for each in self.moving]
+
+    def _reach(self, changes: list[Array]) -> float:
+        """The largest change on a scale without units."""
+        pairs = zip(self.moving, changes, strict=True)
+        return max([STEP, *(np.abs(c).max() for each, c in pairs if not each.scale.has_units)])
 
 
 class LikelihoodTerm(Term):
@@ -51,20 +75,22 @@ class LikelihoodTerm(Term):
         self.name = observed.name
         self.discrete = observed.discrete
         self.members = members
-        self.inputs = axes.inputs[self.name]
+        self._at_pilot = axes.inputs[self.name]
         self.moving = []
         for place, changes in enumerate(axes.tangents[self.name]):
             if changes is not None:
-                values = self.inputs[place]
+                values = self._at_pilot[place]
                 scale = probed_scale(values, changes, partial(self._rows_with, place))
                 tangents = scale.to_link(values, changes)
                 self.moving.append(Moving(self.name, place, scale, values, tangents))
 
-    def scores(self, basis: Array, shift: Array | None = None) -> Array:
+    @property
+    def inputs(self) -> list[Array]:
+        moved = {each.place: each.values for each in self.moving}
+        return [moved.get(place, values) for place, values in enumerate(self._at_pilot)]
+
+    def scores(self, basis: Array) -> Array:
         inputs = self.inputs
-        if shift is not None:
-            changes = self._along(shift)
-            inputs = self._moved(changes, min(1, LONGEST_SHIFT / self._reach(changes)))
         return np.array([self._slopes(inputs, self._along(direction)) for direction in basis.T])
 
     def curvatures(self, basis: Array) -> Array:
@@ -80,15 +106,6 @@ class LikelihoodTerm(Term):
                 found[:, first, second] = self.members @ change / (2 * step)
                 found[:, second, first] = found[:, first, second]
         return found
-
-    def _along(self, direction: Array) -> list[Array]:
-        """The change in each moving input, on its scale."""
-        return [np.tensordot(direction, each.tangents, 1) for each in self.moving]
-
-    def _reach(self, changes: list[Array]) -> float:
-        """The largest change on a scale without units."""
-        pairs = zip(self.moving, changes, strict=True)
-        return max([STEP, *(np.abs(c).max() for each, c in pairs if not each.scale.has_units)])
 
     def _moved(self, changes: list[Array], step: float) -> list[Array]:
         inputs = list(self.inputs)
@@ -135,14 +152,20 @@ class QuasiTerm(Term):
         self.moving = [Moving(outcome.name, 0, scale, mu, scale.to_link(mu, slopes))]
         self.members = members
         self.discrete = bool(np.isin(outcome.y, working.family.bounds).any())
-        columns = working.whitened(np.vstack([slopes, outcome.y - mu]), mu)
-        self._design = columns[:-1]
-        self._residuals = columns[-1]
+        self.working_noise = 2 * outcome.covariance.n_loose / len(outcome.y)
+        self._working = working
 
-    def scores(self, basis: Array, shift: Array | None = None) -> Array:
-        residuals = self._residuals if shift is None else self._residuals - shift @ self._design
-        return basis.T @ self._design * residuals
+    def scores(self, basis: Array) -> Array:
+        design, residuals = self._whitened(basis)
+        return design * residuals
 
     def curvatures(self, basis: Array) -> Array:
-        design = self._design.T @ basis
-        return np.stack([self.members @ (design * each[:, None]) for each in design.T], axis=1)
+        design, _ = self._whitened(basis)
+        return np.stack([self.members @ (design * each).T for each in design], axis=1)
+
+    def _whitened(self, basis: Array) -> tuple[Array, Array]:
+        (mean,) = self.moving
+        mu = mean.values
+        slopes = mean.scale.from_link(mu, basis.T @ mean.tangents)
+        columns = self._working.whitened(np.vstack([slopes, self._working.outcome.y - mu]), mu)
+        return columns[:-1], columns[-1]

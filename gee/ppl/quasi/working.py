@@ -85,8 +85,8 @@ class Working:
         return -residuals @ weighted / 2, weighted * self._held_factor
 
     def whitened(self, columns: Array, mu: Array) -> Array:
-        """(column, row) times a root of V⁻¹, which mixes only the rows of a cluster."""
-        standardized = columns * self._factor(mu if self.held_at is None else self.held_at)
+        """(column, row) times a root of V⁻¹ at `mu`, which mixes only the rows of a cluster."""
+        standardized = columns * self._factor(mu)
         if self.point.alpha is None:
             return standardized
         structure = self.outcome.covariance.structure
