@@ -6,6 +6,16 @@ import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError
+from gee.ppl.libraries import comes_from
+
+
+def as_data(what: str, values: Any) -> Any:
+    """The values that a PyMC model's `Data` holds now, or anything else as it is."""
+    if not comes_from("pytensor", values):
+        return values
+    if not hasattr(values, "get_value"):
+        raise DataError(f"{what} must be an array or a pymc.Data, not an expression.")
+    return values.get_value()
 
 
 def by_row(what: str, values: Any, shape: tuple[int, ...], along_visits: bool = False) -> Any:
@@ -16,6 +26,7 @@ def by_row(what: str, values: Any, shape: tuple[int, ...], along_visits: bool = 
     """
     if values is None:
         return None
+    values = as_data(what, values)
     own = np.shape(values)
     if not own:
         raise DataError(f"{what} must be an array with a value for each row, not {values!r}.")

@@ -10,10 +10,11 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.basic import conditional_logp
 from pytensor.graph.replace import graph_replace
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
+from gee.base.errors import DataError, listing
 from gee.ppl.binding import SOURCES
 from gee.ppl.calibration.adjustment import Adjustment
 from gee.ppl.calibration.graphs import Compiler, along, parameters_of, without_compiling
@@ -36,6 +37,11 @@ class PymcProgram(Program):
     def __init__(self, model: pm.Model, as_prior: Collection[str]) -> None:
         if pytensor.config.floatX != "float64":
             raise DataError("calibrate needs double precision. Set pytensor.config.floatX to it.")
+        if named := [rv.name for rv in model.basic_RVs if not isinstance(rv, pt.TensorVariable)]:
+            raise DataError(
+                f"calibrate cannot follow {listing(named)}, from pymc.dims. Use PyMC's usual "
+                "distributions, with `dims=`."
+            )
         refuse_imputation(rv.name for rv in model.free_RVs)
         refuse_discrete([rv.name for rv in model.free_RVs if _is_discrete(rv)])
         self._model = model
@@ -152,7 +158,9 @@ class PymcProgram(Program):
         replacements = dict(zip(self._inputs[rv.name], inputs, strict=True))
         changed = graph_replace(rv, replacements)
         (changed,) = self._model.replace_rvs_by_values([changed])
-        (rows,) = self._compiler.in_theta([pm.logp(changed, self._model.rvs_to_values[rv])])
+        # Unlike `pm.logp`, this simplifies as the model does, and so drops an infinite bound.
+        (rows,) = conditional_logp({changed: self._model.rvs_to_values[rv]}).values()
+        (rows,) = self._compiler.in_theta([rows])
         slopes = along([rows], inputs, tangents)
         return self._compiler.compile([*inputs, *tangents], [rows, *slopes])
 

@@ -25,7 +25,7 @@ from gee.marginal.model import Model
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.variance import variance_of
 from gee.ppl.libraries import Namespace, Tensor
-from gee.ppl.rows import by_row
+from gee.ppl.rows import as_data, by_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +111,7 @@ def read_outcome(
         )
     structure = as_correlation(corr)
     Model(chosen, link, structure).checked(groups is not None, time is not None)
+    observed = as_data(f"`observed` of {name!r}", observed)
     shape = np.shape(observed)
     given = {"groups": groups, "time": time, "weights": weights, "subgroup": structure.subgroup}
     arrays = {
