@@ -86,7 +86,9 @@ def twelve_clusters():
     def mean():
         return normal("intercept", 1) + normal("treat", 1) * (site % 2) + normal("age", 0.5) * age
 
-    return Study(site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15, 3)
+    return Study(
+        site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15, 3
+    )
 
 
 def horseshoe():

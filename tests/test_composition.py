@@ -153,6 +153,9 @@ def check_coefficients(result, folder):
         result.params,
         atol=0.15 * table["std_error"].max(),
     )
+    density = gee.ppl.log_density(result, "moment")
+    assert_allclose(density(density.estimate)[1] @ density.root, 0, atol=1e-6)
+    assert (np.diag(density.cov) > 0.98 * table["std_error"] ** 2).all()
     assert_allclose(gee.pool([result, result]).se, result.se)
     assert result.anova()["term"].tolist() == ["arm", "t", "x", "arm:t"]
     assert result.cov_type in str(result) and result.cov_type == result.glance()["cov_type"][0]

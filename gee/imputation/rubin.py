@@ -50,12 +50,15 @@ class Rubin:
             else None
         )
         method = parts[0].covariance.method
+        working = parts[0].covariance.working
+        gradient = linear[0].gradient
         covariance = _PooledCovariance(
             Method(method.name, description=method.description),
             dof.within + between,
             dof,
             blind=blind,
             remote=parts[0].covariance.remote,
+            working=None if working is None else gradient @ working @ gradient.T,
         )
         return Quantities(values.mean(axis=0), identity, covariance).through(scale)
 

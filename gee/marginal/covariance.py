@@ -80,6 +80,10 @@ class WorkingCovariance(ABC):
         """The nearest that is allowed."""
         return self.variance.feasible(parameters)
 
+    def cell_dispersion(self, block: Block, point: Point) -> Array | float:
+        """Each cell's dispersion over φ."""
+        return 1.0
+
     @property
     def n_loose(self) -> int:
         """How many estimated parameters can make enough noise for the default to allow for it."""

@@ -43,6 +43,7 @@ def _value_and_score(
     outcome = mean.in_block(block, point.theta).mu
     fitted = mean.in_block(block, theta)
     values = covariance.quasi_likelihood(outcome, fitted.mu, point)
+    values = values / covariance.cell_dispersion(block, point)
     if (root_weight := block.root_total_weight()) is not None:
         values = values * root_weight**2
     slopes, residuals, _ = covariance.standardize(fitted, outcome - fitted.mu, block, point)

@@ -61,8 +61,11 @@ class ScalarCovariance(WorkingCovariance):
         scale = block.scale()
         variance = self.row_variance(fitted.mu, point)
         if self.dispersion_model.size:
-            variance = variance * self.dispersion_model.relative(block, self.gamma(point))
+            variance = variance * self.cell_dispersion(block, point)
         return (1 if scale is None else scale) / np.sqrt(variance)
+
+    def cell_dispersion(self, block: Block, point: Point) -> Array | float:
+        return self.dispersion_model.relative(block, self.gamma(point))
 
     def gamma(self, point: Point) -> Array:
         """The parameters of the dispersion."""

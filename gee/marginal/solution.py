@@ -114,6 +114,10 @@ class MarginalSolution(Solution):
         # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
         return 2 * self.equation.covariance.n_loose / self.n_obs
 
+    @property
+    def working_shape(self) -> Array:
+        return self.inverse_information if self.steady else np.linalg.pinv(self.equation.metric)
+
     def working_inputs(self, power: float) -> Sequence[Input]:
         working = self.equation.covariance
         if not isinstance(working, ScalarCovariance):

@@ -75,7 +75,7 @@ def _working_root(covariance: Covariance) -> Array:
         first, *others = covariance.parts
         roots = [_root(each.matrix if each.working is None else each.working) for each in others]
         return block_diag(_working_root(first), *roots)
-    if covariance.working is None:  # The solver's coordinates are nearly uncorrelated.
+    if covariance.working is None:  # With no model to go by, the target has no correlations.
         return np.diag(np.sqrt(np.diag(covariance.matrix)))
     return _root(covariance.working)
 

@@ -51,7 +51,7 @@ class Covariance:
         influence: Each cluster's part. Its squares sum to `matrix`, or to less.
         rounding: A variance below this matrix's is zero but for rounding.
         remote: Whether the df come from data on other machines, which may go away.
-        working: The covariance if the working model is right, where it implies one of little noise.
+        working: A multiple of what `matrix` would be under a working model, without its noise.
     """
 
     method: Method

@@ -16,7 +16,6 @@ from gee.sandwich.resampling import bootstrap, jackknife
 from gee.sandwich.solution import Solution
 
 MAX_BIAS_OF_SECANTS = 0.005  # About 100 df.
-MAX_WORKING_NOISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         rounding=solution.rounding,
         warnings=warnings,
         remote=influence.batches.distributed,
-        working=_if_steady(solution, solution.model_based),
+        working=solution.working_shape,
     )
 
 
@@ -133,13 +132,8 @@ def _offered(solution: Solution, name: str, df: str | float | None) -> Covarianc
         (given_df and _constant_df(solution, name, df)) or offer.dof,
         influence.through(stretch_between(sandwich, offer.matrix)),
         remote=influence.batches.distributed,
-        working=_if_steady(solution, offer.matrix),
+        working=offer.matrix if solution.steady else solution.working_shape,
     )
-
-
-def _if_steady(solution: Solution, model_based: Array | None) -> Array | None:
-    """An unstructured matrix from few clusters is as noisy as a sandwich."""
-    return model_based if solution.working_noise < MAX_WORKING_NOISE else None
 
 
 def _method(solution: Solution, request: Request) -> Method:

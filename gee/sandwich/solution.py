@@ -14,6 +14,9 @@ from gee.sandwich.df import DegreesOfFreedom
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Leverage
 
+STEADY_NOISE = 0.05
+ASYMMETRY = 1e-4  # What numerical derivatives can leave, between equations of unit slope.
+
 
 @dataclass(frozen=True, eq=False)
 class Input:
@@ -120,6 +123,24 @@ class Solution(ABC):
     def working_noise(self) -> float:
         """About the share that the `working_inputs` can add to a variance, where it matters."""
         return 0.0
+
+    @property
+    def steady(self) -> bool:
+        """False for an unstructured matrix from few clusters, which is as noisy as a sandwich."""
+        return self.working_noise < STEADY_NOISE
+
+    @property
+    def working_shape(self) -> Array | None:
+        """A multiple of the covariance under a steady working model, if there is one."""
+        if self.model_based is not None:
+            return self.model_based
+        # Equations with a symmetric slope are the gradient of something, as least squares are.
+        slope = self.basis.T @ self.bread
+        slope = slope * np.sign(slope[0, 0])
+        units = np.sqrt(np.abs(np.outer(np.diag(slope), np.diag(slope))))
+        if not (np.abs(slope - slope.T) < ASYMMETRY * units).all():
+            return None
+        return np.linalg.inv(slope) if np.linalg.eigvalsh(slope / units)[0] > 0 else None
 
     def working_inputs(self, power: float) -> Sequence[Input]:
         """Estimates that only set the equation's precision, so that large samples can skip them."""

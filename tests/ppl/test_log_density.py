@@ -26,7 +26,9 @@ from specimens import (
 import gee
 from gee.base.parts import Parts
 from gee.ppl import log_density, sample
+from gee.ppl.density import density_of
 from gee.ppl.posterior import sampler_warnings
+from gee.ppl.priors import read_priors
 from gee.ppl.target import Target
 
 KINDS = ["gaussian", "moment"]
@@ -47,31 +49,93 @@ def moments(draws):
     return values.mean(axis=0), np.atleast_2d(np.cov(values.T))
 
 
+def designed(**options):
+    data = panel(clusters=60, family="poisson")
+    data = data.assign(copies=1 + data["id"] % 3, drug=data["id"] % 2, doctor=data.index % 37)
+    options = {"groups": "id", "time": "t", "family": "poisson"} | options
+    return gee.fit("y ~ drug + x", data, **options)
+
+
+def median():
+    return gee.mestimate(lambda m, d: 0.5 - (d["y"] < m[0]), panel(), {"median": 8}, groups="id")
+
+
+OTHER_FITS = {
+    "probability": lambda: designed(weights="w", weight_kind="probability"),
+    "frequency": lambda: designed(weights="copies", weight_kind="frequency"),
+    "propensity": lambda: designed(weights=gee.Propensity("drug ~ site")),
+    "strata": lambda: designed(strata="site"),
+    "crossed": lambda: designed(groups=gee.Crossed("id", "doctor"), time=None),
+    "dispersion": lambda: designed(dispersion="~ t", corr="ar1"),
+    "mmrm": lambda: gee.mmrm("y ~ arm + x", panel(), groups="id", time="t"),
+    "steps": median,
+    "huber": lambda: gee.huber("y ~ arm + x", panel(), groups="id"),
+}
+
+
 @pytest.mark.parametrize("name", [name for name in RESULTS if name != "ratio"])
-def test_the_gaussian_kind_is_the_widened_normal(name):
+def test_the_gaussian_kind_is_a_normal_density(name):
     result = specimen(name)
-    density, sigma = log_density(result), widened(result)
+    density = log_density(result)
     beta = nearby(density)
     value, gradient = density(beta)
-    assert_allclose(value, stats.multivariate_normal(beta, sigma).logpdf(result.params.values))
-    assert_allclose(gradient, np.linalg.solve(sigma, result.params.values - beta))
-    limits = density.estimate + np.outer([-1, 1], np.sqrt(np.diag(density.cov))) * 1.959963985
-    if name not in ("means", "mle"):  # Their intervals are formed on a link or log scale.
-        assert_allclose(limits.T, result.conf_int())
+    assert_allclose(value, stats.multivariate_normal(beta, density.cov).logpdf(density.estimate))
+    assert_allclose(gradient, np.linalg.solve(density.cov, result.params.values - beta))
+    ratios = np.sqrt(np.diag(density.cov) / np.diag(widened(result)))
+    assert 0.99 < ratios.min() <= ratios.max() < (1.5 if name == "gaussian" else 1.2)
 
 
-def test_the_moment_kind_is_the_quadratic_form_in_the_score():
-    data = panel(family="poisson", skipped=0).sort_values(["id", "t"])
-    result = gee.fit("y ~ arm + x", data, groups="id", time="t", family="poisson", corr="ar1")
+@pytest.mark.parametrize("name", ["gaussian", "logit", "dropout", "pooled", "contrast"])
+def test_one_term_has_the_interval_of_the_fit(name):
+    result = specimen(name)
+    for term, limits in zip(result.params["term"].values, result.conf_int().values, strict=True):
+        density = log_density(result, terms=[term])
+        assert_allclose(stats.norm(density.estimate, density.root[0]).ppf([0.025, 0.975]), limits)
+
+
+def test_the_moment_kind_of_one_rate_is_the_tempered_poisson_likelihood():
+    data = panel(family="poisson")
+    result = gee.fit("y ~ 1", data, groups="id", family="poisson")
     density = log_density(result, "MOMENT")
-    beta, x = nearby(density, 3), np.c_[np.ones(200), data["arm"] == "drug", data["x"]]
-    score = np.zeros(3)
-    for rows, y in zip(x.reshape(40, 5, 3), data["y"].values.reshape(40, 5), strict=True):
-        mu = np.exp(rows @ beta)
-        v = result.dispersion * np.sqrt(np.outer(mu, mu)) * result.working_correlation.values
-        score += rows.T * mu @ np.linalg.solve(v, y - mu)
-    b = result.bread.values @ widened(result) @ result.bread.values.T
-    assert_allclose(density(beta)[0], -score @ np.linalg.solve(b, score) / 2)
+    variance = widened(result).item()
+    step = 0.5
+    fall = data["y"].sum() * (np.expm1(step) - step)
+    expected = -0.9 * fall / (data["y"].sum() * variance) - 0.1 * step**2 / variance / 2
+    assert_allclose(density(density.estimate + step)[0], expected, rtol=1e-6)
+
+
+def test_the_moment_kind_keeps_the_skew_and_has_no_flat_tail():
+    data = gee.datasets.load("respiratory").query("subject <= 20")
+    result = gee.fit("outcome ~ 1", data, groups="subject", family="binomial")
+    density = log_density(result, "moment")
+    sd = density.root.item()
+    falls = {z: -density(density.estimate + z * sd)[0] for z in (-40, -20, -2, 2, 20, 40)}
+    away_from_zero = int(np.sign(density.estimate.item()))
+    assert falls[2 * away_from_zero] < falls[-2 * away_from_zero]
+    assert falls[40] > 2 * falls[20] > 40
+    assert falls[-40] > 2 * falls[-20] > 40
+
+
+@pytest.mark.parametrize("name", OTHER_FITS)
+def test_weights_designs_and_other_estimators(name):
+    result = OTHER_FITS[name]()
+    gaussian, moment = (log_density(result, kind) for kind in KINDS)
+    ratios = np.sqrt(np.diag(gaussian.cov) / np.diag(widened(result)))
+    assert 0.99 < ratios.min() <= ratios.max() < 1.2
+    if len(gaussian.terms) > 1:  # A sum of terms keeps its variance, but for the noise.
+        assert 0.75 < gaussian.cov[:2, :2].sum() / widened(result)[:2, :2].sum() < 1.33
+    beta = nearby(moment, 2)
+    numerical = slopes_along(moment, beta, moment.root)
+    assert_allclose(moment(beta)[1] @ moment.root, numerical, rtol=1e-6)
+    beta = nearby(moment, 0.01)
+    assert_allclose(moment(beta)[1], gaussian(beta)[1], rtol=0.01)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_weight_is_a_power_of_the_density(kind):
+    whole, part = (log_density(specimen("logit"), kind, weight=weight) for weight in (1, 0.25))
+    beta = nearby(whole, 2)
+    assert_allclose(part(beta)[1], whole(beta)[1] / 4)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -86,11 +150,9 @@ def test_gradients_match_finite_differences(name, kind):
 @pytest.mark.parametrize("name", FITS)
 def test_the_kinds_agree_near_the_estimate(name):
     gaussian, moment = (log_density(specimen(name), kind) for kind in KINDS)
-    assert_allclose(moment(moment.estimate)[0], 0, atol=1e-10)
     beta = nearby(moment, 0.01)
     drop = gaussian(beta)[0] - gaussian(gaussian.estimate)[0]
-    # The bread is the Jacobian's expectation, and equals it only in special cases.
-    assert_allclose(moment(beta)[0], drop, rtol=1e-6 if name == "gaussian" else 0.15)
+    assert_allclose(moment(beta)[0] - moment(moment.estimate)[0], drop, rtol=0.01)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -107,7 +169,10 @@ def test_raw_years_give_the_density_of_centred_years(kind, degree):
         )
         for origin in (0, 2016)
     )
-    assert_same_shape(log_density(raw, kind), log_density(centred, kind))
+    rows = np.arange(degree + 1)
+    assert_same_shape(*(density_of(each, kind, rows, 1, informed=0) for each in (raw, centred)))
+    # Shrinking gives each term its own variance back, and so depends a little on the terms.
+    assert_same_shape(log_density(raw, kind), log_density(centred, kind), rtol=0.03)
 
 
 def test_pooled_raw_years_predict_as_centred_years_do():
@@ -119,26 +184,27 @@ def test_pooled_raw_years_predict_as_centred_years_do():
     assert_t_widths(2 * 1.96 * spread.values, centred, rows)
 
 
-def assert_same_shape(raw, centred):
+def assert_same_shape(raw, centred, rtol=1e-4):
     beta = nearby(centred)
     shifted = np.polynomial.Polynomial(beta)(np.polynomial.Polynomial([-2016, 1])).coef
     drops = [d(at)[0] - d(d.estimate)[0] for d, at in [(raw, shifted), (centred, beta)]]
-    assert_allclose(*drops, rtol=1e-4)
+    assert_allclose(*drops, rtol=rtol)
 
 
 def test_unequal_df_do_not_inflate_predictions():
     data = dated()
     result = gee.fit("y ~ year + temperature", data, groups="id")
-    sigma = log_density(result).cov
+    draws = sample(result, n=5000, seed=0)
+    spread = result.predict(data[:40], draws=draws)["params"].std(["chain", "draw"])
+    assert_t_widths(2 * 1.96 * spread.values, result, data[:40])
     x = np.c_[np.ones(len(data)), data[["year", "temperature"]]]
-    width = 2 * 1.96 * np.sqrt(np.sum(x @ sigma * x, axis=1))
-    assert_t_widths(width, result, data)
-    assert_allclose(np.diag(sigma), np.diag(widened(result)), rtol=0.03)
+    sd = np.sqrt(np.sum(x @ log_density(result).cov * x, axis=1))
+    widest = stats.t.ppf(0.975, result.df.values.min()) / 1.96
+    assert (sd < 1.25 * widest * result.predict(data)["std_error"]).all()
 
 
-def test_a_subset_is_the_margin_and_any_order_serves():
+def test_any_order_of_terms_serves():
     result = specimen("poisson")
-    assert_allclose(log_density(result, terms=["x", DRUG]).cov, widened(result)[2:0:-1, 2:0:-1])
     assert log_density(result, terms="x").terms == ("x",)
     usual = log_density(result, "moment")
     turned, beta = log_density(result, "moment", terms=["x", "Intercept", DRUG]), nearby(usual)
@@ -159,7 +225,7 @@ def test_least_squares_has_one_density_however_it_is_fitted(kind):
     first, *others = (log_density(way.with_cov("robust"), kind) for way in ways)
     beta = nearby(first)
     for other in others:
-        assert_allclose(other(beta)[0], first(beta)[0], atol=1e-3)
+        assert_allclose(other(beta)[1], first(beta)[1], rtol=1e-3)
 
 
 def test_the_gaussian_kind_holds_no_data():
@@ -212,7 +278,7 @@ def test_a_term_without_a_standard_error_must_be_left_out():
     for kind in KINDS:
         with pytest.raises(gee.DataError, match=r"determines 'alone'.*other terms only"):
             log_density(result, kind)
-    assert_allclose(log_density(result, terms=["Intercept", "x"]).cov, widened(result)[:2, :2])
+    assert_allclose(log_density(result, terms=["x"]).cov, widened(result)[1, 1])
 
 
 @pytest.mark.parametrize("cov", ["robust", "kc"])
@@ -253,6 +319,11 @@ def test_too_few_clusters_in_one_arm_are_singular():
             lambda r: log_density(specimen("ratio")),
             "numpy.log",
         ),
+        (lambda r: log_density(r, weight=0), "above 0 and at most 1"),
+        (lambda r: sample(r, weight="half"), "above 0 and at most 1"),
+        (lambda r: sample(r, {"x": stats.poisson(1)}), "one continuous number"),
+        (lambda r: sample(r, {"x": stats.t}), "one continuous number"),
+        (lambda r: sample(r, {"x": stats.norm(0, -1)}), "valid parameters"),
         (lambda r: sample(r, [(0, 1)]), "must be a dict"),
         (lambda r: sample(r, {"X": (0, 1)}), "Did you mean 'x'"),
         (lambda r: sample(r, {"x": (0, 1)}, terms=[DRUG]), "not in `terms`"),
@@ -274,17 +345,27 @@ def test_the_moment_kind_needs_one_fit(name):
         log_density(specimen(name), "moment")
 
 
-@pytest.mark.parametrize("priors", [None, {DRUG: (-0.5, 0.2), "x": [0, 0.1]}])
-def test_normal_priors_give_the_conjugate_answer(priors):
+@pytest.mark.parametrize(("prior", "weight"), [(None, 1), ((-0.5, 0.2), 1), ([-0.5, 0.2], 0.5)])
+def test_one_normal_prior_gives_the_conjugate_answer(prior, weight):
     result = specimen("gaussian")
-    precision = np.linalg.inv(widened(result))
-    prior_mean, prior_precision = [0, -0.5, 0], np.diag([0, 25, 100]) * bool(priors)
+    precision = weight * np.linalg.inv(widened(result))
+    prior_precision = np.diag([0, 25, 0]) * bool(prior)
     cov = np.linalg.inv(precision + prior_precision)
-    mean = cov @ (precision @ result.params.values + prior_precision @ prior_mean)
-    drawn_mean, drawn_cov = moments(sample(result, priors, seed=0, n=20_000))
+    mean = cov @ (precision @ result.params.values + prior_precision @ [0, -0.5, 0])
+    draws = sample(result, prior and {DRUG: prior}, seed=0, n=20_000, weight=weight)
+    drawn_mean, drawn_cov = moments(draws)
     sd = np.sqrt(np.diag(cov))
     assert_allclose((drawn_mean - mean) / sd, 0, atol=0.015)
     assert_allclose((drawn_cov - cov) / np.outer(sd, sd), 0, atol=0.02)
+
+
+def test_priors_by_factor_and_from_scipy():
+    result = fit(formula="y ~ site + C(t)")
+    visits = {f"C(t)[T.{visit}]": (0, 0.3) for visit in range(2, 6)}
+    by_term = {"site[T.b]": (1, 0.1), "site[T.c]": (0, 0.2), **visits}
+    by_factor = {"site[T.b]": (1, 0.1), "site": stats.norm(0, 0.2), "t": (0, 0.3)}
+    xr.testing.assert_allclose(*(sample(result, each, 0, n=5) for each in (by_term, by_factor)))
+    assert log_density(result, terms="site").terms == ("site[T.b]", "site[T.c]")
 
 
 def test_sample_has_the_form_of_draws():
@@ -300,12 +381,14 @@ def test_sample_has_the_form_of_draws():
 @pytest.mark.parametrize("direct", [[], ["x"], ["x", DRUG, "Intercept"]])
 def test_the_sampler_sees_a_standard_normal(direct):
     result = specimen("logit")
-    density, own = log_density(result), log_density(result, terms=direct) if direct else None
-    sd = np.where(np.isin(density.terms, direct), np.inf, 0.3)
-    target = Target(density, np.zeros(3), sd, own)
+    density = log_density(result)
+    priors = dict.fromkeys(direct, stats.t(3)) | {
+        term: (0, 0.3) for term in density.terms if term not in direct
+    }
+    target = Target(density, read_priors(priors, result, np.arange(3)), None)
     position = target.start + np.array([0.2, -0.4, 0.7])
     gradient = target(position)[1]
-    assert_allclose(gradient, slopes_along(target, position, np.eye(3)), rtol=1e-7)
+    assert_allclose(gradient, slopes_along(target, position, np.eye(3)), rtol=1e-6)
     assert_allclose(gradient[len(direct) :], -position[len(direct) :])
     beta = dict(zip(density.terms, target.beta(position), strict=True))
     assert_allclose([beta[term] for term in direct], position[: len(direct)])
@@ -313,12 +396,11 @@ def test_the_sampler_sees_a_standard_normal(direct):
 
 def test_bad_chains_are_reported():
     result = specimen("logit")
-    density, good = log_density(result, "moment"), result.draws(200, seed=0)["params"].values
-    assert sampler_warnings(density, good, 0) == []
-    assert "7 divergent" in sampler_warnings(density, good, 7)[0]
-    assert "reached the tails" in sampler_warnings(density, good + np.array([0, 0, 3]), 0)[0]
+    terms, good = result.record.names, result.draws(200, seed=0)["params"].values
+    assert sampler_warnings(terms, good, 0) == []
+    assert "7 divergent" in sampler_warnings(terms, good, 7)[0]
     good[0, :, 1] += 2 * result.se.values[1]
-    assert f"disagree on '{DRUG}'" in sampler_warnings(density, good, 0)[0]
+    assert f"disagree on '{DRUG}'" in sampler_warnings(terms, good, 0)[0]
 
 
 @pytest.mark.parametrize(

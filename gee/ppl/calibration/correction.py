@@ -56,7 +56,7 @@ def correct(program: Program, clusters: Clusters, request: Request) -> Correctio
     directions = find_directions(terms, clusters.labels, program.owners()[axes.elements])
     covariance = estimate_covariance(directions.solution, request)
     _require_mode(pilot, axes, directions, covariance)
-    covariance = replace(covariance, blind=None, working=directions.solution.model_based)
+    covariance = replace(covariance, blind=None)
     root = _spread(pilot, axes, directions, covariance)
 
     share = LEAST_SQUARES_SHARE if any(map(_levels_off, pilot.working)) else LIKELIHOOD_SHARE

@@ -13,10 +13,11 @@ import numpy as np
 import numpyro
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
-from numpyro.distributions import Unit, biject_to
+from numpyro.distributions import ExpandedDistribution, MaskedDistribution, Unit, biject_to
 from numpyro.infer import MCMC, NUTS, init_to_value
 
 from gee.base.arrays import Array
+from gee.base.errors import DataError
 from gee.ppl.binding import SOURCES
 from gee.ppl.calibration.adjustment import Adjustment
 from gee.ppl.calibration.program import (
@@ -123,6 +124,7 @@ class NumpyroProgram(Program):
         factors = []
         for name, site in sites.items():
             if QUASI in site["infer"]:
+                _refuse_handlers(site)
                 mu, read = site["infer"][QUASI]
                 self.outcomes.append(read())
                 self.outcomes[-1].check_mean(jnp.shape(mu))
@@ -204,6 +206,18 @@ class _Tempered(numpyro.primitives.Messenger):
             msg["scale"] = self.power * (1 if msg["scale"] is None else msg["scale"])
         elif QUASI in msg["infer"]:
             msg["fn"] = Unit(jnp.zeros(()))
+
+
+def _refuse_handlers(site: Site) -> None:
+    """A quasi-likelihood is one term for all its rows, so they would be lost on it."""
+    distribution = site["fn"]
+    while isinstance(distribution, ExpandedDistribution):  # As a plate leaves it.
+        distribution = distribution.base_dist
+    if site["scale"] is not None or isinstance(distribution, MaskedDistribution):
+        raise DataError(
+            f"The quasi-likelihood {site['name']!r} cannot be masked, scaled or subsampled. To "
+            "leave rows out, set their outcome to NaN. To weight them, pass `weights`."
+        )
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,15 +1,16 @@
 """The data of a quasi-likelihood, checked and arranged as `gee.fit` would."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, warn
+from gee.base.parts import Parts
 from gee.correlation.independence import Independence
 from gee.correlation.names import as_correlation
 from gee.correlation.structure import Correlation
@@ -18,7 +19,7 @@ from gee.data.recipe import read_recipe
 from gee.data.selection import select_rows
 from gee.data.study import build_study
 from gee.families.names import family_and_link
-from gee.families.scalar import Family
+from gee.families.scalar import Binomial, Family
 from gee.marginal.conventions import Convention
 from gee.marginal.dispersion import Dispersion
 from gee.marginal.model import Model
@@ -68,6 +69,13 @@ class Outcome:
     @property
     def labels(self) -> pd.Index:
         return self.blocks[0].labels.to_flat_index()
+
+    def fallback(self) -> Self | None:
+        """With the estimator of α that `gee.fit` turns to where the first is not valid."""
+        if (covariance := self.covariance.fallback()) is None:
+            return None
+        visits = self.covariance.structure.outline.visits
+        return replace(self, covariance=covariance.prepared(Parts(self.blocks), visits))
 
     def used(self, xp: Namespace, mu: Tensor) -> Tensor:
         """The user's expression for the mean, over the rows."""
@@ -119,6 +127,8 @@ def read_outcome(
         for role, values in given.items()
     }
     table = {"observed": by_row(f"`observed` of {name!r}", observed, shape)}
+    if isinstance(chosen, Binomial):
+        _require_proportions(name, table["observed"])
     recipe, frame = read_recipe("observed ~ 1", table, {}, **arrays)
     if recipe.subgroup:
         structure = structure.replace(subgroup=recipe.subgroup)
@@ -141,6 +151,16 @@ def uncalibrated(name: str) -> DataError:
         f"{name!r} is a quasi-likelihood, which has no scale of its own, so a sampler would give "
         "it the wrong spread. Sample the model with gee.ppl.calibrate(model)."
     )
+
+
+def _require_proportions(name: str, observed: Any) -> None:
+    values = np.asarray(observed)
+    if values.dtype.kind in "iuf" and (values > 1).any():
+        raise DataError(
+            f"The binomial family takes outcomes from 0 to 1, but {name!r} goes up to "
+            f"{np.nanmax(values):g}. For counts out of a total, pass the proportions as "
+            "`observed`, a probability as `mu`, and the totals as `weights`."
+        )
 
 
 def _cell_clusters(block: Block) -> Array:

@@ -61,7 +61,10 @@ class Working:
             return Working(self.outcome, point, dispersion)
         alpha = covariance.held_alpha()
         if alpha is None:
-            alpha = covariance.mend(covariance.next_alpha(moments, free))
+            estimate = covariance.next_alpha(moments, free)
+            alpha = covariance.mend(estimate)
+            if alpha is not estimate and (outcome := self.outcome.fallback()):
+                return replace(self, outcome=outcome).updated(mu, free, held)
         return Working(self.outcome, replace(point, alpha=alpha), dispersion, mu)
 
     def value_and_slopes(self, mu: Array) -> tuple[float, Array]:

@@ -80,13 +80,22 @@ def test_ill_conditioned_designs_need_double_precision(kind):
 
 def test_names_are_unique_and_the_same_in_every_run():
     def model():
-        for name in (None, None, "own"):
-            numpyro_factor(trial(), [1, 0], name=name)
+        for seed, name in enumerate([None, None, "own"]):
+            numpyro_factor(trial(seed), [1, 0], name=name)
         with handlers.scope(prefix="site"):
-            numpyro_factor(trial(), [1, 0])
+            numpyro_factor(trial(3), [1, 0])
 
     for _ in range(2):
         assert list(handlers.trace(model).get_trace()) == ["gee_1", "gee_2", "own", "site/gee_3"]
+
+
+def test_a_fit_counts_once():
+    def model():
+        numpyro_factor(trial(), {DRUG: 0.0})
+        numpyro_factor(trial().with_cov("md"), {"Intercept": 1.0})
+
+    with pytest.raises(gee.DataError, match="already in the model, as 'gee_1'"):
+        handlers.trace(model).get_trace()
 
 
 def test_bad_arguments():

@@ -11,6 +11,7 @@ from trial import DRUG, assert_draws, assert_recovers, conjugate, trial
 
 import gee
 from gee.ppl import log_density, pymc_potential
+from gee.ppl.density import MomentDensity
 
 pytestmark = pytest.mark.filterwarnings("ignore:Numba will use object mode")
 
@@ -44,12 +45,12 @@ def test_a_prior_and_two_fits_give_the_conjugate_answer():
 
 
 def test_values_and_gradients_are_the_densities():
-    uses = [(trial(0), "moment"), (trial(1), "moment"), (trial(1), "gaussian")]
+    uses = [(trial(0), "moment"), (trial(1), "moment"), (trial(2), "gaussian")]
     with pm.Model() as model:
         beta = pm.Flat("beta", shape=2)
         pymc_potential(trial(0), beta, "moment")
         pymc_potential(trial(1), {DRUG: beta[1], "Intercept": beta[0]}, "moment")
-        pymc_potential(trial(1), [beta[0], beta[1]])
+        pymc_potential(trial(2), [beta[0], beta[1]])
     at = np.array([1.4, 0.2])
     expected = sum(np.hstack(log_density(*use)(at)) for use in uses)
     both = model.compile_fn([model.logp(), model.dlogp()], mode="FAST_COMPILE")
@@ -60,9 +61,8 @@ def test_value_and_gradient_share_one_evaluation(monkeypatch):
     with pm.Model() as model:
         pymc_potential(trial(), pm.Flat("beta", shape=2), "moment")
     both = model.compile_fn([model.logp(), model.dlogp()], mode="FAST_COMPILE")
-    solved, calls = trial().record.solution, []
-    score = solved.score
-    monkeypatch.setattr(solved, "score", lambda theta: calls.append(1) or score(theta))
+    calls, evaluate = [], MomentDensity._evaluate
+    monkeypatch.setattr(MomentDensity, "_evaluate", lambda *at: calls.append(1) or evaluate(*at))
     both({"beta": np.ones(2)})
     assert len(calls) == 1
 
@@ -77,12 +77,20 @@ def test_a_second_derivative_of_the_moment_kind_is_refused():
 
 def test_names_are_unique():
     with pm.Model() as model:
-        for name in (None, None, "own"):
-            pymc_potential(trial(), [1, 0], name=name)
+        for seed, name in enumerate([None, None, "own"]):
+            pymc_potential(trial(seed), [1, 0], name=name)
         with pm.Model("site"):
-            pymc_potential(trial(), [1, 0])
-            pymc_potential(trial(), [1, 0])
+            pymc_potential(trial(3), [1, 0])
+            pymc_potential(trial(4), [1, 0])
     assert list(model.named_vars) == ["gee_1", "gee_2", "own", "site::gee_1", "site::gee_2"]
+
+
+def test_a_fit_counts_once_in_whatever_form():
+    with pm.Model():
+        pymc_potential(trial(), {"arm": 0.0})
+        for again in (trial(), trial().with_cov("md"), trial().means("arm", scale="link")):
+            with pytest.raises(gee.DataError, match="already in the model, as 'gee_1'"):
+                pymc_potential(again, [1, 0])
 
 
 def test_bad_arguments():
@@ -95,7 +103,7 @@ def test_bad_arguments():
             ((trial(), three), r"2 terms.*shape is \(3,\)"),
             ((trial(), three[0]), r"shape is \(\)"),
             ((trial(), {DRUG: three}), "must be one number"),
-            ((trial(), {"arm": three[0]}), "no term 'arm'"),
+            ((trial(), {"dose": three[0]}), "no term 'dose'"),
             ((trial(), {DRUG: three[0]}, "moment"), "needs every term"),
             ((years, pt.fvector()), "float32 has too few digits"),
         ]:

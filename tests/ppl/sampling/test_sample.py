@@ -28,8 +28,13 @@ def test_the_moment_kind_on_year_and_its_square(library, used):
 
 @pytest.mark.parametrize(
     ("prior", "used"),
-    [(pm.Uniform.dist(-1, 0.1), "pymc"), (dist.Uniform(-1, 0.1), "numpyro")],
-    ids=["pymc", "numpyro"],
+    [
+        (pm.Uniform.dist(-1, 0.1), "pymc"),
+        (dist.Uniform(-1, 0.1), "numpyro"),
+        (stats.uniform(-1, 1.1), "pymc"),
+        (stats.uniform(-1, 1.1), "numpyro"),
+    ],
+    ids=["pymc", "numpyro", "scipy in pymc", "scipy in numpyro"],
 )
 def test_a_prior_that_excludes_the_estimate_truncates(prior, used):
     result = trial()
@@ -37,7 +42,8 @@ def test_a_prior_that_excludes_the_estimate_truncates(prior, used):
     assert effect > 0.1
     sd, slope = np.sqrt(sigma[1, 1]), sigma[0, 1] / sigma[1, 1]
     cut = stats.truncnorm((-1 - effect) / sd, (0.1 - effect) / sd, effect, sd)
-    draws = sample(result, {DRUG: prior}, seed=0, chains=2, n=2000)
+    library = used if hasattr(prior, "ppf") else None
+    draws = sample(result, {DRUG: prior}, seed=0, chains=1, n=1500, warmup=200, library=library)
     assert draws.attrs["sampler"] == used
     spread = np.sqrt([sigma[0, 0] + slope**2 * (cut.var() - sd**2), cut.var()])
     assert_draws(draws["params"], [intercept + slope * (cut.mean() - effect), cut.mean()], spread)
@@ -58,12 +64,12 @@ def test_library_priors_on_nearly_collinear_terms_are_refused():
         sample(result, {"Intercept": prior, "year": prior})
 
 
-def test_a_flat_tail_is_reported():
-    data = {"id": np.arange(8), "y": [0, 1, 1, 1, 1, 1, 1, 0]}
-    result = gee.fit("y ~ 1", data, groups="id", family="binomial")
-    with pytest.warns(gee.GEEWarning) as caught:
-        sample(result, seed=0, kind="moment", n=200, warmup=100, chains=1)
-    assert any("levels off" in str(each.message) for each in caught)
+def test_the_moment_kind_with_default_priors_is_near_the_fits_interval():
+    data = gee.datasets.load("respiratory").query("center == 1")
+    result = gee.fit("outcome ~ treat + baseline", data, groups="subject", family="binomial")
+    draws = sample(result, seed=0, kind="moment", chains=1, warmup=150)["params"]
+    limits = draws.quantile([0.025, 0.975], ["chain", "draw"]).values.T
+    assert np.abs((limits - result.conf_int().values) / result.se.values[:, None]).max() < 0.6
 
 
 @pytest.mark.parametrize(

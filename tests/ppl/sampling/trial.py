@@ -36,3 +36,19 @@ def conjugate(results, mean, sd):
     precisions = np.array([sd**-2, *(1 / widened(result)[1, 1] for result in results)])
     means = [mean, *(result.params.values[1] for result in results)]
     return np.average(means, weights=precisions), precisions.sum() ** -0.5
+
+
+@cache
+def study(family="gaussian"):
+    """Rows, and a design in which the clusters raise one variance and lower another."""
+    data = panel(clusters=100, family=family, shared=0.7)
+    return data, np.c_[np.ones(len(data)), data["arm"] == "drug", data["t"] - 3]
+
+
+def study_fit(family="gaussian", **options):
+    data, _ = study(family)
+    return gee.fit("y ~ arm + I(t - 3)", data, groups="id", time="t", family=family, **options)
+
+
+def assert_is_the_fit(values, result):
+    assert_draws(values, result.params.values, np.sqrt(np.diag(widened(result))))

@@ -1,0 +1,108 @@
+"""`calibrate` and `quasi_likelihood` in NumPyro."""
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from numpy.testing import assert_allclose
+from numpyro import handlers, infer
+from trial import assert_draws, assert_is_the_fit, study, study_fit
+
+import gee
+from gee.ppl import calibrate, quasi_likelihood
+
+RUN = {"n": 2000, "warmup": 300, "chains": 1, "seed": 0}
+
+
+def coefficients(size=3):
+    return numpyro.sample("beta", dist.Normal(0, 10).expand([size]))
+
+
+def test_a_normal_model_with_a_mask_and_a_hierarchical_prior():
+    data, x = study()
+    seen = data.index % 9 > 0
+
+    def model(x, subject, y=None):
+        spread = numpyro.sample("spread", dist.HalfNormal(10))
+        beta = numpyro.sample("beta", dist.Normal(0, 5 + spread).expand([3]))
+        sd = numpyro.sample("sd", dist.HalfNormal(5))
+        numpyro.deterministic("standardised", beta[1] / sd)
+        with numpyro.plate("row", len(x)), handlers.mask(mask=seen):
+            numpyro.sample("y", dist.Normal(x @ beta, sd), obs=y)
+
+    given = {"args": (x, data["id"]), "kwargs": {"y": np.where(seen, data["y"], 0)}}
+    labels = {"coords": {"term": ["start", "drug", "slope"]}, "dims": {"beta": ["term"]}}
+    trace = calibrate(model, "subject", **given, **labels, **RUN | {"chains": 2, "n": 1000})
+    result = gee.fit("y ~ arm + I(t - 3)", data[seen], groups="id")
+    assert_is_the_fit(trace["posterior"]["beta"], result)
+    assert trace["posterior"]["standardised"].shape == (2, 1000)
+    assert not trace["sample_stats"]["diverging"].any()
+    effects = trace["design_effect"]
+    assert effects["beta"].sel(term="drug") > 2 > 0.5 > effects["beta"].sel(term="slope")
+    assert np.isnan(effects["spread"])
+
+
+def test_a_quasi_likelihood_is_the_gee_and_only_calibrate_samples_it():
+    data, x = study("binomial")
+
+    def model():
+        mu = jax.nn.sigmoid(x @ coefficients())
+        with numpyro.plate("row", len(x)):
+            about = {"groups": data["id"], "family": "binomial", "corr": "exchangeable"}
+            quasi_likelihood("y", mu, data["y"], **about)
+
+    trace = calibrate(model, **RUN)
+    assert_is_the_fit(trace["posterior"]["beta"], study_fit("binomial", corr="exchangeable"))
+    with pytest.raises(gee.DataError, match=r"gee\.ppl\.calibrate"):
+        infer.MCMC(infer.NUTS(model), num_warmup=1, num_samples=1).run(jax.random.key(0))
+
+
+def test_the_prior_is_left_alone():
+    """The data are a straight line, so an Emax curve has no estimate, and they never see `free`."""
+    data, _ = study()
+    dose = data["t"].to_numpy()
+    y = data["y"] - 8 + 0.1 * dose
+
+    def model():
+        e0, emax = coefficients(2)
+        ed50 = numpyro.sample("ed50", dist.LogNormal(2, 1))
+        slope = numpyro.deterministic("slope", emax * ed50 / (ed50 + 3) ** 2)
+        numpyro.sample("free", dist.Normal(1, 2))
+        quasi_likelihood(
+            "y", e0 + slope * (dose - 3) * (ed50 + 3) / (ed50 + dose), y, groups=data["id"]
+        )
+
+    posterior = calibrate(model, **RUN | {"n": 1000})["posterior"]
+    assert_draws(posterior["free"], 1, 2)
+    line = gee.fit("y ~ t", data.assign(y=y), groups="id")
+    assert_allclose(posterior["slope"].mean(), line.params[1], atol=line.se[1].item())
+    assert_allclose(posterior["slope"].std(), line.se[1], rtol=0.25)
+
+
+@pytest.mark.parametrize(
+    ("handler", "rest", "message"),
+    [
+        (handlers.mask(mask=False), "quasi", "cannot be masked"),
+        (handlers.scale(scale=0.5), "quasi", "cannot be masked"),
+        (handlers.block(hide=[]), "column", r"has the shape \(\d+, 1\)"),
+        (handlers.block(hide=[]), "discrete", "'k' is discrete"),
+        (handlers.block(hide=[]), "factor", r"as_prior=\['f'\]"),
+    ],
+)
+def test_models_that_cannot_be_corrected(handler, rest, message):
+    data, x = study()
+    terms = {
+        "quasi": lambda mu: quasi_likelihood("y", mu, data["y"], groups=data["id"]),
+        "column": lambda mu: quasi_likelihood("y", mu[:, None], data["y"], groups=data["id"]),
+        "discrete": lambda mu: numpyro.sample("k", dist.Bernoulli(0.5)),
+        "factor": lambda mu: numpyro.factor("f", -mu @ mu),
+    }
+
+    def model():
+        mu = x @ coefficients()
+        with handler:
+            terms[rest](mu)
+
+    with pytest.raises(gee.DataError, match=message):
+        calibrate(model)
