@@ -4,11 +4,12 @@
 
 Each model has five coefficients, and clusters of five rows, a fifth of which are missing. The
 uncorrected model has the library's own likelihood for independent rows. The functions are those
-that NUTS calls, and each time is the best of 15 batches, taken in turn.
+that NUTS calls, and each CPU time is the best of 15 batches, taken in turn.
 """
 
 import sys
 from functools import partial
+from time import process_time
 from timeit import timeit
 
 import numpy as np
@@ -19,7 +20,7 @@ from gee.ppl.calibration.calibrate import correction_of, program_of
 from gee.sandwich.estimators import Request
 
 SIZES = (500, 100_000)
-FAMILIES = ("gaussian", "binomial", "poisson")
+FAMILIES = ("gaussian", "binomial")
 ROUTES = (None, "independence", "exchangeable", "ar1")  # None is the model's own likelihood.
 
 
@@ -28,11 +29,7 @@ def study(rows, family):
     subject, visit = np.divmod(np.sort(rng.permutation(rows * 5 // 4)[:rows]), 5)
     x = np.column_stack([np.ones(rows), subject % 2, rng.normal(size=(rows, 3))])
     eta = x @ np.full(5, 0.2) + 0.7 * rng.normal(size=subject.max() + 1)[subject]
-    y = {
-        "gaussian": lambda: rng.normal(eta),
-        "binomial": lambda: rng.binomial(1, special.expit(eta)),
-        "poisson": lambda: rng.poisson(np.exp(eta)),
-    }[family]()
+    y = rng.normal(eta) if family == "gaussian" else rng.binomial(1, special.expit(eta))
     return x, y, {"groups": subject, "time": visit, "family": family}
 
 
@@ -47,15 +44,13 @@ def with_pymc(x, y, about, corr, calibrated):
     family = about["family"]
     with pm.Model() as model:
         eta = x @ pm.Normal("beta", 0, 2, shape=5)
-        mu = {"gaussian": eta, "binomial": pm.math.sigmoid(eta), "poisson": pm.math.exp(eta)}[
-            family
-        ]
+        mu = eta if family == "gaussian" else pm.math.sigmoid(eta)
         if corr:
             gee.ppl.quasi_likelihood("y", mu, y, corr=corr, **about)
         elif family == "gaussian":
             pm.Normal("y", mu, pm.HalfNormal("sigma", 2), observed=y)
         else:
-            (pm.Bernoulli if family == "binomial" else pm.Poisson)("y", mu, observed=y)
+            pm.Bernoulli("y", mu, observed=y)
     model = adjusted(model, about["groups"]) if calibrated else model
     function = model.logp_dlogp_function(ravel_inputs=True)
     function.set_extra_values({})
@@ -72,16 +67,13 @@ def with_numpyro(x, y, about, corr, calibrated):
 
     def model():
         eta = x @ numpyro.sample("beta", dist.Normal(0, 2).expand([5]))
-        mu = {"gaussian": eta, "binomial": jax.nn.sigmoid(eta), "poisson": jax.numpy.exp(eta)}[
-            family
-        ]
+        mu = eta if family == "gaussian" else jax.nn.sigmoid(eta)
         if corr:
             gee.ppl.quasi_likelihood("y", mu, y, corr=corr, **about)
         elif family == "gaussian":
             numpyro.sample("y", dist.Normal(mu, numpyro.sample("sigma", dist.HalfNormal(2))), obs=y)
         else:
-            own = dist.Bernoulli(logits=eta) if family == "binomial" else dist.Poisson(mu)
-            numpyro.sample("y", own, obs=y)
+            numpyro.sample("y", dist.Bernoulli(logits=eta), obs=y)
 
     sampled = adjusted(model, about["groups"]) if calibrated else model
     potential = partial(numpyro.infer.util.potential_energy, sampled, (), {})
@@ -98,7 +90,8 @@ def best_times(functions, rows):
     for _ in range(15):
         for index, (function, count) in enumerate(functions):
             number = max(200_000 // rows // count, 1)
-            best[index] = min(best[index], timeit(function, number=number) / number / count)
+            seconds = timeit(function, timer=process_time, number=number)
+            best[index] = min(best[index], seconds / number / count)
     return best
 
 

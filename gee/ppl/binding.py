@@ -41,7 +41,7 @@ def _tensor(values: Tensor, xp: Namespace) -> Tensor:
         return xp.stack([_tensor(each, xp) for each in values])
     if hasattr(values, "to_numpy"):
         values = values.to_numpy()
-    return xp.multiply(values, 1.0)
+    return xp.add(values, 0.0)  # Both libraries make a tensor of floats of this.
 
 
 def _shape(values: Tensor) -> tuple[int | None, ...]:

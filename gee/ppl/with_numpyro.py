@@ -1,5 +1,6 @@
 """The density in a NumPyro model."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from gee.ppl.scipy_priors import ScipyPrior
 from gee.ppl.target import Chains, Target
 from gee.results.estimates import Estimates
 
+AUTOMATIC_NAME = re.compile(r"gee_\d+$")  # A scope may have put a prefix on it.
 _REMEDY = "call numpyro.enable_x64() first"
 
 
@@ -55,10 +57,11 @@ def numpyro_factor(
     notes = {site["name"]: site.get("infer", {}) for site in sites}
     earlier = {site: note[SOURCES] for site, note in notes.items() if SOURCES in note}
     sources = new_sources(result, earlier)
-    add_factor(name or f"gee_{len(earlier) + 1}", _traced(density, vector), {SOURCES: sources})
+    number = 1 + sum(bool(AUTOMATIC_NAME.search(site)) for site in earlier)
+    _add_factor(name or f"gee_{number}", _traced(density, vector), {SOURCES: sources})
 
 
-def add_factor(name: str, value: Tensor, notes: dict[str, object]) -> None:
+def _add_factor(name: str, value: Tensor, notes: dict[str, object]) -> None:
     """`numpyro.factor`, with notes that handlers find under the site's "infer"."""
     numpyro = import_extra("numpyro", "numpyro")
     unit = numpyro.distributions.Unit(value)

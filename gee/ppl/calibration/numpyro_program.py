@@ -13,7 +13,7 @@ import numpy as np
 import numpyro
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
-from numpyro.distributions import ExpandedDistribution, MaskedDistribution, Unit, biject_to
+from numpyro.distributions import ExpandedDistribution, MaskedDistribution, biject_to
 from numpyro.infer import MCMC, NUTS, init_to_value
 
 from gee.base.arrays import Array
@@ -93,7 +93,8 @@ class NumpyroProgram(Program):
         """The model that is sampled."""
 
         def model() -> None:
-            with handlers.trace() as trace, _Tempered(self._rows, adjustment.power):
+            hidden = handlers.block(hide=self._quasi_names)  # The adjustment has them.
+            with hidden, handlers.trace() as trace, _Tempered(self._rows, adjustment.power):
                 self._model()
             numpyro.factor("gee_adjustment", adjustment.added(JAX, self._inputs_in(trace)))
 
@@ -192,7 +193,7 @@ class NumpyroProgram(Program):
 
 
 class _Tempered(numpyro.primitives.Messenger):
-    """Raises these sites' likelihoods to a power, and blanks those that stand for a quasi one."""
+    """Raises these sites' likelihoods to a power."""
 
     def __init__(self, names: Collection[str], power: float) -> None:
         super().__init__()
@@ -200,12 +201,8 @@ class _Tempered(numpyro.primitives.Messenger):
         self.power = power
 
     def process_message(self, msg: Site) -> None:
-        if msg["type"] != "sample":
-            return
-        if msg["name"] in self.names:
+        if msg["type"] == "sample" and msg["name"] in self.names:
             msg["scale"] = self.power * (1 if msg["scale"] is None else msg["scale"])
-        elif QUASI in msg["infer"]:
-            msg["fn"] = Unit(jnp.zeros(()))
 
 
 def _refuse_handlers(site: Site) -> None:

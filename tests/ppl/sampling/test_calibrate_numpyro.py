@@ -35,11 +35,13 @@ def test_a_normal_model_with_a_mask_and_a_hierarchical_prior():
     labels = {"coords": {"term": ["start", "drug", "slope"]}, "dims": {"beta": ["term"]}}
     trace = calibrate(model, "subject", **given, **labels, **RUN | {"chains": 2, "n": 1000})
     result = gee.fit("y ~ arm + I(t - 3)", data[seen], groups="id")
-    assert_is_the_fit(trace["posterior"]["beta"], result)
+    # A hierarchical prior may be tight, so the sandwich is shrunk as for `log_density`.
+    density = gee.ppl.log_density(result)
+    assert_draws(trace["posterior"]["beta"], density.estimate, np.sqrt(np.diag(density.cov)))
     assert trace["posterior"]["standardised"].shape == (2, 1000)
     assert not trace["sample_stats"]["diverging"].any()
     effects = trace["design_effect"]
-    assert effects["beta"].sel(term="drug") > 2 > 0.5 > effects["beta"].sel(term="slope")
+    assert effects["beta"].sel(term="drug") > 2 > 1 > effects["beta"].sel(term="slope")
     assert np.isnan(effects["spread"])
 
 

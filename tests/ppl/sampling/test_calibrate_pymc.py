@@ -2,6 +2,7 @@
 
 import bambi as bmb
 import numpy as np
+import numpyro
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
@@ -15,6 +16,13 @@ from gee.ppl.calibration.calibrate import correction_of, program_of
 from gee.sandwich.estimators import Request
 
 RUN = {"n": 2000, "warmup": 300, "chains": 1, "seed": 0}
+
+
+@pytest.fixture
+def jax_precision():
+    """PyMC's JAX samplers turn on double precision for the whole process."""
+    yield
+    numpyro.enable_x64(False)
 
 
 def design_effects(model, groups, as_prior=()):
@@ -44,6 +52,7 @@ def test_a_logistic_model_gets_the_fits_intervals_and_keeps_its_names():
     assert_allclose(odds.squeeze(), trace["posterior"]["odds_ratio"].squeeze())
 
 
+@pytest.mark.usefixtures("jax_precision")
 def test_a_quasi_likelihood_is_the_gee_and_only_calibrate_samples_it():
     data, x = study("poisson")
     with pm.Model() as model:

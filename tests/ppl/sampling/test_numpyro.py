@@ -59,7 +59,7 @@ def test_impossible_means_and_overflow_keep_a_finite_gradient():
     value, gradient = value_and_gradient(risk, "moment")(np.array([0.5, 0.9, 0]))
     assert value == -np.inf
     assert_array_equal(gradient, 0)
-    value, gradient = value_and_gradient(trial(), "moment")(np.array([80.0, 0]))
+    value, gradient = value_and_gradient(trial(), "moment")(np.array([100.0, 0]))
     assert value == -np.inf
     assert np.isfinite(gradient).all()
 
