@@ -149,6 +149,7 @@ def log_density(
         result: A fit or, for the Gaussian kind, also pooled fits, means or contrasts.
         kind: `"gaussian"` is β̂ ~ N(β, Σ), and holds no data. `"moment"` is the quasi-likelihood,
             scaled to the curvature Σ⁻¹, which keeps the skew of sparse counts and proportions.
+            For `mestimate`, `huber` and `mmrm` the two are the same.
         terms: The terms or factors in β, in order; all by default. A subset needs the Gaussian
             kind.
         weight: The share of the fit's information that counts, as in a power prior.

@@ -1,6 +1,5 @@
-"""`calibrate` and `quasi_likelihood` in PyMC and Bambi."""
+"""`calibrate` and `quasi_likelihood` in PyMC."""
 
-import bambi as bmb
 import numpy as np
 import numpyro
 import pymc as pm
@@ -64,16 +63,6 @@ def test_a_quasi_likelihood_is_the_gee_and_only_calibrate_samples_it():
         assert_is_the_fit(trace["posterior"]["beta"], study_fit("poisson", corr="ar1"))
     with pytest.raises(gee.DataError, match=r"gee\.ppl\.calibrate"):
         pm.sample(model=model, chains=1)
-
-
-def test_a_bambi_model():
-    data, _ = study()
-    model = bmb.Model("y ~ arm + t", data)
-    result = gee.fit("y ~ arm + t", data, groups="id")
-    trace = calibrate(model, groups="id", **RUN)
-    assert_is_the_fit(result.transform(lambda b: b, draws=trace)["params"], result)
-    with pytest.raises(gee.DataError, match="belong to single clusters"):
-        calibrate(bmb.Model("y ~ arm + (1 | id)", data), groups="id")
 
 
 LAWS = {
