@@ -22,10 +22,10 @@ class Study:
     mean: Callable[[], jax.Array]
     shown: dict[str, str]
     correlation: Callable[[np.ndarray], np.ndarray]  # Of rows so far apart.
-    directions: int  # Those of the mean.
     family: str = "gaussian"
+    linear: Linear | None = None  # The same mean and priors, for the Gibbs sampler.
     corr = "exchangeable"
-    positive = ("sigma", "ed50", "overall", "local", "step")
+    positive = ("sigma", "ed50")
 
     def outcomes(self, mu, rng):
         noise = []
@@ -64,7 +64,7 @@ def emax():
         return normal("e0", 1) + curve + normal("slope", 0.2) * (visit - 1.5)
 
     shown = {"emax": "Emax", "ed50": "ED50", "slope": "slope within subjects"}
-    return Study(subject, mean, shown, lambda lag: 0.6, 4)
+    return Study(subject, mean, shown, lambda lag: 0.6)
 
 
 def two_arms(subjects, centre, inverse_link, family):
@@ -75,7 +75,7 @@ def two_arms(subjects, centre, inverse_link, family):
         return inverse_link(between + normal("slope", 0.2) * (visit - 1.5))
 
     shown = {"treat": "treatment", "slope": "slope within subjects"}
-    return Study(subject, mean, shown, lambda lag: 0.6, 3, family)
+    return Study(subject, mean, shown, lambda lag: 0.6, family)
 
 
 def twelve_clusters():
