@@ -4,7 +4,7 @@
 
 Each data set is corrected by `calibrate`'s own code, and sampled by NumPyro's NUTS. To compile
 only once, the outcome and the adjustment are arguments of the model here. Its density is checked
-against that of the model that `calibrate` would sample.
+against that of the model that `calibrate` would sample. The two large studies use a Gibbs sampler.
 """
 
 import sys
@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+from bayesian_gibbs import Density, gibbs
 from bayesian_studies import STUDIES
 from numpyro import handlers
 from numpyro.infer.hmc import hmc
@@ -32,6 +33,7 @@ from gee.sandwich.estimators import Request
 numpyro.enable_x64()
 WARMUP = 150
 DRAWS = 500
+MOST_DIRECTIONS = 5
 ROUTES = ("uncorrected", "own likelihood", "quasi-likelihood")
 
 
@@ -76,7 +78,8 @@ class Route:
             offset += matrix @ ratio
         numpyro.factor("adjustment", -offset @ offset / 2)
 
-    def draws(self, y, seed):
+    def corrected_for(self, y):
+        """The model on these outcomes, and its adjustment."""
         study = self.study
         program = copy(self.program)
         program._model = partial(self.users_model, y)
@@ -87,20 +90,33 @@ class Route:
             program._gradient = partial(self.gradient, y)
             program._rows = {"y": partial(self.rows, y)}
         if not self.corrected:
+            return program, None
+        groups = Unstated() if self.quasi else study.groups
+        return program, correction_of(program, groups, Request()).adjustment
+
+    def draws(self, outcomes):
+        """For each data set, the draws of the study's sites."""
+        if linear := self.study.linear:
+            densities = [Density.of(linear, y, self.corrected_for(y)[1]) for y in outcomes]
+            return gibbs(linear, densities, np.random.default_rng(0))
+        return [self.nuts(y, len(outcomes) + seed) for seed, y in enumerate(outcomes)]
+
+    def nuts(self, y, seed):
+        program, adjustment = self.corrected_for(y)
+        if adjustment is None:
             return self.chain(seed, program.start, (y, 1.0, {}, np.zeros(1), None, None))
-        correction = correction_of(program, Unstated() if self.quasi else study.groups, Request())
         first = self.scales is None
-        arguments = (y, *self._arguments(correction.adjustment, program))
-        start = np.concatenate([self._free(correction.adjustment, name) for name in program.sizes])
+        arguments = (y, *self._arguments(adjustment, program))
+        start = np.concatenate([self._free(adjustment, name) for name in program.sizes])
         if first:
-            self._check(program.adjusted(correction.adjustment), arguments, start)
+            self._check(program.adjusted(adjustment), arguments, start)
         return self.chain(seed, start, arguments)
 
     def _arguments(self, adjustment, program):
         """The adjustment in arrays whose shapes do not depend on the outcomes."""
         inputs = program.inputs(program.start, program.start)[0]["y"]
         self.scales = {each.place: each.scale for each in adjustment.readings}
-        size = self.study.directions + 1
+        size = MOST_DIRECTIONS
         offset = np.pad(adjustment.offset, (0, size - len(adjustment.offset)))
         readings = {}
         for each in adjustment.readings:
@@ -168,23 +184,14 @@ def data_sets(study, runs):
 
 def measure(study, name, data):
     """For each shown site, the share of intervals that cover, and their median width."""
-    route = Route(study, name, data[0][1])
+    truths, outcomes = zip(*data, strict=True)
     found = {site: [] for site in study.shown}
-    refused = 0
-    for seed, (truth, y) in enumerate(data):
-        try:
-            draws = route.draws(y, len(data) + seed)
-        except gee.GEEError:
-            refused += 1
-            continue
+    for truth, draws in zip(truths, Route(study, name, outcomes[0]).draws(outcomes), strict=True):
         for site, rows in found.items():
             low, high = np.quantile(draws[site], [0.025, 0.975], axis=0)
             rows.append([np.mean((low < truth[site]) & (truth[site] < high)), np.mean(high - low)])
-    note = f", {refused} refused" if refused else ""
-    return [
-        f"{np.mean(rows, axis=0)[0]:.1%} ({np.median(rows, axis=0)[1]:.3g}){note}"
-        for rows in found.values()
-    ]
+    cells = [(np.mean(rows, axis=0)[0], np.median(rows, axis=0)[1]) for rows in found.values()]
+    return [f"{covered:.1%} ({width:.3g})" for covered, width in cells]
 
 
 def main(runs, chosen):
@@ -203,4 +210,4 @@ def main(runs, chosen):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 400, sys.argv[2:])
+    main(int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:])

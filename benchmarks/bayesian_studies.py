@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from bayesian_gibbs import Linear
 from scipy import special, stats
 
 
@@ -86,9 +87,7 @@ def twelve_clusters():
     def mean():
         return normal("intercept", 1) + normal("treat", 1) * (site % 2) + normal("age", 0.5) * age
 
-    return Study(
-        site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15, 3
-    )
+    return Study(site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15)
 
 
 def horseshoe():
@@ -103,7 +102,10 @@ def horseshoe():
         return normal("intercept", 1) + normal("treat", 1) * (subject % 2) + x @ adjusters
 
     shown = {"treat": "treatment", "adjusters": "the adjusters"}
-    return Study(subject, mean, shown, lambda lag: 0.5, 32)
+    design = np.column_stack([np.ones(200), subject % 2, x])
+    picks = {"treat": np.eye(32)[1], "adjusters": np.eye(32)[2:]}
+    linear = Linear(design, np.arange(32) > 1, overall=0.05, local=True, shown=picks)
+    return Study(subject, mean, shown, lambda lag: 0.5, linear=linear)
 
 
 def random_walk():
@@ -115,7 +117,12 @@ def random_walk():
         numpyro.deterministic("effect", effect)
         return control[visit] + effect[visit] * (subject % 2)
 
-    return Study(subject, mean, {"effect": "treatment at each visit"}, lambda lag: 0.7**lag, 20)
+    sums = np.tri(10)
+    design = np.hstack([sums[visit], sums[visit] * (subject % 2)[:, None]])
+    picks = {"effect": np.hstack([0 * sums, sums])}
+    linear = Linear(design, np.arange(20) % 10 > 0, overall=0.1, local=False, shown=picks)
+    shown = {"effect": "treatment at each visit"}
+    return Study(subject, mean, shown, lambda lag: 0.7**lag, linear=linear)
 
 
 STUDIES = {

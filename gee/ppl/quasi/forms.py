@@ -29,7 +29,7 @@ def form_of(outcome: Outcome, alpha: Array) -> Form:
         return _Levels.of([], alpha)
     if type(structure) is Exchangeable:
         return _Levels.of([outcome.clusters], alpha)
-    if type(structure) is Nested:
+    if type(structure) is Nested and len(alpha) == 2:
         return _Levels.of([_subgroups(outcome), outcome.clusters], alpha)
     if type(structure) in (AR1, CAR1):
         return _Recursion.of(outcome, alpha)
