@@ -39,7 +39,7 @@ class Density(NamedTuple):
         distance = np.zeros((len(adjustment.offset), len(columns)))
         distance[:, -2] = adjustment.offset
         for each in adjustment.readings:
-            if each.place == 0:
+            if each.scale.has_units:  # The mean, as σ is on a log scale.
                 distance[:, :-2] = each.matrix @ linear.x[each.elements]
                 distance[:, -2] -= each.matrix @ each.origin
             else:
