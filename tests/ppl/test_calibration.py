@@ -110,7 +110,7 @@ def test_an_unstructured_correlation_is_not_taken_for_known():
     program = regression(data, corr="unstructured")
     known, allowed = (program.corrected(cov=cov).covariance for cov in ("kc", "auto"))
     assert allowed.method.name == "kcw"
-    assert_allclose(allowed.matrix, known.matrix * (1 + 4 / 25) ** 2)
+    assert_allclose(allowed.matrix, known.matrix * (1 + 2 * 4 / 25))
 
 
 def test_missing_outcomes_are_left_out():

@@ -79,7 +79,8 @@ class LinearSolution(Solution):
 
     def working_inputs(self, power: float) -> Sequence[Input]:
         """In place of an unstructured correlation's own influence, the most that it adds."""
-        return [Input(influence_on(self, power), self.working_noise * self.basis)]
+        added = np.sqrt(1 + self.working_noise) - 1
+        return [Input(influence_on(self, power), added * self.basis)]
 
     @property
     def bread(self) -> Array:
