@@ -111,7 +111,7 @@ def _moments(batch: Batch) -> tuple[float, Array, int]:
     lengths = times_root(np.square(batch.values).sum(axis=1), batch.copies)
     values = times_root(batch.values, batch.copies)
     count = len(values) if batch.copies is None else batch.copies.sum()
-    return lengths @ lengths, values.T @ values, count
+    return float(lengths @ lengths), values.T @ values, int(count)
 
 
 def _with_margins(matrix: Array, terms: Array, least: Array, most: Array) -> Array:

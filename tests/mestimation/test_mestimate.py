@@ -280,7 +280,7 @@ def test_changed_closure_is_noticed():
     with pytest.raises(gee.GEEError, match="no longer gives"):
         result.with_cov("jackknife")
     with pytest.raises(gee.GEEError, match="no longer gives"):
-        gee.ppl.log_density(result, "moment")(result.params.values)
+        result.draws(2, 1, "bayesian_bootstrap")
 
 
 def test_psi_may_fill_one_array():

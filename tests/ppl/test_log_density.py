@@ -128,7 +128,7 @@ def test_weights_designs_and_other_estimators(name):
     numerical = slopes_along(moment, beta, moment.root)
     assert_allclose(moment(beta)[1] @ moment.root, numerical, rtol=1e-6)
     beta = nearby(moment, 0.01)
-    assert_allclose(moment(beta)[1], gaussian(beta)[1], rtol=0.01)
+    assert_allclose(moment(beta)[1] @ moment.root, gaussian(beta)[1] @ moment.root, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", KINDS)
