@@ -17,9 +17,11 @@ from gee.correlation.fixed import Fixed
 from gee.correlation.independence import Independence
 from gee.correlation.layout import Layout
 from gee.correlation.nested import Nested
+from gee.correlation.odds_ratios import OddsRatios
 from gee.correlation.structure import Correlation
 from gee.correlation.toeplitz import Toeplitz
 from gee.correlation.unstructured import Unstructured
+from gee.curves import nonlinear
 from gee.families.links import Link
 from gee.families.multinomial import Nominal, Ordinal
 from gee.families.scalar import Family, NegativeBinomial, Tweedie
@@ -57,12 +59,14 @@ from gee.simulation.power import power
 from gee.weighting.dropout import Dropout
 from gee.weighting.propensity import Propensity
 from gee.weighting.result import DropoutResult, PropensityResult
+from gee.wide.result import AbsorbedResult
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AR1",
     "CAR1",
+    "AbsorbedResult",
     "Anova",
     "ConvergenceError",
     "Correlation",
@@ -91,6 +95,7 @@ __all__ = [
     "NegativeBinomial",
     "Nested",
     "Nominal",
+    "OddsRatios",
     "Ordinal",
     "PooledResult",
     "Projection",
@@ -116,6 +121,7 @@ __all__ = [
     "missingness",
     "mle",
     "mmrm",
+    "nonlinear",
     "pool",
     "power",
     "ppl",

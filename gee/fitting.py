@@ -9,6 +9,7 @@ from gee.base.options import choose, positive, whole_number
 from gee.clustering.crossed import Crossed
 from gee.clustering.reading import clustering_of, refuse_undefined_design
 from gee.correlation.names import as_correlation
+from gee.correlation.odds_ratios import OddsRatios
 from gee.correlation.structure import Correlation
 from gee.data.recipe import read_recipe
 from gee.data.selection import select_rows
@@ -27,6 +28,7 @@ from gee.weighting.dropout import Dropout
 from gee.weighting.fitting import fit_weighted, select_weighted
 from gee.weighting.given import solve_given, with_spread
 from gee.weighting.propensity import split_weights
+from gee.wide.fitting import fit_wide, refuse_unabsorbable
 
 
 @with_hints
@@ -38,7 +40,7 @@ def fit(
     time: Any = None,
     family: str | AnyFamily = "gaussian",
     link: str | Link | None = None,
-    corr: str | Correlation = "independence",
+    corr: str | Correlation | OddsRatios = "independence",
     cov: str = "auto",
     df: str | float | None = None,
     weights: Any = None,
@@ -62,7 +64,8 @@ def fit(
 
     Args:
         formula: Such as `"y ~ treat * C(visit) + offset(log(days))"`. It is Python code, so it
-            must not come from an untrusted source.
+            must not come from an untrusted source. Factors after a bar, as in
+            `"y ~ x | site + year"`, are absorbed: adjusted for, and not reported.
         data: A pandas, polars or Dask DataFrame, an Arrow table, an xarray Dataset or a dict of
             arrays. It is never changed.
         groups: The clusters: a column name, a list of names, or an array. `None` says that rows
@@ -75,6 +78,7 @@ def fit(
             `"inverse_squared"` or a `gee.Link`. By default the family's usual one; log for gamma.
         corr: `"independence"`, `"exchangeable"`, `"ar1"`, `"car1"`, `"toeplitz"`,
             `"unstructured"`, or an object such as `gee.AR1(alpha=0.5)` or `gee.Nested("class")`.
+            Binary outcomes and categories also take `gee.OddsRatios("unstructured")`.
         cov: `"auto"` is the classic sandwich (`"robust"`) where its bias is negligible, and
             otherwise `"kc"`, or `"kcw"` under `"unstructured"` or a formula for the dispersion.
             Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`, `"jackknife"` and
@@ -113,7 +117,7 @@ def fit(
     fixed = dispersion is not None and varying is None
     model = Model(
         *family_and_link(family, link),
-        structure=as_correlation(corr),
+        structure=corr if isinstance(corr, OddsRatios) else as_correlation(corr),
         dispersion=positive("dispersion", dispersion) if fixed else None,
         convention=CONVENTIONS[choose("convention", convention, CONVENTIONS)],
         penalty=Penalty() if penalty is None else PENALTIES[choose("penalty", penalty, PENALTIES)],
@@ -140,9 +144,11 @@ def fit(
         subgroup=model.structure.subgroup,
         dispersion=varying,
         strata=strata,
+        absorbs=True,
     )
     recipe = replace(recipe, weight_kind=weight_kind, crossed=crossed)
     refuse_undefined_design(model, recipe, frame)
+    refuse_unabsorbable(model, recipe, frame, weighted=dropout is not None or bool(propensity))
     if recipe.subgroup:
         model = replace(model, structure=model.structure.replace(subgroup=recipe.subgroup))
     with borrow_cores():
@@ -151,6 +157,8 @@ def fit(
             rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
             return announced(fit_weighted(model, rows, clustering_of(rows.selection), request))
         selection = select_rows(frame, recipe, model.structure, missing)
+        if wide := fit_wide(model, selection, request):
+            return announced(wide)
         clustering = clustering_of(selection)
         study = build_study(selection, model.family, model.structure)
         weight_kind = settle_weight_kind(study, model.structure)

@@ -29,25 +29,39 @@ OPTIONS = {
         "unstructured",
         "nested",
         "fixed",
+        "odds ratios",
     ],
     "cov": ["auto", "robust", "naive", "kc", "md", "fg", "mbn", "df", "jackknife", "bootstrap"],
     "weights": [None, "w"],
     "offset": [None, "o"],
     "dropped": [False, True],
-    "extra": [None, "geepack", "firth", "dropout"],
+    "extra": [None, "geepack", "firth", "dropout", "curve"],
 }
 OBJECTS = {"nested": gee.Nested("room"), "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4))}
+OBJECTS["odds ratios"] = gee.OddsRatios("unstructured")
 CATEGORICAL = ("ordinal", "nominal")
 FORMULA = "y ~ arm * t + x"
+CURVE = "y ~ a * (1 + b * (arm == 'drug')) * t**c * exp(d * np.tanh(x) / 2)"
 
 
 def undefined(case):
     """The message for a pair of options that has no meaning, or None."""
     family, extra = case["family"], case["extra"]
+    if extra == "curve" and (family in CATEGORICAL or case["offset"]):
+        return "cannot fit categories|unexpected keyword argument 'offset'"
     if extra == "firth" and family not in ("binomial", "poisson", "negative_binomial"):
         return "binary and count outcomes"
-    if family in CATEGORICAL and case["corr"] not in ("independence", "exchangeable"):
+    if family in CATEGORICAL and case["corr"] not in (
+        "independence",
+        "exchangeable",
+        "odds ratios",
+    ):
         return "is not defined for it"
+    if case["corr"] == "odds ratios" and family not in CATEGORICAL:
+        if family != "binomial":
+            return "is for family='binomial'"
+        if extra in ("firth", "geepack"):
+            return "not defined for a binary outcome"
     if family == "nominal" and case["offset"]:
         return "no meaning"
     if extra == "dropout" and case["cov"] in ("naive", "mbn"):
@@ -88,12 +102,25 @@ def prepare(case):
     return data.set_axis(data.index // 2), {"groups": "id", "time": "t", **options}
 
 
+def fit(case, data, options):
+    if case["extra"] != "curve":
+        return gee.fit(FORMULA, data, **options)
+    given = {name: value for name, value in options.items() if value is not None}
+    return gee.nonlinear(
+        CURVE, data, start={"a": data["y"].mean(), "b": 0, "c": 0, "d": 0}, **given
+    )
+
+
 def refusals(case):
     """The methods that must decline, with a word of the reason."""
     declined = {}
     if case["family"] in CATEGORICAL:
         declined |= dict.fromkeys(["whitened", "correlations"], "one number a row")
         declined["alpha"] = "no standard error"
+    elif case["corr"] == "odds ratios":
+        declined["correlations"] = "one matrix for all"
+    if case["extra"] == "curve":
+        declined["score"] = "a curve has none"
     if case["corr"] in ("independence", "fixed"):
         declined["alpha"] = "no parameters"
     if case["corr"] == "nested":
@@ -110,15 +137,18 @@ def refusals(case):
 def test_every_method_agrees_or_declines(case, tmp_path):
     data, options = prepare(case)
     if message := undefined(case):
-        with pytest.raises(gee.DataError, match=message):
-            gee.fit(FORMULA, data, **options)
+        with pytest.raises(
+            TypeError if case["extra"] == "curve" and case["offset"] else gee.DataError,
+            match=message,
+        ):
+            fit(case, data, options)
         return
-    result = pickle.loads(pickle.dumps(gee.fit(FORMULA, data, **options)))
+    result = pickle.loads(pickle.dumps(fit(case, data, options)))
     check_coefficients(result, tmp_path)
     check_rows(result, data)
     check_margins(result, data, case["extra"] == "dropout")
     if case["dropped"] and case["extra"] != "dropout":
-        complete = gee.fit(FORMULA, data.dropna()[::-1], **options)
+        complete = fit(case, data.dropna()[::-1], options)
         pd.testing.assert_frame_equal(complete.tidy(), result.tidy(), rtol=1e-6)
     optional = {
         "whitened": lambda: result.residuals("whitened").dropna(),
@@ -212,7 +242,8 @@ def check_coefficients(result, folder):
     assert_allclose(density(density.estimate)[1] @ density.root, 0, atol=1e-6)
     assert (np.diag(density.cov) > 0.98 * table["std_error"] ** 2).all()
     assert_allclose(gee.pool([result, result]).se, result.se)
-    assert result.anova()["term"].tolist() == ["arm", "t", "x", "arm:t"]
+    if result.formula == FORMULA:
+        assert result.anova()["term"].tolist() == ["arm", "t", "x", "arm:t"]
     assert result.cov_type in str(result) and result.cov_type == result.glance()["cov_type"][0]
     assert_array_equal(result.to_xarray()["se"], result.se)
     result.export(folder / "fit.csv")
@@ -249,3 +280,52 @@ def check_margins(result, data, over_scheduled):
     seen = gee.table(means, tested).tidy()["n"].dropna()
     assert set(seen) == set(data.dropna(subset=["x", "y"]).groupby("arm")["id"].nunique())
     assert result.means("arm", by="t", average="grid").se.notnull().all()
+
+
+@pytest.mark.parametrize(
+    ("family", "corr", "cov", "extra"),
+    [
+        ("gaussian", "unstructured", "auto", {"weights": "w", "weight_kind": "precision"}),
+        ("gaussian", "fixed", "bootstrap", {"offset": "o"}),
+        ("binomial", "independence", "jackknife", {}),
+        ("binomial", "nested", "md", {"convention": "geepack"}),
+        ("poisson", "toeplitz", "df", {"exposure": "w"}),
+        ("gamma", "car1", "naive", {"dispersion": 0.1}),
+        ("inverse_gaussian", "exchangeable", "kc", {}),
+        ("negative_binomial", "ar1", "robust", {"start": {"x": 0.2}}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*(nearly singular|no intervals):gee.GEEWarning")
+def test_absorbed_factors_agree_or_decline(family, corr, cov, extra, tmp_path):
+    data = panel(1, 60, 4, 0, family).astype({"y": float})
+    data.loc[data.index % 11 == 0, "x"] = np.nan
+    data["year"] = data.index % 3
+    options = {"groups": "id", "time": "t", "family": family, "corr": OBJECTS.get(corr, corr)}
+    options |= {"cov": cov, "replicates": 12, **extra}
+    result = pickle.loads(pickle.dumps(gee.fit(f"{FORMULA} | site + year", data, **options)))
+    check_coefficients(result, tmp_path)
+    check_rows(result, data)
+    assert np.isfinite(result.residuals("whitened").dropna()).all()
+    means = result.means("arm")
+    rows = data.dropna().assign(arm="drug")
+    assert_allclose(means.params[1], result.predict(rows)["estimate"].mean())
+    assert_allclose(gee.pool([result, result]).means("arm").se, means.se)
+    assert_allclose(gee.combine({"a": result, "b": means}).se, [*result.se, *means.se])
+    assert gee.table(means, means.contrast()).tidy()["n"].max() == 30
+    assert result.means("arm", over="site").se.notnull().all()
+    gee.table(result).export(tmp_path / "table.md")
+    assert "an effect for each level of site and year" in (tmp_path / "table.md").read_text("utf-8")
+    draws = result.draws(5, 1, seed=0)
+    declined = {
+        "score test": lambda: result.score_test("x"),
+        "QIC": lambda: gee.compare([result]),
+        "no standard error": result.alpha_estimates,
+        "dispersion has no": result.dispersion_estimates,
+        "grid": lambda: result.means("arm", average="grid"),
+        "draws=": lambda: result.means("arm", draws=draws),
+        "draws= is": lambda: result.predict(draws=draws),
+        "site is absorbed": lambda: result.means("site"),
+    }
+    for message, ask in declined.items():
+        with pytest.raises(gee.DataError, match=message):
+            ask()

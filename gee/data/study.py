@@ -67,8 +67,9 @@ def build_study(
     family: AnyFamily,
     corr: Association,
     unseen_in_blocks: bool = False,
+    only: Array | None = None,
 ) -> Study:
-    """Learn the design, and gather the blocks."""
+    """Learn the design, and gather the blocks. `only` marks their rows, for data in memory."""
     recipe = selection.recipe
     formula = recipe.formula
     reader = outcome_reader(formula, family)
@@ -102,7 +103,8 @@ def build_study(
 
     def gather(each: _Evaluated) -> list[Block]:
         sample = each.sample
-        order, positions = arrange(sample, corr, None if unseen_in_blocks else sample.seen)
+        seen = None if unseen_in_blocks else sample.seen
+        order, positions = arrange(sample, corr, seen if only is None else only)
         rows = Rows(
             encoded=design.encode(each.factors),
             y=outcome.encode(each.outcome),
@@ -125,7 +127,10 @@ def build_study(
     blocks = evaluated.flat_map(gather).keep()
     _check_counts(blocks, design, recipe)
     warnings = [*selection.warnings, *outcome.warnings, *warnings]
-    blocks, basis, metric = condition(blocks, design)
+    if formula.curve:  # It reads the columns as they are, and they may well be collinear.
+        basis = metric = np.eye(len(design.names))
+    else:
+        blocks, basis, metric = condition(blocks, design)
     blocks, dispersion = condition_dispersion(blocks, spread) if spread else (blocks, None)
     return Study(selection, design, outcome, blocks, basis, metric, tuple(warnings), dispersion)
 

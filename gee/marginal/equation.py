@@ -25,6 +25,11 @@ class Equation:
     covariance: WorkingCovariance
     penalty: Penalty
 
+    @property
+    def n_profiled(self) -> int:
+        """The parameters of the mean that a pass solves for by itself, beside θ."""
+        return 0
+
     def on(self, blocks: Parts[Block]) -> Self:
         """The same model on the same rows, under other weights."""
         visits = self.covariance.structure.outline.visits
@@ -35,7 +40,7 @@ class Equation:
 
         They hold NaN if a mean is out of range.
         """
-        fitted, slopes, residuals, moments = self._standardize(block, point)
+        fitted, slopes, residuals, moments = self.standardized(block, point)
         columns = self.mean.columns(fitted, slopes, residuals)
         return self.covariance.decorrelate(columns, fitted, block, point), moments
 
@@ -60,7 +65,7 @@ class Equation:
 
     @property
     def has_exact_jacobian(self) -> bool:
-        return differentiable(self.covariance) and not self.penalty.active
+        return self.mean.linear and differentiable(self.covariance) and not self.penalty.active
 
     def score_and_jacobian(self, point: Point) -> tuple[Array, Array]:
         """The score and its exact derivative, with the working covariance's parameters held."""
@@ -75,7 +80,8 @@ class Equation:
     def at_boundary(self, point: Point) -> bool:
         return self.mean.at_boundary(self.blocks, point.theta)
 
-    def _standardize(self, block: Block, point: Point) -> tuple[Fitted, Array, Array, Moments]:
+    def standardized(self, block: Block, point: Point) -> tuple[Fitted, Array, Array, Moments]:
+        """The mean, and its slopes and the weighted residuals before any correlation enters."""
         fitted = self.mean.in_block(block, point.theta)
         residuals = self.mean.observed(block.y) - fitted.mu
         slopes, residuals, moments = self.covariance.standardize(fitted, residuals, block, point)
@@ -89,7 +95,7 @@ class Equation:
         return fitted, slopes, residuals, moments
 
     def _score(self, block: Block, point: Point) -> tuple[Array, Moments]:
-        fitted, slopes, residuals, moments = self._standardize(block, point)
+        fitted, slopes, residuals, moments = self.standardized(block, point)
         slopes *= self.covariance.solve(residuals[None], block, point)[0]
         return np.dot(fitted.x, slopes), moments
 

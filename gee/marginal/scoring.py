@@ -93,6 +93,7 @@ class _Scoring:
         self.space = _unit_axes(equation.metric, span)
         self.coordinates = self.space.T @ equation.metric
         self.free = self.space.shape[1]
+        self.estimated = self.free + equation.n_profiled
         self.held = self.covariance.held_alpha()
         self.unmended: Array | None = None
         self.suspect: Array | None = None  # A direction that seems to separate the outcomes.
@@ -207,7 +208,7 @@ class _Scoring:
     def _next_alpha(self) -> Array:
         if self.held is not None:
             return self.held
-        estimate = self.covariance.next_alpha(self.sums.moments, self.free)
+        estimate = self.covariance.next_alpha(self.sums.moments, self.estimated)
         alpha = self.covariance.mend(estimate)
         mended = not np.array_equal(alpha, estimate)
         if self.point.alpha is not None and mended != (self.unmended is not None):
@@ -219,7 +220,7 @@ class _Scoring:
         return alpha
 
     def _next_variance(self) -> Array:
-        return self.covariance.next_variance(self.point, self.sums.moments, self.free)
+        return self.covariance.next_variance(self.point, self.sums.moments, self.estimated)
 
     def _shift_in_weights(self, point: Point, target: Point) -> float:
         """About how much the change in the working covariance alters the rows' weights."""
@@ -283,9 +284,8 @@ class _Scoring:
         if self.equation.at_boundary(self.point):
             return ConvergenceError(
                 f"The fit {what}: under the {self.equation.mean.link.name} link, fitted means run "
-                "into the boundary of their range, where there is no valid solution. Use the "
-                "family's usual link and read ratios or differences from result.means(); for risk "
-                "ratios, family='poisson' also works on a binary outcome."
+                "into the boundary of their range, where there is no valid solution. "
+                f"{self.equation.mean.boundary_remedy}"
             )
         independent = self.covariance.structure.name == "independence"
         simpler = "" if independent else ", a simpler correlation"
