@@ -8,11 +8,13 @@ import numpy as np
 from gee.base.arrays import Array, quadratic_forms
 from gee.base.parts import Parts
 from gee.marginal.equation import Equation
+from gee.marginal.objective import quasi_likelihood
 from gee.marginal.scoring import solve
 from gee.marginal.solution import MarginalSolution
 from gee.sandwich.df import DegreesOfFreedom, ReducedDF
 from gee.sandwich.influence import Influence
 from gee.sandwich.satterthwaite import Satterthwaite
+from gee.sandwich.solution import Objective
 from gee.wide.df import RowDF
 from gee.wide.hat import Hat
 from gee.wide.leverage import WideLeverage
@@ -76,8 +78,10 @@ class AbsorbedSolution(MarginalSolution):
             return "it needs the absorbed effects as coefficients"
         return super().obstacle(cov)
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        return super().step(theta - self.estimate + self.point.theta)
+    def objective(self) -> Objective:
+        fitted = quasi_likelihood(self.equation, self.point)
+        shift = self.point.theta - self.estimate
+        return replace(fitted, fall=lambda theta: fitted.fall(theta + shift))
 
     def solve_again(self, equation: Equation, span: Array | None) -> Array:
         profiled = self.root.profiled

@@ -186,6 +186,7 @@ def test_a_mean_out_of_range_has_no_density():
         (lambda d: regression(d, groups="id"), "must be an array"),
         (lambda d: regression(d, groups=gee.Crossed("id", "t")), "not Crossed"),
         (lambda d: regression(d, weights=gee.Propensity("arm ~ x")), "not Propensity"),
+        (lambda d: regression(d, corr=gee.OddsRatios("exchangeable")), "corr"),
         (lambda d: regression(d, corr="ar1", groups=None), "nothing to correlate"),
         (lambda d: regression(d).corrected(d["t"]), "is split by"),
         (lambda d: regression(d).corrected({"z": d["id"]}), "not an observed variable"),

@@ -68,6 +68,13 @@ OTHER_FITS = {
     "crossed": lambda: designed(groups=gee.Crossed("id", "doctor"), time=None),
     "dispersion": lambda: designed(dispersion="~ t", corr="ar1"),
     "mmrm": lambda: gee.mmrm("y ~ arm + x", panel(), groups="id", time="t"),
+    "absorbed": lambda: gee.fit(
+        "y ~ t + x | id", panel(clusters=60, family="poisson"), groups="id", family="poisson"
+    ),
+    "odds ratios": lambda: fit("binomial", 60, corr=gee.OddsRatios("exchangeable")),
+    "curve": lambda: gee.nonlinear(
+        "y ~ a * exp(b * x)", panel(), start={"a": 8, "b": 0.1}, groups="id", corr="exchangeable"
+    ),
     "steps": median,
     "huber": lambda: gee.huber("y ~ arm + x", panel(), groups="id"),
 }
