@@ -18,6 +18,7 @@ from gee.correlation.independence import Independence
 from gee.correlation.layout import Layout
 from gee.correlation.nested import Nested
 from gee.correlation.odds_ratios import OddsRatios
+from gee.correlation.periods import Periods
 from gee.correlation.structure import Correlation
 from gee.correlation.toeplitz import Toeplitz
 from gee.correlation.unstructured import Unstructured
@@ -47,6 +48,7 @@ from gee.report.table import Table
 from gee.results.anova import Anova
 from gee.results.combined import combine
 from gee.results.compare import compare
+from gee.results.design import Design, design
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import GEEResult
@@ -56,6 +58,8 @@ from gee.results.table import table
 from gee.simulation.coverage import coverage
 from gee.simulation.outcomes import simulate
 from gee.simulation.power import power
+from gee.trials.layouts import trial_layout
+from gee.trials.randomization import RandomizationTest
 from gee.weighting.dropout import Dropout
 from gee.weighting.propensity import Propensity
 from gee.weighting.result import DropoutResult, PropensityResult
@@ -72,6 +76,7 @@ __all__ = [
     "Correlation",
     "Crossed",
     "DataError",
+    "Design",
     "Dropout",
     "DropoutResult",
     "Estimates",
@@ -97,10 +102,12 @@ __all__ = [
     "Nominal",
     "OddsRatios",
     "Ordinal",
+    "Periods",
     "PooledResult",
     "Projection",
     "Propensity",
     "PropensityResult",
+    "RandomizationTest",
     "SeparationError",
     "Subgroups",
     "Table",
@@ -112,6 +119,7 @@ __all__ = [
     "compare",
     "coverage",
     "datasets",
+    "design",
     "fit",
     "huber",
     "impute",
@@ -128,4 +136,5 @@ __all__ = [
     "simulate",
     "table",
     "tipping_point",
+    "trial_layout",
 ]

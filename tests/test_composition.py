@@ -28,6 +28,7 @@ OPTIONS = {
         "toeplitz",
         "unstructured",
         "nested",
+        "periods",
         "fixed",
         "odds ratios",
     ],
@@ -35,9 +36,13 @@ OPTIONS = {
     "weights": [None, "w"],
     "offset": [None, "o"],
     "dropped": [False, True],
-    "extra": [None, "geepack", "firth", "dropout", "curve"],
+    "extra": [None, "geepack", "maee", "firth", "dropout", "curve"],
 }
-OBJECTS = {"nested": gee.Nested("room"), "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4))}
+OBJECTS = {
+    "nested": gee.Nested("room"),
+    "periods": gee.Periods("t", person="site"),
+    "fixed": gee.Fixed(0.3 + 0.7 * np.eye(4)),
+}
 OBJECTS["odds ratios"] = gee.OddsRatios("unstructured")
 CATEGORICAL = ("ordinal", "nominal")
 FORMULA = "y ~ arm * t + x"
@@ -51,6 +56,8 @@ def undefined(case):
         return "cannot fit categories|unexpected keyword argument 'offset'"
     if extra == "firth" and family not in ("binomial", "poisson", "negative_binomial"):
         return "binary and count outcomes"
+    if family in CATEGORICAL and case["corr"] != "independence" and extra == "maee":
+        return "corrects correlations"
     if family in CATEGORICAL and case["corr"] not in (
         "independence",
         "exchangeable",
@@ -60,7 +67,7 @@ def undefined(case):
     if case["corr"] == "odds ratios" and family not in CATEGORICAL:
         if family != "binomial":
             return "is for family='binomial'"
-        if extra in ("firth", "geepack"):
+        if extra in ("firth", "geepack", "maee"):
             return "not defined for a binary outcome"
     if family == "nominal" and case["offset"]:
         return "no meaning"
@@ -96,6 +103,7 @@ def prepare(case):
     options["weight_kind"] = case["weights"] and "precision"
     options |= {
         "geepack": {"convention": "geepack"},
+        "maee": {"convention": "maee"},
         "firth": {"penalty": "firth"},
         "dropout": {"dropout": "~ lag(y)"},
     }.get(case["extra"], {})
@@ -125,6 +133,8 @@ def refusals(case):
         declined["alpha"] = "no parameters"
     if case["corr"] == "nested":
         declined["correlations"] = "does not follow visits"
+    if case["corr"] == "periods":
+        declined["correlations"] = "not visits"
     if case["extra"] == "dropout":
         declined = {"whitened": "not defined", "compare": "not defined"} | declined
     if case["extra"] == "firth":
@@ -150,16 +160,18 @@ def test_every_method_agrees_or_declines(case, tmp_path):
     if case["dropped"] and case["extra"] != "dropout":
         complete = fit(case, data.dropna()[::-1], options)
         pd.testing.assert_frame_equal(complete.tidy(), result.tidy(), rtol=1e-6)
+    with_pairs = slice(2, 3) if case["corr"] == "periods" else slice(None)  # It has one person.
     optional = {
         "whitened": lambda: result.residuals("whitened").dropna(),
         "correlations": lambda: result.correlations()["observed"],
-        "alpha": lambda: result.alpha_estimates().se,
+        "alpha": lambda: result.alpha_estimates().se[with_pairs],
         "score": lambda: result.anova("score")["p_value"],
         "compare": lambda: gee.compare([result])["qic"],
     }
-    declined = refusals(case) | (
-        {"alpha": "mended"} if "correlation invalid" in str(result.warnings) else {}
-    )
+    declined = refusals(case)
+    is_icc = case["corr"] in ("exchangeable", "nested", "periods")
+    if "correlation invalid" in str(result.warnings) and not is_icc:
+        declined["alpha"] = "mended"
     for name, ask in optional.items():
         if name in declined:
             with pytest.raises(gee.DataError, match=declined[name]):
@@ -280,6 +292,22 @@ def check_margins(result, data, over_scheduled):
     seen = gee.table(means, tested).tidy()["n"].dropna()
     assert set(seen) == set(data.dropna(subset=["x", "y"]).groupby("arm")["id"].nunique())
     assert result.means("arm", by="t", average="grid").se.notnull().all()
+
+
+@pytest.mark.parametrize("extra", [None, "geepack", "maee", "firth", "dropout"])
+@pytest.mark.parametrize(("family", "corr"), [("gamma", "ar1"), ("poisson", "unstructured")])
+def test_the_randomization_test_agrees_or_declines(family, corr, extra):
+    case = dict.fromkeys(OPTIONS) | {"cov": "auto", "weights": "w", "offset": "o", "dropped": True}
+    case |= {"family": "poisson" if extra == "firth" else family, "corr": corr, "extra": extra}
+    data, options = prepare(case)
+    result = gee.fit("y ~ arm + t + x", data, **options)
+    if extra in ("firth", "dropout"):
+        with pytest.raises(gee.DataError, match="not defined with"):
+            result.randomization_test("arm")
+        return
+    low = result.conf_int(0.8).values[1, 0]
+    test = result.randomization_test("arm", null=low, alternative="greater", permutations=2000)
+    assert test.p_value == pytest.approx(0.1, abs=0.03)
 
 
 @pytest.mark.parametrize(
