@@ -105,6 +105,13 @@ def test_wide_priors_give_the_gee_for_each_structure(corr, ordered):
     assert_is_the_fit(regression(data, corr=corr, weights=data["w"]), result, 2e-3, cov="kc")
 
 
+def test_three_nested_levels():
+    data = panel(visits=8)
+    corr = gee.Nested([(data["t"] - 1) // 4, (data["t"] - 1) // 2], alpha=[0.6, 0.4, 0.2])
+    result = gee.fit("y ~ arm + x", data, groups="id", corr=corr)
+    assert_is_the_fit(regression(data, corr=corr), result, 2e-3)
+
+
 def test_an_unstructured_correlation_is_not_taken_for_known():
     data = panel(clusters=25, skipped=0)
     program = regression(data, corr="unstructured")
@@ -187,6 +194,7 @@ def test_a_mean_out_of_range_has_no_density():
         (lambda d: regression(d, groups=gee.Crossed("id", "t")), "not Crossed"),
         (lambda d: regression(d, weights=gee.Propensity("arm ~ x")), "not Propensity"),
         (lambda d: regression(d, corr=gee.OddsRatios("exchangeable")), "corr"),
+        (lambda d: regression(d, corr=gee.Periods(d["t"])), "does not take gee.Periods"),
         (lambda d: regression(d, corr="ar1", groups=None), "nothing to correlate"),
         (lambda d: regression(d).corrected(d["t"]), "is split by"),
         (lambda d: regression(d).corrected({"z": d["id"]}), "not an observed variable"),

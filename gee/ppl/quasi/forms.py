@@ -29,8 +29,9 @@ def form_of(outcome: Outcome, alpha: Array) -> Form:
         return _Levels.of([], alpha)
     if type(structure) is Exchangeable:
         return _Levels.of([outcome.clusters], alpha)
-    if type(structure) is Nested and len(alpha) == 2:
-        return _Levels.of([_subgroups(outcome), outcome.clusters], alpha)
+    if type(structure) is Nested:
+        levels = [_subgroups(outcome, level) for level in range(len(alpha) - 1)]
+        return _Levels.of([*levels, outcome.clusters], alpha)
     if type(structure) in (AR1, CAR1):
         return _Recursion.of(outcome, alpha)
     parts = [_Matrices.of(structure, block, alpha) for block in outcome.blocks]
@@ -150,9 +151,10 @@ class _Matrices:
         return ((cells[:, :, None] * self.roots).sum(axis=1) ** 2).sum()
 
 
-def _subgroups(outcome: Outcome) -> Array:
-    """Each row's, numbered across the clusters."""
-    counts = [len(block.layout.runs.sizes) for block in outcome.blocks]
+def _subgroups(outcome: Outcome, level: int) -> Array:
+    """Each row's, numbered across the clusters. Level 0 is the innermost."""
+    runs = [block.layout.nesting[level] for block in outcome.blocks]
+    counts = [len(each.sizes) for each in runs]
     starts = np.cumsum(counts) - counts
-    pairs = zip(outcome.blocks, starts, strict=True)
-    return outcome.in_rows([block.layout.runs.index + start for block, start in pairs]).astype(int)
+    pairs = zip(runs, starts, strict=True)
+    return outcome.in_rows([each.index + start for each, start in pairs]).astype(int)

@@ -118,20 +118,25 @@ def read_outcome(
             "the library's own categorical likelihood, which `calibrate` corrects too."
         )
     structure = as_correlation(corr)
+    if structure.period is not None:
+        raise DataError(
+            "A quasi-likelihood does not take gee.Periods. Pass the periods to gee.Nested, or "
+            "use gee.fit and add that fit to the model."
+        )
     Model(chosen, link, structure).checked(groups is not None, time is not None)
     observed = as_data(f"`observed` of {name!r}", observed)
     shape = np.shape(observed)
-    given = {"groups": groups, "time": time, "weights": weights, "subgroup": structure.subgroup}
+    given = {"groups": groups, "time": time, "weights": weights}
     arrays = {
         role: by_row(f"`{role}` of {name!r}", values, shape, along_visits=role == "time")
         for role, values in given.items()
     }
+    arrays["subgroup"] = _levels(f"gee.Nested of {name!r}", structure.subgroup, shape)
     table = {"observed": by_row(f"`observed` of {name!r}", observed, shape)}
     if isinstance(chosen, Binomial):
         _require_proportions(name, table["observed"])
     recipe, frame = read_recipe("observed ~ 1", table, {}, **arrays)
-    if recipe.subgroup:
-        structure = structure.replace(subgroup=recipe.subgroup)
+    structure = structure.on_columns(recipe.subgroups, recipe.time)
     selection = select_rows(frame, recipe, structure)
     study = build_study(selection, chosen, structure)
     warn(*study.warnings)
@@ -151,6 +156,13 @@ def uncalibrated(name: str) -> DataError:
         f"{name!r} is a quasi-likelihood, which has no scale of its own, so a sampler would give "
         "it the wrong spread. Sample the model with gee.ppl.calibrate(model)."
     )
+
+
+def _levels(what: str, subgroup: Any, shape: tuple[int, ...]) -> Any:
+    """One array of subgroups, or a list with one for each level."""
+    if isinstance(subgroup, list | tuple) and np.ndim(subgroup[0]):
+        return [by_row(what, each, shape) for each in subgroup]
+    return by_row(what, subgroup, shape)
 
 
 def _require_proportions(name: str, observed: Any) -> None:
