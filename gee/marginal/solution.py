@@ -22,13 +22,14 @@ from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.member_scoring import solve_members
 from gee.marginal.members import Members, batch_size
 from gee.marginal.nuisance import Nuisance
+from gee.marginal.objective import quasi_likelihood
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
-from gee.sandwich.solution import Input, Solution
+from gee.sandwich.solution import Input, Objective, Solution
 from gee.sandwich.symmetric import UNIT, SymmetricClusters
 
 ROUNDING = 1e-12  # The share of the model-based variance below which a sandwich is zero.
@@ -131,6 +132,10 @@ class MarginalSolution(Solution):
         # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
         return 2 * self.equation.covariance.n_loose / self.equation.covariance.counts.rows
 
+    @property
+    def working_shape(self) -> Array:
+        return self.inverse_information if self.steady else np.linalg.pinv(self.equation.metric)
+
     def working_inputs(self, power: float) -> Sequence[Input]:
         working = self.equation.covariance
         if isinstance(working, BinaryCovariance):
@@ -162,10 +167,8 @@ class MarginalSolution(Solution):
         """The same kind of solution at a root that was found with only `free` parameters."""
         return MarginalSolution(converged, self.control, self.basis, free)
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        with np.errstate(all="ignore"):
-            score, jacobian = self.equation.score_and_jacobian(replace(self.point, theta=theta))
-        return self.inverse_information @ score, self.inverse_information @ jacobian
+    def objective(self) -> Objective | None:
+        return quasi_likelihood(self.equation, self.point)
 
     def refit(self, weights: Array) -> Array:
         return self.refit_on(self.equation.blocks, weights)

@@ -66,6 +66,7 @@ class Covariance:
         influence: Each cluster's part. Its squares sum to `matrix`, or to less.
         rounding: A variance below this matrix's is zero but for rounding.
         remote: Whether the df come from data on other machines, which may go away.
+        working: A multiple of what `matrix` would be under a working model, without its noise.
     """
 
     method: Method
@@ -76,6 +77,7 @@ class Covariance:
     rounding: Array | None = None
     warnings: tuple[str, ...] = ()
     remote: bool = False
+    working: Array | None = None
 
     @property
     def n_own(self) -> int:

@@ -121,6 +121,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         rounding=solution.rounding,
         warnings=warnings,
         remote=influence.batches.distributed,
+        working=solution.working_shape,
     )
 
 
@@ -134,6 +135,7 @@ def _offered(solution: Solution, name: str, df: str | float | None) -> Covarianc
         (given_df and _constant_df(solution, name, df)) or offer.dof,
         influence.through(stretch_between(sandwich, offer.matrix)),
         remote=influence.batches.distributed,
+        working=offer.matrix if solution.steady else solution.working_shape,
     )
 
 

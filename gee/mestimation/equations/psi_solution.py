@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from gee.mestimation.equations.differences import Equations, Slope
 from gee.mestimation.equations.newton import Root
 from gee.mestimation.equations.roots import find_root
 from gee.mestimation.equations.search import Search
-from gee.mestimation.equations.solution import NumericalSolution, irregular, same_values
+from gee.mestimation.equations.solution import NumericalSolution, same_values
 
-EXACT = 1e-6  # How near the numerical derivative a user's must be to count as the same.
 Jacobian = Callable[[Array], Array]
 
 
@@ -50,18 +48,6 @@ class PsiSolution(NumericalSolution):
         )
         self.sandwich = self.scores.squares()
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        theta = self.basis @ theta
-        with np.errstate(all="ignore"):
-            self.require_unchanged()
-            total = self.equations.total(theta)
-            if self.jacobian and self._jacobian_is_exact:
-                slope = self.jacobian(theta) @ self.directions
-            else:
-                slope = self._slope_at(theta)
-            inverse_bread = -self.to_estimate @ self.inverse_slope
-            return inverse_bread @ total, inverse_bread @ slope
-
     def _changes_at(self, theta: Array) -> Iterable[Array]:
         return self.equations.changes(theta, self.moves)
 
@@ -78,16 +64,3 @@ class PsiSolution(NumericalSolution):
     def _solve(self, weights: Array) -> Array:
         theta = self._root(replace(self.equations, weights=weights))
         return self.estimate + np.linalg.solve(self.basis, theta - self.theta)
-
-    def _slope_at(self, theta: Array) -> Array:
-        totals = [self.equations.weights @ change for change in self._changes_at(theta)]
-        return np.array(totals).T / self.lengths
-
-    @cached_property
-    def _jacobian_is_exact(self) -> bool:
-        """An expected derivative serves as A, but is not the slope away from the root."""
-        assert self.jacobian
-        move = np.sqrt(np.diag(self.sandwich)) * irregular(len(self.theta)) / 10
-        theta = self.theta + self.directions @ move
-        gap = self.jacobian(theta) @ self.directions - self._slope_at(theta)
-        return bool(np.abs(self.inverse_slope @ gap).max() < EXACT)

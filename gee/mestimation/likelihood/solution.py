@@ -12,6 +12,7 @@ from gee.mestimation.equations.solution import NumericalSolution, same_values
 from gee.mestimation.likelihood.derivatives import Likelihood, Local
 from gee.mestimation.likelihood.maximum import maximize
 from gee.mestimation.user.grouping import Grouping
+from gee.sandwich.solution import Objective
 
 
 class LikelihoodSolution(NumericalSolution):
@@ -40,13 +41,18 @@ class LikelihoodSolution(NumericalSolution):
     def bread(self) -> Array:
         return np.linalg.solve(self.basis.T, -self.slope)
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        weights = self.likelihood.weights
-        with np.errstate(all="ignore"):
+    def objective(self) -> Objective:
+        likelihood = self.likelihood
+
+        def fall(theta: Array) -> tuple[float, Array]:
             self.require_unchanged()
-            scores, columns = self.likelihood.row_derivatives(self.basis @ theta, self.basis)
-            jacobian = np.array([weights @ column for column in columns])
-            return self.model_based @ (weights @ scores), self.model_based @ jacobian
+            at = self.basis @ theta
+            values = likelihood.at(at)
+            scores = [likelihood.along(at, values, direction)[0] for direction in self.basis.T]
+            weights = likelihood.weights
+            return weights @ (self.local.values - values), -np.array(scores) @ weights
+
+        return Objective(fall, -self.slope)
 
     def _changes(self) -> Iterable[Array]:
         _, columns = self.likelihood.row_derivatives(self.theta, self.basis)
