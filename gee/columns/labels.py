@@ -11,6 +11,7 @@ from pandas.api.extensions import ExtensionArray
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
+from gee.columns.order import by_numbers, is_alphabetical
 
 EXACT_INTEGERS = 2**53  # A float holds every whole number below this.
 MAX_ROUNDED_LEVELS = 10_000
@@ -44,6 +45,13 @@ class Labels:
 
     def __getitem__(self, rows: Index) -> "Labels":
         return replace(self, codes=self.codes[rows])
+
+    @property
+    def has_chosen_order(self) -> bool:
+        """`astype("category")` and `read_spss` sort the labels, which says nothing of them."""
+        if self.kind is Kind.ARRANGED:
+            return not is_alphabetical(self.levels)
+        return self.kind > Kind.ARRANGED
 
     def recode(self, levels: pd.Index) -> Array:
         """Codes into other levels; −1 where they lack the label."""
@@ -124,9 +132,14 @@ def _factorize(column: Array | ExtensionArray) -> tuple[Array, Array | Extension
 
 
 def observed_levels(censuses: Sequence[Labels]) -> pd.Index:
-    """The levels that occur in any partition."""
+    """The levels that occur in any partition, with "Week 2" before "Week 12"."""
     filled = [census for census in censuses if len(census)]
     first, *rest = filled or censuses[:1]
+    found = _joined(first, rest)
+    return found if first.has_chosen_order else by_numbers(found)
+
+
+def _joined(first: Labels, rest: Sequence[Labels]) -> pd.Index:
     found = first.levels if len(first) == len(first.levels) else first.levels[first.codes]
     if not rest:
         return found

@@ -37,7 +37,6 @@ class OddsRatios(Association):
     structure: str = "exchangeable"
     alpha: Any = None
     scores: str | None = None
-    ordered = False
 
     def __post_init__(self) -> None:
         structure = choose("structure", self.structure, ["exchangeable", "unstructured"])
@@ -52,6 +51,10 @@ class OddsRatios(Association):
     @property
     def by_visit(self) -> bool:
         return self.structure == "unstructured"
+
+    @property
+    def ordered(self) -> bool:  # type: ignore[override]
+        return self.by_visit and self.alpha is not None  # They go to the pairs by position.
 
     @property
     def axis(self) -> str | None:  # type: ignore[override]

@@ -22,8 +22,11 @@ class Unstructured(Correlation):
 
     alpha: Any = None
     name = "unstructured"
-    ordered = False
     linear = True
+
+    @property
+    def ordered(self) -> bool:  # type: ignore[override]
+        return self.alpha is not None  # Given values go to the pairs by position.
 
     def prepare(self, outline: Outline) -> Self:
         visits = len(outline.visits)

@@ -7,7 +7,6 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.guesses.labels import is_alphabetical
 from gee.columns.guesses.numbers import quoted, refuse_numbers_as_text
 from gee.columns.labels import Kind, Labels
 from gee.families.scalar import Binomial, Family
@@ -55,17 +54,10 @@ def event_of_labels(
             f"The outcome {text} is a Categorical of numbers, such as {listing(levels, 3)}. "
             "Convert it with .astype(float), or use family='ordinal'."
         )
-    if len(levels) > 2 or not _has_chosen_order(labels):
+    if len(levels) > 2 or not labels.has_chosen_order:
         raise _unclear(text, levels, words)
     event = levels[-1] if len(levels) == 2 else labels.levels[-1]
     return np.asarray(levels == event), f"{text} = {show(event)}"
-
-
-def _has_chosen_order(labels: Labels) -> bool:
-    """`astype("category")` and `read_spss` sort the labels, which says nothing of the event."""
-    if labels.kind is Kind.ARRANGED:
-        return not is_alphabetical(labels.levels)
-    return labels.kind > Kind.ARRANGED
 
 
 def _unclear(text: str, levels: pd.Index, words: list[str]) -> DataError:

@@ -150,7 +150,7 @@ class Panel:
         raise DataError(
             f"{user} needs the order of the visits, but the time column {name!r} holds "
             f"text such as {listing(levels, 3)}. Convert it to numbers, to dates with "
-            "pd.to_datetime, or to an ordered Categorical."
+            "pd.to_datetime, or to an ordered Categorical whose categories you list."
         )
 
     def require_distinct(self, order: Array, user: str, advice: str = "") -> None:

@@ -99,6 +99,10 @@ class Contrasts:
             return cls(contrasts.CustomContrasts(given))
         return None
 
+    @property
+    def needs_order(self) -> bool:
+        return isinstance(self.coding, contrasts.PolyContrasts | contrasts.DiffContrasts)
+
     def names(self, factor: str, levels: list[Hashable], reduced: bool) -> list[str]:
         form = self.coding.get_factor_format(levels, reduced_rank=reduced)
         fields = self.coding.get_coding_column_names(levels, reduced_rank=reduced)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing
 from gee.base.options import choose
+from gee.columns.guesses.labels import no_order
 from gee.families.links import IDENTITY, LOG
 from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.contrasts import EFFECTS, compare, weighted_sums
@@ -62,6 +63,8 @@ class Means(Estimates):
         over = self._over(over)
         keys = pd.DataFrame(record.keys, range(len(record.names)))
         method = "reference" if method is None else method
+        if isinstance(method, str) and method.lower() == "consecutive":
+            self._require_order(over)
         is_ratio = effect != "difference"
         labels, weights = comparisons(keys, record.levels, over, method, reference, is_ratio)
         log_base = self._log_base() if effect == "ratio" else None
@@ -115,6 +118,12 @@ class Means(Estimates):
                 f"or ask for the subgroups with over={name!r}."
             )
         return list(names)
+
+    def _require_order(self, over: Sequence[str]) -> None:
+        for name in filter(self.record.lacks_order, over):
+            levels = self.record.levels[name]
+            if len(levels) > 2 or name == self.record.time:  # Two arms are always neighbours.
+                raise no_order("contrast('consecutive')", name, levels)
 
     def _effect(self, effect: str | None) -> str:
         kind = self.record.kind

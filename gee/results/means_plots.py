@@ -8,6 +8,7 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing
 from gee.base.options import choose
+from gee.columns.guesses.labels import no_order
 from gee.inference.means.contrasts import Contrast
 from gee.report.axes import MAX_TICKS
 from gee.report.courses import Course, NumbersSeen, draw_course
@@ -28,7 +29,7 @@ def is_course(record: MeansRecord) -> bool:
     if x in compared:
         is_dose = not _is_factor(record, x) and len(set(compared[x])) >= LEAST_CURVE
         return is_dose and len(_references(record, x)) == 1
-    return x is not None and not record.has_no_effect_value
+    return x is not None and not record.has_no_effect_value and not record.lacks_order(x)
 
 
 def plot_course(
@@ -46,6 +47,8 @@ def plot_course(
             if variables
             else "Trajectories need means at several times, as from means(by='visit')."
         )
+    if x == record.time and record.lacks_order(x):
+        raise no_order("A trajectory", x, record.levels[x])
     wording = look.wording
     shown = present(record, look.level, look.exponentiate, wording)
     values = axis_values(pd.Index(list(variables[x])), x, wording)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from gee.base.arrays import Array
+from gee.columns.guesses.labels import lacks_order
 from gee.inference.means.cells import Levels
 from gee.inference.means.contrasts import level_text
 from gee.inference.means.seen import Seen
@@ -59,6 +60,11 @@ class MeansRecord(Record):
     time: str | None = None
     notes: tuple[str, ...] = ()
     seen: Seen | None = None
+
+    def lacks_order(self, name: str) -> bool:
+        """Whether only the alphabet put this variable's levels in their order."""
+        column = self.response.design.templates.get(name)
+        return name in self.levels and lacks_order(column, self.levels[name])
 
     @property
     def numbers_seen(self) -> Array | None:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing, show
 from gee.columns.labels import Labels, observed_levels
+from gee.columns.order import by_numbers, is_alphabetical, misplaced, spelt_order
 
 _PLACEHOLDERS = [".", "?", "nan", "null", "n/a", "#n/a", "<na>"]  # Never a real label.
 _RESPELT = re.compile(r"\s*0*(\d+?)(\.0*)?\s*")
-_NUMBERED = re.compile(r"(\D*)(\d+)(\D*)")
 FEW_LABELS = 100  # Below this, pandas costs more than the check.
 
 
@@ -84,26 +84,26 @@ def refuse_ids_with_decimals(name: str, ids: Labels) -> None:
         )
 
 
-def is_alphabetical(levels: pd.Index) -> bool:
-    """Whether text is sorted as Python would sort it, or without regard to case as R would."""
-    if levels.inferred_type != "string":
-        return False
-    labels = levels.tolist()
-    return labels in (sorted(labels), sorted(labels, key=str.casefold))
-
-
 def refuse_alphabetical_ranking(name: str, levels: pd.Index) -> None:
     """Refuse an order such as "week 10" < "week 8", which comes from sorting text."""
-    if not is_alphabetical(levels):
-        return
-    latest: dict[tuple[str, str], re.Match[str]] = {}
-    for match in filter(None, map(_NUMBERED.fullmatch, levels.tolist())):
-        words = (match[1], match[3])
-        before = latest.get(words, match)
-        counts_down = "-" in match[1]  # "day -14" does come before "day -7".
-        if int(before[2]) > int(match[2]) and not counts_down:
-            raise DataError(
-                f"{name} is ordered by the alphabet, with {show(before[0])} before "
-                f"{show(match[0])}. List its categories in their true order, or use numbers."
-            )
-        latest[words] = match
+    if is_alphabetical(levels) and (pair := misplaced(levels.tolist())):
+        raise DataError(
+            f"{name} is ordered by the alphabet, with {show(pair[0])} before {show(pair[1])}. "
+            "List its categories in their true order, or use numbers."
+        )
+
+
+def lacks_order(column: object, levels: pd.Index) -> bool:
+    """Whether nothing but the alphabet put these levels of a column in their order."""
+    if not isinstance(column, Labels) or levels.inferred_type != "string":
+        return False
+    if column.has_chosen_order or not levels.equals(by_numbers(levels.sort_values())):
+        return False
+    return spelt_order(levels.tolist()) != levels.tolist()
+
+
+def no_order(user: str, name: str, levels: pd.Index) -> DataError:
+    return DataError(
+        f"{user} needs the order of {name}, but only the alphabet gives {listing(levels)}. Make "
+        "it pd.Categorical(..., categories=[first, ..., last], ordered=True)."
+    )

@@ -69,6 +69,16 @@ def distinct(model: Regression, name: str) -> pd.Index:
             f"{name} is numeric with more than {MAX_NUMERIC_LEVELS} values. Choose some, as in "
             f"at={{{name!r}: [...]}}, or use slopes({name!r})."
         )
+    return _as_coded(model, name, levels)
+
+
+def _as_coded(model: Regression, name: str, levels: pd.Index) -> pd.Index:
+    """Text in the order that `C(name, levels=[...])` gives it."""
+    design = model.response.design
+    for text, coding in design.codings.items() if levels.inferred_type == "string" else ():
+        is_own = name in design.formula.factors[text].labelled
+        if is_own and coding.levels is not None and set(coding.levels) == set(levels):
+            return coding.levels
     return levels
 
 

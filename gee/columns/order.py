@@ -1,0 +1,84 @@
+"""The order that text labels spell out, as "Week 2" and "Week 12" do."""
+
+import math
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+import pandas as pd
+
+MAX_LABELS = 200  # More are ids, whose order means nothing.
+_NUMBERED = re.compile(r"(\D*?)((?:(?<!\S)-)?\d+(?:\.\d+)?)(\D*)")
+_DIGITS = re.compile(r"\d+")
+_DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.44, "year": 365.25}
+_START = {"screening": -math.inf, "baseline": -1e-9, "pre": -1e-9, "before": -1e-9}
+_LATER = {"post": 1, "after": 1, "follow-up": 2, "follow up": 2, "followup": 2}
+
+
+class _Place(NamedTuple):
+    """Places can be compared within a `series`. A start has none, and goes with any."""
+
+    series: str | None
+    value: float
+
+
+def is_alphabetical(levels: pd.Index) -> bool:
+    """Whether text is sorted as Python would sort it, or without regard to case as R would."""
+    if levels.inferred_type != "string":
+        return False
+    labels = levels.tolist()
+    return labels in (sorted(labels), sorted(labels, key=str.casefold))
+
+
+def by_numbers(levels: pd.Index) -> pd.Index:
+    """Sorted text, rearranged so that the numbers in it count by their value."""
+    if len(levels) > MAX_LABELS or levels.inferred_type != "string":
+        return levels
+    labels = levels.tolist()
+    if not _DIGITS.search("".join(labels)):
+        return levels
+    order = spelt_order(labels) or sorted(labels, key=_padded)
+    return levels if order == labels else levels[[labels.index(label) for label in order]]
+
+
+def spelt_order(labels: list[str]) -> list[str] | None:
+    """The labels in order, if they leave no doubt of it."""
+    places = {label: place for label in labels if (place := _place(label))}
+    series = {place.series for place in places.values()} - {None}
+    values = {place.value for place in places.values()}
+    if len(series) > 1 or len(values) < len(labels):
+        return None
+    return sorted(labels, key=lambda label: places[label].value)
+
+
+def misplaced(labels: list[str]) -> tuple[str, str] | None:
+    """Two labels of which the first should come after the second, if there are such."""
+    places = {label: place for label in labels if (place := _place(label))}
+    for series in dict.fromkeys(place.series for place in places.values()):
+        own = [label for label, place in places.items() if place.series in (series, None)]
+        for first, second in pairwise(own):
+            if places[first].value > places[second].value:
+                return first, second
+    return None
+
+
+def _place(label: str) -> _Place | None:
+    text = label.strip().casefold()
+    if text in _START:
+        return _Place(None, _START[text])
+    if text in _LATER:
+        return _Place("words", _LATER[text])
+    if len(text) == 1 and text.isalpha():
+        return _Place("letters", ord(text))
+    if not (match := _NUMBERED.fullmatch(text)):
+        return None
+    words = (match[1] + match[3]).strip(" _").removesuffix("s")
+    if words in _DAYS:
+        return _Place("days", float(match[2]) * _DAYS[words])
+    if match[1].endswith("-") and words.rstrip("-") in _DAYS:  # A hyphen, or a minus?
+        return None
+    return _Place(f"# {words}", float(match[2]))
+
+
+def _padded(label: str) -> str:
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), label)
