@@ -223,6 +223,32 @@ def test_weights_and_designs_reach_every_method(name):
             gee.mmrm("z ~ t", data, groups="id", time="t", **{"weight_kind": "probability"} | given)
 
 
+def median_regression(theta, data):
+    x = np.column_stack([np.ones(len(data)), data["x"]])
+    return x * (0.5 - (data["y"].to_numpy() <= x @ theta))[:, None]
+
+
+@pytest.mark.parametrize("groups", ["id", None])
+@pytest.mark.parametrize("cov", ["auto", "robust", "md", "bootstrap"])
+def test_equations_with_steps_reach_every_method(groups, cov):
+    data = panel(1, 60, 4)
+    start = {"level": 0, "slope": 0}
+    result = gee.mestimate(median_regression, data, start, groups, cov=cov, replicates=12)
+    result = pickle.loads(pickle.dumps(result))
+    table = result.tidy()
+    assert_allclose(result.wald_test("slope").p_value, table["p_value"].iloc[-1])
+    assert_allclose(result.transform(lambda b: 2 * b).se, 2 * result.se, rtol=1e-6)
+    assert_allclose(result.test(0.1).tidy()["statistic"], (result.params - 0.1) / result.se)
+    assert_allclose(gee.pool([result, result]).se, result.se)
+    twice = gee.combine({"first": result, "second": result})
+    assert_allclose(twice.cov, np.tile(result.cov, (2, 2)), atol=1e-12)
+    draws = result.draws(2000, seed=0)["params"]
+    assert_allclose(draws.std(["chain", "draw"]), result.se, rtol=0.3)
+    assert "There are steps in 2 of 2 equations" in gee.table(result).footnote
+    with pytest.raises(gee.DataError, match="jackknife"):
+        result.with_cov("jackknife")
+
+
 def check_coefficients(result, folder):
     table = result.tidy()
     assert table.drop(columns="df").map(pd.notna).all(axis=None)

@@ -16,6 +16,7 @@ from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.binary_nuisance import LogOddsRatios
+from gee.marginal.curve_mean import CurveMean
 from gee.marginal.equation import Equation
 from gee.marginal.nuisance import Nuisance
 from gee.marginal.scalar_covariance import ScalarCovariance
@@ -30,6 +31,7 @@ from gee.sandwich.symmetric import UNIT, SymmetricClusters
 ROUNDING = 1e-12  # The share of the model-based variance below which a sandwich is zero.
 LARGE_CLUSTER = 64
 NOT_BLIND = 1e-4
+CURVE_ALLOWANCE = 0.2  # Curvature takes up the coverage that a linear model can spare.
 
 
 class MarginalSolution(Solution):
@@ -94,7 +96,12 @@ class MarginalSolution(Solution):
         """That of the clusters, were they independent."""
         clusters = partial(_clusters, self.equation, self.point, self.axes)
         parts = self.equation.blocks.lazy_map(clusters)
-        return Leverage(parts, self.axes, self.axes, self.n_groups, bias_bound=self._bias_bound)
+        found = Leverage(parts, self.axes, self.axes, self.n_groups, bias_bound=self._bias_bound)
+        return replace(found, tolerated=found.tolerated * self.bias_allowance)
+
+    @property
+    def bias_allowance(self) -> float:
+        return CURVE_ALLOWANCE if isinstance(self.equation.mean, CurveMean) else 1.0
 
     @cached_property
     def labels(self) -> pd.Index:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gee.base.options import import_extra
-from gee.report.sheet import Sheet, plain
+from gee.report.sheet import Sheet
+from gee.report.worksheet import draw_table
 
 if TYPE_CHECKING:
     from xlsxwriter.format import Format
-    from xlsxwriter.workbook import Workbook
     from xlsxwriter.worksheet import Worksheet
 
 _FORMULA = re.compile(r"\s*(=|[-+@].)", re.DOTALL)
@@ -38,25 +38,18 @@ def as_xlsx(data: pd.DataFrame, sheet: Sheet) -> bytes:
     content = BytesIO()
     no_temporary_files = {"options": {"in_memory": True}}
     with pd.ExcelWriter(content, engine="xlsxwriter", engine_kwargs=no_temporary_files) as writer:
-        numbers = _add_worksheet(writer.book, "data")
-        _portable(data).to_excel(writer, sheet_name="data", index=False)
+        numbers = writer.book.add_worksheet("data")
+        numbers.add_write_handler(str, _write_text)
+        table = _portable(data)
+        table.to_excel(writer, sheet_name="data", index=False)
+        for position, (name, column) in enumerate(table.items()):
+            side = "right" if column.dtype.kind in "iuf" else "left"
+            style = writer.book.add_format({"bold": True, "align": side})
+            numbers.write_string(0, position, str(name), style)
+        numbers.freeze_panes(1, 0)
         numbers.autofit()
-
-        printed = _add_worksheet(writer.book, "table")
-        rows = [sheet.flat_headings(), *sheet.indented()]
-        for number, cells in enumerate(rows):
-            printed.write_row(number, 0, cells)
-        printed.autofit()
-        printed.write_column(len(rows) + 1, 0, [plain(note) for note in sheet.notes])
+        draw_table(writer.book, writer.book.add_worksheet("table"), sheet)
     return content.getvalue()
-
-
-def _add_worksheet(book: "Workbook", name: str) -> "Worksheet":
-    worksheet = book.add_worksheet(name)
-    worksheet.add_write_handler(str, _write_text)
-    worksheet.set_row(0, None, book.add_format({"bold": True}))
-    worksheet.freeze_panes(1, 0)
-    return worksheet
 
 
 def _write_text(worksheet: "Worksheet", row: int, column: int, text: str, *style: "Format") -> int:

@@ -64,6 +64,8 @@ def as_html(sheet: Sheet) -> str:
     )
     if sheet.title:
         table = table.tab_header(sheet.title)
+    else:  # A hidden border would also hide the rule above the headings.
+        table = table.tab_options(table_border_top_style="none")
     for heading, columns in sheet.spanners:
         spanned = [names[at] for at in columns]
         table = table.tab_spanner(gt.html(_html_heading([heading])), spanned, id=spanned[0] + "s")

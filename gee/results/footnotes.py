@@ -37,6 +37,10 @@ _STANDARD_ERRORS = {
     "kcp": "Kauermann-Carroll sandwich standard errors for probability weights",
     "floored": "Kauermann-Carroll sandwich standard errors, no smaller than the model-based ones,",
 }
+_OPENINGS = {  # They make a sentence of a fact in the summary.
+    "Steps": "There are steps ",
+    "Treatment weights": "Treatment weights were ",
+}
 _ADJUSTED = {
     "holm": "P-values are adjusted for {} by Holm's method, and intervals by Bonferroni's.",
     "bonferroni": "P-values and intervals are adjusted for {} by Bonferroni's method.",
@@ -63,7 +67,9 @@ def method_notes(
         return list(record.origin)
     model = model_text(record, lists_terms, size)
     inference = inference or inference_text(record)
-    facts = [phrase(f"{name}: ", fact, ".") for name, fact in record.about.items()]
+    facts = [
+        phrase(_OPENINGS.get(name, f"{name}: "), fact, ".") for name, fact in record.about.items()
+    ]
     if statement := record.statement():
         return [statement, phrase(model, f"; inference uses {inference}."), *facts]
     return [phrase(model, "."), f"Inference uses {inference}.", *facts]
@@ -87,7 +93,10 @@ def inference_text(record: Record) -> str:
     covariance = record.quantities.covariance
     name = covariance.method.name
     errors = _STANDARD_ERRORS.get(name, f"{description_of(covariance.method)} standard errors")
-    return f"{errors} and {covariance.dof.label}"
+    dof = covariance.dof.label
+    if dof == errors.replace("standard errors", "df"):  # Kenward and Roger's, say.
+        dof = "df"
+    return f"{errors} and {dof}"
 
 
 def size_text(record: Record, wording: Wording) -> str:
@@ -139,7 +148,7 @@ def gee_text(specification: Specification) -> str:
     corr = specification.corr
     parts = [] if (family, link) in _MODELS else [one(f"{in_print(link)} link")]
     if specification.curve:
-        parts = [f"the mean {specification.curve}"]
+        parts = [phrase("the mean ", specification.curve)]
     if specification.groups:
         held = "" if corr.alpha is None or corr.name == "fixed" else " that is held fixed"
         if isinstance(corr, OddsRatios):

@@ -32,7 +32,7 @@ from gee.results.formula_fit import MarginalFit, formula_members, specify
 from gee.results.plots import Plots
 from gee.results.record import Record
 from gee.results.regression import RegressionMembers
-from gee.results.wording import phrase
+from gee.results.wording import name_of, phrase
 from gee.results.working import WorkingCorrelation, working_of
 from gee.sandwich.estimators import Request
 
@@ -149,6 +149,7 @@ class GEEResult(FittedModel, RegressionMembers):
 
     def _of_this_fit(self, estimates: Record) -> Estimates:
         origin = (
+            *estimates.origin,
             phrase(model_text(self.record), "."),
             f"Inference uses {inference_text(estimates)}.",
         )
@@ -203,7 +204,7 @@ def marginal_fit(
         convention=None if model.convention == Convention() else model.convention.name,
         penalty=model.penalty.name if model.penalty.active else None,
         weight_kind=weight_kind,
-        curve=curve and curve.text,
+        curve=curve and name_of(curve.text, [*study.design.formula.covariates, *curve.start]),
     )
     assert solution.point.alpha is not None
     alpha = working.parameters(solution.point.alpha).values

@@ -1,7 +1,9 @@
 """The working correlation, labelled."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -23,10 +25,12 @@ from gee.inference.residuals import observed_correlation
 from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.solution import MarginalSolution
+from gee.report.estimates import Row
 from gee.results.estimates import Estimates
 from gee.results.groups import Groups
 from gee.results.record import Record
 from gee.results.rows import RowOutputs
+from gee.results.wording import level_of, listed
 from gee.sandwich.covariance import Method
 
 MAX_MATRIX_ROWS = 10_000
@@ -37,6 +41,7 @@ SHOWN_PARAMETERS = 6
 class WorkingCorrelation:
     solution: MarginalSolution
     selection: Selection
+    _measure = "correlations"
 
     @property
     def _covariance(self) -> WorkingCovariance:
@@ -91,14 +96,32 @@ class WorkingCorrelation:
             raise DataError(f"alpha has no standard error, as {reason}.")
         with borrow_cores(), np.errstate(all="ignore"):
             quantities = self._quantities()
+        names = tuple(self._covariance.parameters(self._alpha).labels)
         return Estimates(
             Record(
-                names=tuple(self._covariance.parameters(self._alpha).labels),
+                names=names,
                 quantities=quantities,
                 title=self._title,
+                origin=(f"Estimates are {self._measure} between two rows of a cluster.",),
+                layout=self._pairs_of_visits(names),
                 groups=Groups.of(self.selection),
             )
         )
+
+    def _pairs_of_visits(self, names: tuple[str, ...]) -> list[Row]:
+        """Rows such as "visit 1 and visit 2", where each pair has its own parameter."""
+        time = self.selection.recipe.time or "visit"
+        visits = self._covariance.structure.outline.visits
+        if len(names) != math.comb(len(visits), 2):
+            return []
+        pairs = list(combinations(visits, 2))
+        if names != tuple(f"{first}, {second}" for first, second in pairs):
+            return []
+        named = visits.inferred_type != "string"
+        return [
+            Row((listed([level_of(time, visit, named) for visit in pair]),), position)
+            for position, pair in enumerate(pairs)
+        ]
 
     @cached_property
     def dispersion_estimates(self) -> Estimates:
@@ -112,6 +135,7 @@ class WorkingCorrelation:
                 names=tuple(model.names),
                 quantities=quantities,
                 title="Log of the dispersion",
+                origin=("Estimates are coefficients for the log of the dispersion.",),
                 terms=model.term_columns,
                 groups=Groups.of(self.selection),
             )
@@ -189,6 +213,7 @@ class WorkingOddsRatios(WorkingCorrelation):
     """Those of a binary outcome. `cov="robust"` gives them the `classic` sandwich too."""
 
     classic: bool = False
+    _measure = "odds ratios"
 
     def under(self, method: Method) -> "WorkingOddsRatios":
         classic = method.name == "robust" and not method.reason

@@ -177,7 +177,7 @@ def _auto(solution: Solution) -> tuple[str, str]:
     bias = of_leverage + 2 * solution.working_noise
     if not solution.smooth and bias > MAX_BIAS_OF_SECANTS:
         return "kc", "Few rows inform the slope of the steps, so the default's df allow for that."
-    if bias <= solution.clustering.max_bias:
+    if bias <= solution.clustering.max_bias * solution.bias_allowance:
         return "robust", (
             f"The classic sandwich is the default here, as its variances are at most "
             f"{max(bias, 0.001):.1%} too small."

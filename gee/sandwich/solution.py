@@ -94,6 +94,11 @@ class Solution(ABC):
         return 1.0
 
     @property
+    def bias_allowance(self) -> float:
+        """The share of the usual bias up to which the classic sandwich is the default."""
+        return 1.0
+
+    @property
     def as_sampled(self) -> "Solution | None":
         """If it has weights of no stated kind, the same root with them as probability weights."""
         return None

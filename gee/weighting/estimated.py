@@ -18,7 +18,7 @@ from gee.marginal.solution import MarginalSolution, cluster_scores
 from gee.marginal.state import Point
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.influence import Batch, Influence
-from gee.sandwich.leverage import MAX_BIAS, Leverage
+from gee.sandwich.leverage import Leverage
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import stack
 from gee.weighting.blocks import averaging_one
@@ -136,7 +136,8 @@ class EstimatedWeightsSolution(WeightedSolution):
         return TREATMENT_BIAS if self.weights.treatment else 1.0
 
     def own_leverage(self) -> Leverage:
-        return replace(super().own_leverage(), tolerated=MAX_BIAS / self.bias_factor)
+        leverage = super().own_leverage()
+        return replace(leverage, tolerated=leverage.tolerated / self.bias_factor)
 
     def at(self, converged: Converged, free: int) -> MarginalSolution:
         return EstimatedWeightsSolution(self.weights, converged, self.control, self.basis, free)

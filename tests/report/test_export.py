@@ -75,8 +75,36 @@ def test_xlsx_has_no_formulas(awkward, tmp_path):
     awkward.means("=g").export(tmp_path / "a.xlsx")
     book = openpyxl.load_workbook(tmp_path / "a.xlsx")
     assert [cell.value for cell in book["data"]["B"]] == ["=g", *LEVELS]
-    assert [cell.value for cell in book["table"]["A"]][: len(LEVELS) + 1] == ["=g", *LEVELS]
+    assert [cell.value for cell in book["table"]["A"]][1 : len(LEVELS) + 2] == ["=g", *LEVELS]
     assert all(cell.data_type != "f" for sheet in book for row in sheet for cell in row)
+
+
+def test_xlsx_prints_the_table(tmp_path):
+    data = gee.datasets.load("respiratory")
+    result = gee.fit("outcome ~ treat * C(visit)", data, groups="subject", time="visit")
+    means = result.means("treat", by="visit")
+    gee.table(means, means.contrast(), title="=Table 2").export(tmp_path / "a.xlsx")
+    printed = openpyxl.load_workbook(tmp_path / "a.xlsx")["table"]
+    assert (printed["A1"].value, printed["A1"].data_type) == ("=Table 2", "s")
+    assert [printed[at].value for at in ("B2", "B3", "B4")] == ["placebo", "n", "57"]
+    assert {"A1:G1", "B2:C2", "A8:G8"} <= set(map(str, printed.merged_cells))
+    assert printed["G4"].alignment.horizontal == "right"
+    assert printed["A8"].alignment.wrap_text
+
+
+def test_tables_of_odds_ratios_and_curves_take_the_labels():
+    data = gee.datasets.load("respiratory")
+    options = {"groups": "subject", "time": "visit", "family": "binomial"}
+    labels = {"visit": "Visit", ("visit", 4): "the last", "top": "Plateau"}
+    result = gee.fit("outcome ~ treat", data, corr=gee.OddsRatios("unstructured"), **options)
+    table = gee.table(result.alpha_estimates(), labels=labels)
+    assert table.to_frame().index[[0, -1]].tolist() == [
+        "Visit 1 and Visit 2",
+        "Visit 3 and the last",
+    ]
+    assert "Estimates are odds ratios between two rows of a cluster." in table.footnote
+    curve = gee.nonlinear("outcome ~ top - b / visit", data, start={"top": 0.5, "b": 0}, **options)
+    assert "the mean Plateau - b / Visit and" in gee.table(curve, labels=labels).footnote
 
 
 @pytest.mark.parametrize("suffix", ["md", "html", "docx"])
