@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.sandwich.leverage import SERIES_LIMIT, Clusters, power_series, series_terms
+from gee.sandwich.leverage import SERIES_LIMIT, Chosen, Clusters, power_series, series_terms
 
 UNIT = 1e-8  # An eigenvalue this close to 1 belongs to a direction that only this cluster sees.
 INFLUENCE_TOLERANCE = 1e-11
@@ -42,6 +42,27 @@ class SymmetricClusters(Clusters):
             corrected = self._power(residuals, power, INFLUENCE_TOLERANCE)
             return np.einsum("kmp,km->kp", self.design, corrected[:, :, 0])
         return self._power(self.design.mT @ residuals, power, INFLUENCE_TOLERANCE)[:, :, 0]
+
+    def on_rows(self, values: Array, power: float) -> Array:
+        """(I − FᵢFᵢᵀ)^power times (cluster, row, column), with zero in a blind direction."""
+        if self._by_rows:
+            return self._power(values, power, INFLUENCE_TOLERANCE)
+        # It adds F g(FᵀF) Fᵀ times the values, where g(s) = ((1 − s)^power − 1)/s.
+        heavy = self._norms > SERIES_LIMIT
+        projected = self.design.mT @ values
+        term = -power * projected
+        added = term.copy()
+        terms = series_terms(self._norms[~heavy].max(initial=0), INFLUENCE_TOLERANCE)
+        for order in range(2, terms + 1):
+            term = self._small @ term * ((order - 1 - power) / order)
+            added += term
+        if heavy.any():
+            shares, vectors = np.linalg.eigh(self._small[heavy])
+            shares = shares.clip(min=UNIT)
+            grown = np.expm1(power * np.log1p(-shares.clip(max=1 - UNIT)))
+            factors = np.where(shares > 1 - UNIT, -1, grown) / shares
+            added[heavy] = vectors @ (factors[:, :, None] * (vectors.mT @ projected[heavy]))
+        return values + self.design @ added
 
     def own_shares(self, left: Array, right: Array) -> Array:
         return np.einsum("kmp,kmp->kp", self._project(left.T), self._project(right))
@@ -87,6 +108,18 @@ class SymmetricClusters(Clusters):
         if self._by_rows:
             return self.design.mT @ self._power(self._project(contrasts), -0.5, DF_TOLERANCE, 1)
         return self._power(self._small @ contrasts, -0.5, DF_TOLERANCE, 1)
+
+    def chosen_couplings(self, contrasts: Array, floor: float) -> Chosen:
+        if not self._by_rows:
+            return super().chosen_couplings(contrasts, floor)
+        count, height, size = self.design.shape
+        projected = (self.design.reshape(-1, size) @ contrasts).reshape(count, height, -1)
+        shares = np.einsum("kmq,kmq->kq", projected, projected)
+        rows = self._power(projected, -0.5, DF_TOLERANCE, 1)
+        lengths = np.einsum("kmq,kmq->kq", rows, self._small @ rows)
+        chosen = shares > floor
+        couplings = [rows[k].T[chosen[k]] @ self.design[k] for k in np.flatnonzero(chosen.any(1))]
+        return Chosen(shares, lengths, np.vstack([np.empty((0, size)), *couplings]))
 
     @cached_property
     def _by_rows(self) -> bool:
