@@ -14,7 +14,7 @@ from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.inference.quantities import Quantities
 from gee.inference.scales import links_of, scale_of
-from gee.report.estimates import Row
+from gee.report.estimates import Measure, Row
 from gee.results.estimates import Estimates
 from gee.results.footnotes import attributed, method_notes
 from gee.results.groups import Groups
@@ -64,6 +64,7 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
             about={name: each.model or each.title for name, each in records.items()},
             origin=_origin(records, influence.n_groups),
             layout=_layout(records),
+            measure=_shared_ratio(records),
             ratio=ratios.pop() if len(ratios) == 1 else None,
             nulls=tuple(chain(*nulls)) if any(chain(*nulls)) else (),
             terms=_terms(records),
@@ -157,6 +158,14 @@ def _joined(parts: Sequence[Quantities], influence: Influence, df_label: str) ->
         replace(joint, method=method, warnings=()),  # The record has the parts' warnings.
         scale_of(links),
     )
+
+
+def _shared_ratio(records: Mapping[str, Record]) -> Measure | None:
+    """What the estimates are, if all are ratios already, for which no effect is 1."""
+    first, *others = measures = [record.measure for record in records.values()]
+    if not all(each and each.is_ratio for each in measures):
+        return None
+    return first if all(each == first for each in others) else Measure("Ratio", null=1.0)
 
 
 def _origin(records: Mapping[str, Record], n_clusters: int) -> tuple[str, ...]:

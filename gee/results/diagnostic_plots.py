@@ -10,6 +10,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import whole_number
 from gee.columns.column import read_column
+from gee.columns.guesses.labels import lacks_order, no_order
 from gee.columns.labels import as_labels
 from gee.families.multinomial import Nominal
 from gee.inference.deletion import deletion_diagnostics
@@ -40,6 +41,8 @@ def plot_subjects(fit: MarginalFit, look: Look, by: str | None = None, subjects:
         fitted = ranks @ fitted
         outcome = f"Rank of {outcome}"
     panel = fit.rows.sample.panel
+    if lacks_order(panel.time, panel.visits):
+        raise no_order("A trajectory", str(panel.time_name), panel.visits)
     rows = panel.chronological[~np.isnan(observed[0, panel.chronological])]
     arm = np.zeros(len(rows), int)
     arms = [""]

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,9 +26,10 @@ from gee.inference.residuals import observed_correlation
 from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.solution import MarginalSolution
-from gee.report.estimates import Row
+from gee.report.estimates import Measure, Row
 from gee.results.estimates import Estimates
 from gee.results.groups import Groups
+from gee.results.labels import ODDS_RATIO, coefficient_rows
 from gee.results.record import Record
 from gee.results.rows import RowOutputs
 from gee.results.wording import level_of, listed
@@ -41,7 +43,8 @@ SHOWN_PARAMETERS = 6
 class WorkingCorrelation:
     solution: MarginalSolution
     selection: Selection
-    _measure = "correlations"
+    _plural = "correlations"
+    _measure: ClassVar[Measure | None] = None
 
     @property
     def _covariance(self) -> WorkingCovariance:
@@ -102,8 +105,9 @@ class WorkingCorrelation:
                 names=names,
                 quantities=quantities,
                 title=self._title,
-                origin=(f"Estimates are {self._measure} between two rows of a cluster.",),
-                layout=self._pairs_of_visits(names),
+                origin=(f"Estimates are {self._plural} between two rows of a cluster.",),
+                measure=self._measure,
+                layout=self._pairs_of_visits(names) or coefficient_rows(names, None),
                 groups=Groups.of(self.selection),
             )
         )
@@ -213,7 +217,8 @@ class WorkingOddsRatios(WorkingCorrelation):
     """Those of a binary outcome. `cov="robust"` gives them the `classic` sandwich too."""
 
     classic: bool = False
-    _measure = "odds ratios"
+    _plural = "odds ratios"
+    _measure = ODDS_RATIO
 
     def under(self, method: Method) -> "WorkingOddsRatios":
         classic = method.name == "robust" and not method.reason

@@ -68,6 +68,7 @@ def test_labels_that_do_not_are_refused_where_order_matters():
     for ask in (
         lambda: means.contrast("consecutive"),
         lambda: means.plot("trajectories", ax=Figure().subplots()),
+        lambda: gee.fit("y ~ arm", data, **VISITS).plot("trajectories", ax=Figure().subplots()),
         lambda: gee.fit("y ~ C(visit, Poly)", data, **VISITS),
         lambda: gee.fit("y ~ C(visit, Diff)", data, **VISITS),
     ):

@@ -11,6 +11,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 
 import gee
 
@@ -103,6 +104,10 @@ def test_tables_of_odds_ratios_and_curves_take_the_labels():
         "Visit 3 and the last",
     ]
     assert "Estimates are odds ratios between two rows of a cluster." in table.footnote
+    effect = result.means("treat").contrast(effect="odds_ratio")
+    for ratios in (result.alpha_estimates(), gee.combine({"a": effect, "b": effect})):
+        assert gee.table(ratios).to_frame().columns.tolist() == ["OR (95% CI)"]
+        assert ratios.plot(ax=Figure().subplots()).get_xscale() == "log"
     curve = gee.nonlinear("outcome ~ top - b / visit", data, start={"top": 0.5, "b": 0}, **options)
     assert "the mean Plateau - b / Visit and" in gee.table(curve, labels=labels).footnote
 
