@@ -45,7 +45,7 @@ def test_it_matches_glmtoolbox(case):
         ("gaussian", {"link": "log", "corr": "unstructured"}),
         ("gaussian", {"link": "log", "corr": "car1", "dispersion": "~ t"}),
         ("poisson", {"corr": "ar1", "cov": "jackknife"}),
-        ("poisson", {"weights": "w", "strata": "site"}),
+        ("poisson", {"weights": "w", "strata": "site", "cov": "kc"}),
         ("negative_binomial", {"corr": gee.Nested("room"), "cov": "fg"}),
         ("gamma", {"corr": "toeplitz", "weights": "w", "weight_kind": "precision"}),
         ("gamma", {"weights": gee.Propensity("arm ~ site")}),
@@ -75,6 +75,14 @@ def test_an_inverse_link_as_the_curve_gives_the_linear_fit(family, options):
             *(ask(fit).select_dtypes("number") for fit in (curve, linear)), rtol=1e-5, atol=1e-7
         )
     assert_allclose(curve.score_test("c").p_value, linear.score_test("x").p_value, rtol=1e-5)
+
+
+def test_the_default_corrects_a_curve_sooner_than_a_linear_model():
+    for clusters, expected in [(60, "kc"), (400, "robust")]:
+        data = panel(0, clusters, 4, 0)
+        assert gee.fit("y ~ t", data, groups="id").cov_type == "robust"
+        curve = gee.nonlinear("y ~ a * t**b", data, start={"a": 8, "b": 0}, groups="id")
+        assert curve.cov_type == expected
 
 
 def test_means_slopes_and_grids_follow_the_curve():
