@@ -154,7 +154,7 @@ def gee_text(specification: Specification) -> str:
         if isinstance(corr, OddsRatios):
             parts.append(one(f"{corr.structure} association by odds ratios{held}"))
         else:
-            parts.append(one(f"{in_print(corr.name)} working correlation{held}"))
+            parts.append(one(f"{in_print(corr.published_name)} working correlation{held}"))
     if specification.penalty:
         parts.append(f"{specification.penalty}'s penalty")
     if isinstance(specification.dispersion, str):

@@ -32,9 +32,11 @@ from gee.results.formula_fit import MarginalFit, formula_members, specify
 from gee.results.plots import Plots
 from gee.results.record import Record
 from gee.results.regression import RegressionMembers
+from gee.results.specification import Specification
 from gee.results.wording import name_of, phrase
 from gee.results.working import WorkingCorrelation, working_of
 from gee.sandwich.estimators import Request
+from gee.trials.randomization import RandomizationTest, randomization_test
 
 
 class GEEResult(FittedModel, RegressionMembers):
@@ -60,7 +62,7 @@ class GEEResult(FittedModel, RegressionMembers):
 
     @property
     def alpha(self) -> xr.DataArray:
-        """The correlation parameters: one number, or several over `parameter`.
+        """The working correlation's parameters: one number, or several over `parameter`.
 
         The coordinate `pairs` counts the pairs of rows behind each. Under `gee.OddsRatios`, and for
         categories, they are odds ratios.
@@ -73,7 +75,10 @@ class GEEResult(FittedModel, RegressionMembers):
         return self.record.working.matrix()
 
     def alpha_estimates(self) -> Estimates:
-        """α with its standard error and interval: the intracluster correlation of a trial."""
+        """α corrected for leverage, with its interval: the intracluster correlation to report.
+
+        Under `gee.Periods` it adds the cluster autocorrelation.
+        """
         return self._of_this_fit(self._working.estimates.record)
 
     def dispersion_estimates(self) -> Estimates:
@@ -143,6 +148,50 @@ class GEEResult(FittedModel, RegressionMembers):
         with borrow_cores():
             return proportional_odds_test(self.record.solution, self.cov_type == "naive")
 
+    def randomization_test(
+        self,
+        term: str,
+        strata: Any = None,
+        *,
+        time: Any = None,
+        sequence: Any = None,
+        null: float = 0.0,
+        alternative: str = "two-sided",
+        permutations: int = 9_999,
+        seed: Any = 0,
+    ) -> RandomizationTest:
+        """Test a cluster trial's treatment by permuting its arms, or its sequences over periods.
+
+        Args:
+            term: The treatment, which must make one coefficient and be in no other term.
+            strata: Those of the randomisation, or its matched pairs: a column, or a list of them.
+            time: The column of periods, if the treatment changes and the fit had no `time`.
+            sequence: The column of randomised sequences, if missing periods leave them in doubt.
+            null: The effect to test, on the scale of `params`.
+            alternative: `"two-sided"`, `"greater"` or `"less"`.
+            permutations: How many allocations to draw. If there are no more, all are used.
+            seed: Anything that `numpy.random.default_rng` takes.
+        """
+        _require_plain_trial(self.record.specification)
+        if self.record.solution.equation.n_profiled:
+            raise DataError(
+                "randomization_test is not defined with absorbed factors, or with a factor of so "
+                "many levels. Write each as a term, such as C(site), with fewer levels."
+            )
+        with borrow_cores():
+            return randomization_test(
+                self.record.study,
+                self.record.solution,
+                term,
+                strata=strata,
+                time=time,
+                sequence=sequence,
+                null=null,
+                alternative=alternative,
+                permutations=permutations,
+                seed=seed,
+            )
+
     @property
     def _working(self) -> WorkingCorrelation:
         return self.record.working.under(self.record.quantities.covariance.method)
@@ -169,11 +218,13 @@ class GEEResult(FittedModel, RegressionMembers):
         mean = "non-linear mean" if record.specification.curve else f"{self.link.name} link"
         facts["Family"] = f"{self.family.label}, {mean}"
         facts["Correlation"] = self._working.describe()
+        facts |= self._working.corrected_facts()
         facts |= record.working.dispersion_facts()
         facts |= super()._facts()
         facts["Rows"] += dropped_causes(record.study.selection)
         groups = record.specification.groups
-        facts["Clusters"] = cluster_fact(self.n_groups, groups, working.structure.outline)
+        outline = working.structure.outline
+        facts["Clusters"] = cluster_fact(self.n_groups, groups, outline, record.solution.of_counts)
         return facts | dict(record.facts)
 
     def _plots(self) -> Plots:
@@ -183,6 +234,21 @@ class GEEResult(FittedModel, RegressionMembers):
             "correlation": diagnostic_plots.plot_correlation,
             "influence": diagnostic_plots.plot_influence,
         }
+
+
+def _require_plain_trial(specification: Specification) -> None:
+    obstacles = {
+        f"a fit by {specification.estimator}": specification.estimator != "GEE",
+        "`dropout` or gee.Propensity, whose weights depend on the treatment": specification.options,
+        "a non-linear mean": specification.curve,
+        "`penalty`": specification.penalty,
+        "frequency weights": specification.weight_kind == "frequency",
+        "a survey's `strata`. Pass those of the randomisation to the test": specification.strata,
+        "gee.Crossed": specification.crossed,
+    }
+    for obstacle, applies in obstacles.items():
+        if applies:
+            raise DataError(f"randomization_test is not defined with {obstacle}.")
 
 
 def marginal_fit(

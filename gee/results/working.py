@@ -15,8 +15,10 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
+from gee.correlation.exchangeable import Exchangeable
+from gee.correlation.nested import Hierarchical
 from gee.correlation.odds_ratios import LocalOddsRatios
-from gee.correlation.structure import Correlation
+from gee.correlation.structure import Association, Correlation
 from gee.correlation.unstructured import StandardizedUnstructured
 from gee.data.frequencies import cluster_copies
 from gee.data.selection import Selection
@@ -43,7 +45,7 @@ SHOWN_PARAMETERS = 6
 class WorkingCorrelation:
     solution: MarginalSolution
     selection: Selection
-    _plural = "correlations"
+    _meaning = "describe the correlation"
     _measure: ClassVar[Measure | None] = None
 
     @property
@@ -76,12 +78,16 @@ class WorkingCorrelation:
         corr = self._covariance.correlation("A correlation by visit")
         panel = rows.sample.panel
         copies = cluster_copies(rows.sample, self.selection.recipe)
+        if corr.period is not None or self.solution.of_counts:
+            raise DataError("This fit correlates people, not visits. See alpha_estimates().")
         observed, pairs = observed_correlation(rows.in_memory("pearson")[0], panel, copies)
         positions = np.arange(len(observed))
         if corr.axis == "time":
             positions = _elapsed(panel.visits)
         elif corr.axis == "subgroup" and corr.subgroup != panel.time_name:
             raise DataError("A nested correlation does not follow visits. See `alpha` instead.")
+        elif isinstance(corr, Hierarchical):
+            positions = positions[:, None]
         arrays = {
             "observed": observed,
             "working": corr.dense(self._alpha, positions),
@@ -98,16 +104,17 @@ class WorkingCorrelation:
         if reason := self._no_interval():
             raise DataError(f"alpha has no standard error, as {reason}.")
         with borrow_cores(), np.errstate(all="ignore"):
-            quantities = self._quantities()
-        names = tuple(self._covariance.parameters(self._alpha).labels)
+            labels, quantities = self._quantities()
+        names = tuple(labels)
         return Estimates(
             Record(
                 names=names,
                 quantities=quantities,
                 title=self._title,
-                origin=(f"Estimates are {self._plural} between two rows of a cluster.",),
+                origin=(f"Estimates {self._meaning} between two rows of a cluster.",),
                 measure=self._measure,
                 layout=self._pairs_of_visits(names) or coefficient_rows(names, None),
+                about=self._about,
                 groups=Groups.of(self.selection),
             )
         )
@@ -163,21 +170,40 @@ class WorkingCorrelation:
             span = f"from {values.min():.3f} to {values.max():.3f}"
             return f"{name}, {len(values)} parameters {span}"
         shown = [f"{label} = {value:.4g}" for label, value in zip(labels, values, strict=True)]
-        if len(values) > 2:
+        if len(values) > 2 and not _is_icc(corr):
             shown = [f"({label}) {value:.3f}" for label, value in zip(labels, values, strict=True)]
         elif not self._no_interval():
-            limits = self.estimates.conf_int().to_numpy()
-            shown = [
-                f"{text} (95% CI {low:.3f} to {high:.3f})" if low < high else text
-                for text, (low, high) in zip(shown, limits, strict=True)
-            ]
+            shown = self._as_estimated(shown)
         return ", ".join([name, *shown]) + (" (fixed)" if corr.alpha is not None else "")
+
+    def corrected_facts(self) -> dict[str, str]:
+        """The α to report, where there are few enough for a line."""
+        is_icc = _is_icc(self._covariance.structure)
+        if self._no_interval() or (len(self._alpha) > 2 and not is_icc):
+            return {}
+        fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
+        return {"ICC" if is_icc else "Estimate": fact}
+
+    def _with_intervals(self) -> list[str]:
+        table = self.estimates.tidy()[["term", "estimate", "conf_low", "conf_high"]]
+        return [
+            f"{term} = {value:.4g}" + f" (95% CI {low:.3f} to {high:.3f})" * bool(low < high)
+            for term, value, low, high in table.dropna(subset="estimate").to_numpy()
+        ]
+
+    def _as_estimated(self, shown: list[str]) -> list[str]:
+        """The summary's words for a few parameters that were estimated."""
+        return [f"working {shown[0]}", *shown[1:]]
+
+    @property
+    def _about(self) -> dict[str, str]:
+        return {"Estimator": "moments of residuals that are corrected for leverage"}
 
     @property
     def _title(self) -> str:
         return f"Correlation parameters ({self._covariance.structure.name})"
 
-    def _quantities(self) -> Quantities:
+    def _quantities(self) -> tuple[list[str], Quantities]:
         return alpha_quantities(self.solution)
 
     def _no_interval(self) -> str:
@@ -188,16 +214,16 @@ class WorkingCorrelation:
             return f"corr={corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
         if corr.alpha is not None:
             return "it was held fixed"
-        if self.solution.converged.unmended is not None:
+        if self.solution.converged.unmended is not None and not _is_icc(corr):
             return "its estimate was not valid and had to be mended"
         return "" if self._covariance.counts.pairs.any() else "no cluster has a pair of rows"
 
     def _positions(self, corr: Correlation) -> tuple[Array, pd.Index]:
         """The rows of the matrix: the visits where there is a schedule, else a cluster's rows."""
         samples = self.selection.samples
-        if corr.axis == "visit":
+        if corr.axis == "visit" and corr.distinct:
             return corr.example(), corr.outline.visits
-        if corr.axis != "subgroup" and not samples.distributed:
+        if corr.axis in (None, "time") and not samples.distributed:
             panel = samples.items[0].panel
             largest = corr.outline.largest
             if corr.axis == "time" and len(panel.visits) > 2 * largest:
@@ -217,7 +243,7 @@ class WorkingOddsRatios(WorkingCorrelation):
     """Those of a binary outcome. `cov="robust"` gives them the `classic` sandwich too."""
 
     classic: bool = False
-    _plural = "odds ratios"
+    _meaning = "are odds ratios"
     _measure = ODDS_RATIO
 
     def under(self, method: Method) -> "WorkingOddsRatios":
@@ -228,8 +254,19 @@ class WorkingOddsRatios(WorkingCorrelation):
     def _title(self) -> str:
         return "Odds ratios between two rows of a cluster"
 
-    def _quantities(self) -> Quantities:
-        return odds_ratio_quantities(self.solution, self.classic)
+    @property
+    def _about(self) -> dict[str, str]:
+        return {}
+
+    def corrected_facts(self) -> dict[str, str]:
+        return {}
+
+    def _as_estimated(self, shown: list[str]) -> list[str]:
+        return self._with_intervals()
+
+    def _quantities(self) -> tuple[list[str], Quantities]:
+        labels = self._covariance.parameters(self._alpha).labels
+        return labels, odds_ratio_quantities(self.solution, self.classic)
 
     def _no_interval(self) -> str:
         if self._covariance.structure.alpha is not None:
@@ -243,6 +280,10 @@ class WorkingOddsRatios(WorkingCorrelation):
 def working_of(solution: MarginalSolution, selection: Selection) -> WorkingCorrelation:
     by_ratios = isinstance(solution.equation.covariance, BinaryCovariance)
     return (WorkingOddsRatios if by_ratios else WorkingCorrelation)(solution, selection)
+
+
+def _is_icc(corr: Association) -> bool:
+    return isinstance(corr, Exchangeable | Hierarchical)
 
 
 def _elapsed(visits: pd.Index) -> Array:
