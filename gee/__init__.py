@@ -33,6 +33,8 @@ from gee.imputation.pooled import PooledResult
 from gee.imputation.tipping import tipping_point
 from gee.imputation.tipping_result import TippingPoint
 from gee.inference.wald import JointTest
+from gee.many.fitting import fit_many
+from gee.many.result import ManyResult
 from gee.mestimation.huber.fitting import huber
 from gee.mestimation.huber.result import HuberResult
 from gee.mestimation.kl.divergence import kl_divergence
@@ -94,6 +96,7 @@ __all__ = [
     "LikelihoodResult",
     "Link",
     "MMRMResult",
+    "ManyResult",
     "Means",
     "MissingExtraError",
     "Missingness",
@@ -121,6 +124,7 @@ __all__ = [
     "datasets",
     "design",
     "fit",
+    "fit_many",
     "huber",
     "impute",
     "kl_divergence",

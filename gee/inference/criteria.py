@@ -38,7 +38,7 @@ def criteria(solution: MarginalSolution, dispersion: float, variance: Array) -> 
 
     def one_block(block: Block) -> float:
         mu = equation.mean.in_block(block, point.theta).mu
-        terms = equation.covariance.quasi_likelihood(block.y, mu, point)
+        terms = equation.covariance.quasi_likelihood(equation.mean.observed(block.y), mu, point)
         scale = block.scale()
         return terms.sum() if scale is None else terms @ scale**2
 

@@ -80,6 +80,10 @@ class WorkingCovariance(ABC):
         """The nearest that is allowed."""
         return self.variance.feasible(parameters)
 
+    def cell_dispersion(self, block: Block, point: Point) -> Array | float:
+        """Each cell's dispersion over φ."""
+        return 1.0
+
     @property
     def n_loose(self) -> int:
         """How many estimated parameters can make enough noise for the default to allow for it."""
@@ -120,7 +124,7 @@ class WorkingCovariance(ABC):
 
     @abstractmethod
     def quasi_likelihood(self, y: Array, mu: Array, point: Point) -> Array:
-        """Each row's, under independence."""
+        """Each row's, under independence, for an outcome as μ estimates it."""
 
     @abstractmethod
     def correlation(self, purpose: str) -> Correlation:

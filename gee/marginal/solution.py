@@ -18,8 +18,12 @@ from gee.data.people import count_counted_rows
 from gee.marginal.adjusted import Adjusted
 from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.binary_nuisance import LogOddsRatios
+from gee.marginal.curve_mean import CurveMean
 from gee.marginal.equation import Equation, by_cluster
+from gee.marginal.member_scoring import solve_members
+from gee.marginal.members import Members, batch_size
 from gee.marginal.nuisance import Nuisance
+from gee.marginal.objective import quasi_likelihood
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
@@ -27,12 +31,13 @@ from gee.sandwich.clustering import Clustering
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
-from gee.sandwich.solution import Input, Solution
+from gee.sandwich.solution import Input, Objective, Solution
 from gee.sandwich.symmetric import UNIT, SymmetricClusters
 
 ROUNDING = 1e-12  # The share of the model-based variance below which a sandwich is zero.
 LARGE_CLUSTER = 64
 NOT_BLIND = 1e-4
+CURVE_ALLOWANCE = 0.2  # Curvature takes up the coverage that a linear model can spare.
 
 
 class MarginalSolution(Solution):
@@ -108,7 +113,12 @@ class MarginalSolution(Solution):
         """That of the clusters, were they independent."""
         clusters = partial(_clusters, self.equation, self.point, self.axes)
         parts = self.equation.blocks.lazy_map(clusters)
-        return Leverage(parts, self.axes, self.axes, self.n_groups, bias_bound=self._bias_bound)
+        found = Leverage(parts, self.axes, self.axes, self.n_groups, bias_bound=self._bias_bound)
+        return replace(found, tolerated=found.tolerated * self.bias_allowance)
+
+    @property
+    def bias_allowance(self) -> float:
+        return CURVE_ALLOWANCE if isinstance(self.equation.mean, CurveMean) else 1.0
 
     @cached_property
     def labels(self) -> pd.Index:
@@ -133,6 +143,10 @@ class MarginalSolution(Solution):
     def working_noise(self) -> float:
         # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
         return 2 * self.equation.covariance.n_loose / self.equation.covariance.counts.rows
+
+    @property
+    def working_shape(self) -> Array:
+        return self.inverse_information if self.steady else np.linalg.pinv(self.equation.metric)
 
     def working_inputs(self, power: float) -> Sequence[Input]:
         working = self.equation.covariance
@@ -165,13 +179,25 @@ class MarginalSolution(Solution):
         """The same kind of solution at a root that was found with only `free` parameters."""
         return MarginalSolution(converged, self.control, self.basis, free)
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        with np.errstate(all="ignore"):
-            score, jacobian = self.equation.score_and_jacobian(replace(self.point, theta=theta))
-        return self.inverse_information @ score, self.inverse_information @ jacobian
+    def objective(self) -> Objective | None:
+        return quasi_likelihood(self.equation, self.point)
 
     def refit(self, weights: Array) -> Array:
         return self.refit_on(self.equation.blocks, weights)
+
+    @cached_property
+    def batch_size(self) -> int:
+        own = type(self)
+        if (own.refit, own.solve_again) != (MarginalSolution.refit, MarginalSolution.solve_again):
+            return 1
+        return batch_size(self.equation) or 1
+
+    def quick_refits(self, weights: Array) -> Array:
+        if self.batch_size == 1:
+            return super().quick_refits(weights)
+        ranks = self.equation.blocks.collect(lambda block: self._ranks[_first_label(block)])
+        members = Members.of(self.equation, [(None, weights.T[each]) for each in ranks])
+        return (members.axes @ solve_members(members, self.control, self.estimate).z).T
 
     def refit_on(self, blocks: Parts[Block], weights: Array) -> Array:
         """The root on these blocks under cluster weights, found from this one."""

@@ -47,8 +47,8 @@ class MMRMSolution(MarginalSolution):
         subjects = on_visits(self.equation.blocks, self.matrices, self.estimate)
         return Likelihood(subjects, self.matrices, self.restricted)
 
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        return self.estimate - theta, -np.eye(len(theta))
+    def objective(self) -> None:
+        """With the covariance held, the likelihood is normal in θ, and has no shape to add."""
 
     def solve_again(self, equation: Equation, span: Array | None) -> Array:
         subjects = on_visits(equation.blocks, self.matrices, self.estimate, span)

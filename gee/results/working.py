@@ -1,7 +1,10 @@
 """The working correlation, labelled."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,16 +22,20 @@ from gee.correlation.structure import Association, Correlation
 from gee.correlation.unstructured import StandardizedUnstructured
 from gee.data.frequencies import cluster_copies
 from gee.data.selection import Selection
+from gee.families.scalar import Binomial
 from gee.inference.alpha import alpha_quantities, dispersion_quantities, odds_ratio_quantities
 from gee.inference.quantities import Quantities
 from gee.inference.residuals import observed_correlation
 from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.solution import MarginalSolution
+from gee.report.estimates import Measure, Row
 from gee.results.estimates import Estimates
 from gee.results.groups import Groups
+from gee.results.labels import ODDS_RATIO, coefficient_rows
 from gee.results.record import Record
 from gee.results.rows import RowOutputs
+from gee.results.wording import level_of, listed
 from gee.sandwich.covariance import Method
 
 MAX_MATRIX_ROWS = 10_000
@@ -39,6 +46,8 @@ SHOWN_PARAMETERS = 6
 class WorkingCorrelation:
     solution: MarginalSolution
     selection: Selection
+    _meaning = "describe the correlation"
+    _measure: ClassVar[Measure | None] = None
 
     @property
     def _covariance(self) -> WorkingCovariance:
@@ -97,15 +106,34 @@ class WorkingCorrelation:
             raise DataError(f"alpha has no standard error, as {reason}.")
         with borrow_cores(), np.errstate(all="ignore"):
             labels, quantities = self._quantities()
+        names = tuple(labels)
         return Estimates(
             Record(
-                names=tuple(labels),
+                names=names,
                 quantities=quantities,
                 title=self._title,
+                origin=(f"Estimates {self._meaning} between two rows of a cluster.",),
+                measure=self._measure,
+                layout=self._pairs_of_visits(names) or coefficient_rows(names, None),
                 about=self._about,
                 groups=Groups.of(self.selection),
             )
         )
+
+    def _pairs_of_visits(self, names: tuple[str, ...]) -> list[Row]:
+        """Rows such as "visit 1 and visit 2", where each pair has its own parameter."""
+        time = self.selection.recipe.time or "visit"
+        visits = self._covariance.structure.outline.visits
+        if len(names) != math.comb(len(visits), 2):
+            return []
+        pairs = list(combinations(visits, 2))
+        if names != tuple(f"{first}, {second}" for first, second in pairs):
+            return []
+        named = visits.inferred_type != "string"
+        return [
+            Row((listed([level_of(time, visit, named) for visit in pair]),), position)
+            for position, pair in enumerate(pairs)
+        ]
 
     @cached_property
     def dispersion_estimates(self) -> Estimates:
@@ -119,6 +147,7 @@ class WorkingCorrelation:
                 names=tuple(model.names),
                 quantities=quantities,
                 title="Log of the dispersion",
+                origin=("Estimates are coefficients for the log of the dispersion.",),
                 terms=model.term_columns,
                 groups=Groups.of(self.selection),
             )
@@ -154,7 +183,16 @@ class WorkingCorrelation:
         if self._no_interval() or (len(self._alpha) > 2 and not is_icc):
             return {}
         fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
+        if is_icc and self._is_between_proportions:
+            return {"Estimate": f"{fact}; it is between proportions, and cbind() gives the ICC"}
         return {"ICC" if is_icc else "Estimate": fact}
+
+    @property
+    def _is_between_proportions(self) -> bool:
+        recipe = self.selection.recipe
+        is_weighted = bool(recipe.precision) and len(recipe.formula.outcome) == 1
+        is_binomial = isinstance(self._covariance.variance.family, Binomial)
+        return is_weighted and is_binomial and self._covariance.structure.period is None
 
     def _with_intervals(self) -> list[str]:
         table = self.estimates.tidy()[["term", "estimate", "conf_low", "conf_high"]]
@@ -215,6 +253,8 @@ class WorkingOddsRatios(WorkingCorrelation):
     """Those of a binary outcome. `cov="robust"` gives them the `classic` sandwich too."""
 
     classic: bool = False
+    _meaning = "are odds ratios"
+    _measure = ODDS_RATIO
 
     def under(self, method: Method) -> "WorkingOddsRatios":
         classic = method.name == "robust" and not method.reason

@@ -121,6 +121,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         rounding=solution.rounding,
         warnings=warnings,
         remote=influence.batches.distributed,
+        working=solution.working_shape,
     )
 
 
@@ -134,6 +135,7 @@ def _offered(solution: Solution, name: str, df: str | float | None) -> Covarianc
         (given_df and _constant_df(solution, name, df)) or offer.dof,
         influence.through(stretch_between(sandwich, offer.matrix)),
         remote=influence.batches.distributed,
+        working=offer.matrix if solution.steady else solution.working_shape,
     )
 
 
@@ -177,7 +179,7 @@ def _auto(solution: Solution) -> tuple[str, str]:
     bias = of_leverage + 2 * solution.working_noise
     if not solution.smooth and bias > MAX_BIAS_OF_SECANTS:
         return "kc", "Few rows inform the slope of the steps, so the default's df allow for that."
-    if bias <= solution.clustering.max_bias:
+    if bias <= solution.clustering.max_bias * solution.bias_allowance:
         return "robust", (
             f"The classic sandwich is the default here, as its variances are at most "
             f"{max(bias, 0.001):.1%} too small."

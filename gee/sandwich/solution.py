@@ -1,7 +1,7 @@
 """The narrow waist: what any estimator hands to the covariances and the results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,9 @@ from gee.sandwich.clustering import Clustering
 from gee.sandwich.df import DegreesOfFreedom
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Leverage
+
+STEADY_NOISE = 0.05
+ASYMMETRY = 1e-4  # What numerical derivatives can leave, between equations of unit slope.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,20 @@ class Input:
     influence: Influence
     sensitivity: Array
     feedback: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A log-likelihood or quasi-likelihood, up to a factor, whose maximum is the estimate.
+
+    Attributes:
+        fall: From θ to how far the objective lies below that maximum, and the gradient of that.
+            Both hold NaN where θ is impossible.
+        curvature: The second derivative of the fall, at the estimate.
+    """
+
+    fall: Callable[[Array], tuple[float, Array]]
+    curvature: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +123,11 @@ class Solution(ABC):
         return 1.0
 
     @property
+    def bias_allowance(self) -> float:
+        """The share of the usual bias up to which the classic sandwich is the default."""
+        return 1.0
+
+    @property
     def as_sampled(self) -> "Solution | None":
         """If it has weights of no stated kind, the same root with them as probability weights."""
         return None
@@ -119,13 +141,31 @@ class Solution(ABC):
         """About the share that the `working_inputs` can add to a variance, where it matters."""
         return 0.0
 
+    @property
+    def steady(self) -> bool:
+        """False for an unstructured matrix from few clusters, which is as noisy as a sandwich."""
+        return self.working_noise < STEADY_NOISE
+
+    @property
+    def working_shape(self) -> Array | None:
+        """A multiple of the covariance under a steady working model, if there is one."""
+        if self.model_based is not None:
+            return self.model_based
+        # Equations with a symmetric slope are the gradient of something, as least squares are.
+        slope = self.basis.T @ self.bread
+        slope = slope * np.sign(slope[0, 0])
+        units = np.sqrt(np.abs(np.outer(np.diag(slope), np.diag(slope))))
+        if not (np.abs(slope - slope.T) < ASYMMETRY * units).all():
+            return None
+        return np.linalg.inv(slope) if np.linalg.eigvalsh(slope / units)[0] > 0 else None
+
     def working_inputs(self, power: float) -> Sequence[Input]:
         """Estimates that only set the equation's precision, so that large samples can skip them."""
         return ()
 
-    @abstractmethod
-    def step(self, theta: Array) -> tuple[Array, Array]:
-        """A⁻¹ΣUᵢ at any θ, and its Jacobian, with other parameters held at their estimates."""
+    def objective(self) -> Objective | None:
+        """What gives the shape of the evidence away from the estimate, if anything does."""
+        return None
 
     @abstractmethod
     def refit(self, weights: Array) -> Array:
@@ -133,6 +173,15 @@ class Solution(ABC):
 
         The weights are in the order of `labels`, and take the place of `copies`.
         """
+
+    @property
+    def batch_size(self) -> int:
+        """How many refits are worth trying at once, in `quick_refits`."""
+        return 1
+
+    def quick_refits(self, weights: Array) -> Array:
+        """`refit` for each row of weights, with NaN where it takes `refit` itself to tell."""
+        return np.full((len(weights), len(self.estimate)), np.nan)
 
     def jackknife_refit(self, weights: Array) -> Array:
         """`refit`, where the weights leave out one cluster."""
