@@ -63,7 +63,7 @@ def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEERes
     _refuse_perfect(model, formula, factor, sample)
 
     absorbed = AbsorbedSolution(solve_absorbing(model, study, [factor]))
-    solution = SparseSolution(absorbed, _basis(absorbed, design, term))
+    solution = SparseSolution(absorbed, _basis(absorbed, design, term, factor))
     quiet = replace(model, progress=False)
     solution.control = quiet.control(solution.basis, solution.equation.metric, list(design.names))
     study = replace(
@@ -197,12 +197,14 @@ def _refuse_perfect(model: Model, formula: Formula, factor: Factor, sample: Samp
         )
 
 
-def _basis(absorbed: AbsorbedSolution, design: Design, term: Term) -> Array:
+def _basis(absorbed: AbsorbedSolution, design: Design, term: Term, factor: Factor) -> Array:
     """From z to the coefficients."""
     root = absorbed.root
     size = len(absorbed.axes)
     effects = np.hstack([-root.means.T @ absorbed.axes, np.diag(np.sqrt(root.system.variances))])
     coding = design.codings[term[0]]
+    assert coding.levels is not None
+    effects = effects[factor.levels[0].get_indexer(coding.levels)]  # The coding has its own order.
     if coding.contrasts is None:
         effects[1:] -= effects[0]
     else:

@@ -11,11 +11,13 @@ from gee.wide.plain import SparseSolution
 
 pytestmark = pytest.mark.filterwarnings("ignore:One cluster alone")
 WIDE = records(patients=400, visits=3, sites=125)
+WIDE["name"] = "Site " + WIDE["site"].astype(str)  # Not in alphabetical order.
 
 
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
+        ("y ~ x + name", {}),
         ("y ~ C(site) + x * arm", {}),
         ("y ~ x + z + C(site, Treatment(7))", {"corr": "ar1", "time": "t"}),
         ("count ~ x + C(provider) + C(year)", {"family": "poisson", "exposure": "w"}),
