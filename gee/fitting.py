@@ -1,6 +1,7 @@
 """`gee.fit`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gee.base.cores import borrow_cores
@@ -11,9 +12,10 @@ from gee.clustering.reading import clustering_of, refuse_undefined_design
 from gee.correlation.names import as_correlation, read_time
 from gee.correlation.odds_ratios import OddsRatios
 from gee.correlation.structure import Correlation
+from gee.data.people import as_people
 from gee.data.recipe import read_recipe
 from gee.data.selection import select_rows
-from gee.data.study import build_study
+from gee.data.study import Study, build_study
 from gee.data.weights import read_weight_kind, settle_weight_kind
 from gee.families.links import Link
 from gee.families.names import AnyFamily, family_and_link
@@ -21,8 +23,11 @@ from gee.formula.parsing import caller_scope
 from gee.marginal.conventions import CONVENTIONS
 from gee.marginal.model import Model
 from gee.marginal.penalty import PENALTIES, Penalty
+from gee.marginal.solution import MarginalSolution
 from gee.results.fitted import announced
 from gee.results.gee import GEEResult, marginal_fit
+from gee.results.working import WorkingOfCounts
+from gee.sandwich.clustering import Clustering
 from gee.sandwich.estimators import Request
 from gee.weighting.dropout import Dropout, read_subject
 from gee.weighting.fitting import fit_weighted, select_weighted
@@ -167,4 +172,14 @@ def fit(
         study = model.with_people(study, weight_kind)
         solution = solve_given(model, study, weight_kind).under(clustering)
         record = marginal_fit(model, study, solution, request, weight_kind)
+        if model.has_people(study, weight_kind):
+            solve = partial(_solve_for_people, model, study, weight_kind, clustering)
+            record = replace(record, working=WorkingOfCounts(solution, selection, solve))
         return announced(GEEResult(with_spread(record)))
+
+
+def _solve_for_people(
+    model: Model, study: Study, weight_kind: str | None, clustering: Clustering
+) -> MarginalSolution:
+    with borrow_cores():
+        return solve_given(model, as_people(study), weight_kind).under(clustering)

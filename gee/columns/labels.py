@@ -11,7 +11,7 @@ from pandas.api.extensions import ExtensionArray
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.order import by_numbers, is_alphabetical
+from gee.columns.order import by_time, is_alphabetical
 
 EXACT_INTEGERS = 2**53  # A float holds every whole number below this.
 MAX_ROUNDED_LEVELS = 10_000
@@ -136,7 +136,7 @@ def observed_levels(censuses: Sequence[Labels]) -> pd.Index:
     filled = [census for census in censuses if len(census)]
     first, *rest = filled or censuses[:1]
     found = _joined(first, rest)
-    return found if first.has_chosen_order else by_numbers(found)
+    return found if first.has_chosen_order else by_time(found)
 
 
 def _joined(first: Labels, rest: Sequence[Labels]) -> pd.Index:

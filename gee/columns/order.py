@@ -11,6 +11,8 @@ MAX_LABELS = 200  # More are ids, whose order means nothing.
 _NUMBERED = re.compile(r"(\D*?)((?:(?<!\S)-)?\d+(?:\.\d+)?)(\D*)")
 _DIGITS = re.compile(r"\d+")
 _DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.44, "year": 365.25}
+_TIMES = "|".join([*_DAYS, "visit", "period", "wave", "cycle", "wk", "hr"])
+_NAMES_A_TIME = re.compile(rf"\b({_TIMES})s?[ _-]*\d|\d[ _-]*({_TIMES})s?\b", re.IGNORECASE)
 _START = {"screening": -math.inf, "baseline": -1e-9, "pre": -1e-9, "before": -1e-9}
 _LATER = {"post": 1, "after": 1, "follow-up": 2, "follow up": 2, "followup": 2}
 
@@ -30,12 +32,12 @@ def is_alphabetical(levels: pd.Index) -> bool:
     return labels in (sorted(labels), sorted(labels, key=str.casefold))
 
 
-def by_numbers(levels: pd.Index) -> pd.Index:
-    """Sorted text, rearranged so that the numbers in it count by their value."""
+def by_time(levels: pd.Index) -> pd.Index:
+    """Sorted text, rearranged if it names times, such as "Baseline", "Week 2" and "Week 12"."""
     if len(levels) > MAX_LABELS or levels.inferred_type != "string":
         return levels
     labels = levels.tolist()
-    if not _DIGITS.search("".join(labels)):
+    if not _NAMES_A_TIME.search(" ".join(labels)):
         return levels
     order = spelt_order(labels) or sorted(labels, key=_padded)
     return levels if order == labels else levels[[labels.index(label) for label in order]]

@@ -19,14 +19,10 @@ from gee.data.weights import TRIALS
 CELLS_IN_A_ROW = 2
 
 
-def has_counts(study: Study, weight_kind: str | None, by_period: bool) -> bool:
-    """Whether the outcome is a cbind(), or else a proportion of trials in a design `by_period`.
-
-    Elsewhere a weighted proportion is one measurement, as it is in other packages.
-    """
+def has_counts(study: Study, weight_kind: str | None) -> bool:
+    """Whether the outcome is a cbind(), or a proportion whose weights are taken to be trials."""
     recipe = study.selection.recipe
-    has_trials = weight_kind == TRIALS and not recipe.weight_kind
-    return len(recipe.formula.outcome) == 2 or (has_trials and by_period)
+    return len(recipe.formula.outcome) == 2 or (weight_kind == TRIALS and not recipe.weight_kind)
 
 
 def as_people(study: Study) -> Study:

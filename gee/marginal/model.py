@@ -103,15 +103,23 @@ class Model:
         """The model whose structure has the recipe's names for its columns."""
         return replace(self, structure=self.structure.on_columns(recipe.subgroups, recipe.time))
 
+    @property
+    def fits_people(self) -> bool:
+        """Whether the working α is between the people in binomial counts, and not their rows."""
+        asked = self.structure.period is not None or self.convention.corrects_leverage
+        return self.structure.takes_counts and asked
+
+    def has_people(self, study: Study, weight_kind: str | None) -> bool:
+        """Whether an ICC is to be had from binomial counts, although their rows are fitted."""
+        takes_counts = self.structure.takes_counts and self.convention.takes_counts
+        return takes_counts and not self.fits_people and has_counts(study, weight_kind)
+
     def with_people(self, study: Study, weight_kind: str | None) -> Study:
-        """The study, with any binomial counts as people if α is a correlation between people."""
-        by_period = self.structure.period is not None
-        if not (self.structure.takes_counts and has_counts(study, weight_kind, by_period)):
+        """The study, with any binomial counts as people if the model `fits_people`."""
+        if not (self.fits_people and has_counts(study, weight_kind)):
             return study
         if self.convention.takes_counts:
             return as_people(study)
-        if not by_period:
-            return study
         raise DataError(
             f"convention={self.convention.name!r} correlates rows of counts, and gee.Periods the "
             "people in them. Leave out `convention`."

@@ -1,6 +1,7 @@
 """The working correlation, labelled."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -12,7 +13,7 @@ import xarray as xr
 
 from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
-from gee.base.errors import DataError
+from gee.base.errors import DataError, GEEError
 from gee.columns.column import in_days
 from gee.correlation.car1 import CAR1
 from gee.correlation.exchangeable import Exchangeable
@@ -183,16 +184,16 @@ class WorkingCorrelation:
         if self._no_interval() or (len(self._alpha) > 2 and not is_icc):
             return {}
         fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
-        if is_icc and self._is_between_proportions:
-            return {"Estimate": f"{fact}; it is between proportions, and cbind() gives the ICC"}
+        if is_icc and self._is_between_counts:
+            return {"Estimate": f"{fact}; between rows of counts, so not an ICC"}
         return {"ICC" if is_icc else "Estimate": fact}
 
     @property
-    def _is_between_proportions(self) -> bool:
+    def _is_between_counts(self) -> bool:
         recipe = self.selection.recipe
-        is_weighted = bool(recipe.precision) and len(recipe.formula.outcome) == 1
+        is_counted = bool(recipe.precision) or len(recipe.formula.outcome) == 2
         is_binomial = isinstance(self._covariance.variance.family, Binomial)
-        return is_weighted and is_binomial and self._covariance.structure.period is None
+        return is_counted and is_binomial and not self.solution.of_counts
 
     def _with_intervals(self) -> list[str]:
         table = self.estimates.tidy()[["term", "estimate", "conf_low", "conf_high"]]
@@ -285,6 +286,31 @@ class WorkingOddsRatios(WorkingCorrelation):
             return "no cluster has a pair of rows"
         ratios = self._covariance.parameters(self._alpha).values
         return "" if ((ratios > 0) & (ratios < np.inf)).any() else "it is zero or infinite"
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingOfCounts(WorkingCorrelation):
+    """A working α between rows of binomial counts, beside the ICC of the people in them."""
+
+    solve_for_people: Callable[[], MarginalSolution]
+
+    @cached_property
+    def _of_people(self) -> WorkingCorrelation:
+        return WorkingCorrelation(self.solve_for_people(), self.selection)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        is_held = self._covariance.structure.alpha is not None
+        return super().estimates if is_held else self._of_people.estimates
+
+    def corrected_facts(self) -> dict[str, str]:
+        if self._covariance.structure.alpha is not None:
+            return {}
+        try:
+            facts = self._of_people.corrected_facts()
+        except GEEError:  # alpha_estimates() gives the cause.
+            return {}
+        return {name: f"{fact}; between people, not rows" for name, fact in facts.items()}
 
 
 def working_of(solution: MarginalSolution, selection: Selection) -> WorkingCorrelation:

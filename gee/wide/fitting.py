@@ -39,12 +39,10 @@ def fit_wide(model: Model, selection: Selection, request: Request) -> GEEResult 
 def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:
     """What needs a column for each level; empty if nothing does."""
     has_trials = isinstance(model.family, Binomial) and recipe.weights and not recipe.weight_kind
-    has_counts = len(recipe.formula.outcome) == 2 or (has_trials and model.structure.period)
+    has_counts = len(recipe.formula.outcome) == 2 or has_trials
     obstacles = {
         "convention='maee'": model.convention.corrects_leverage,
-        f"binomial counts under corr={model.structure.name!r}": (
-            has_counts and model.structure.takes_counts
-        ),
+        f"binomial counts under corr={model.structure.name!r}": (has_counts and model.fits_people),
         "a Dask frame": not isinstance(frame, pd.DataFrame),
         f"{model.family.name} outcomes": not isinstance(model.family, Family),
         "gee.OddsRatios": not isinstance(model.structure, Correlation),

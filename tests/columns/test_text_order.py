@@ -34,8 +34,8 @@ def changes(data, formula="y ~ visit", **at):
         ["Screening", "Baseline", "Week 4", "Month 3"],
         ["Day -14", "Day -7", "Day 1", "Day 10"],
         ["baseline", "1 month", "6 months", "1 year"],
-        ["0.25h", "0.5h", "1h", "1.5h"],
-        ["V1", "V2", "V10", "V11"],
+        ["0.25 hr", "0.5 hr", "1 hr", "1.5 hr"],
+        ["visit1", "visit2", "visit10", "visit11"],
     ],
     ids=lambda labels: labels[-1],
 )

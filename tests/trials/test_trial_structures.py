@@ -105,14 +105,15 @@ def test_counts_give_nearly_the_effect_of_geecrt(case):
 @pytest.mark.parametrize(
     ("corr", "options"),
     [
-        ("exchangeable", {}),
-        (gee.Nested(["room", "period"]), {"cov": "kcw"}),
+        ("exchangeable", {"convention": "maee"}),
+        (gee.Nested(["room", "period"]), {"convention": "maee"}),
+        (estimated("periods"), {"cov": "kcw"}),
         (estimated("periods"), {"convention": "maee", "cov": "jackknife"}),
         (estimated("decay"), {"convention": "maee"}),
         (estimated("periods"), {"weights": "w", "weight_kind": "precision", "cov": "naive"}),
         (estimated("periods"), {"weights": "w", "weight_kind": "probability"}),
         (estimated("decay"), {"weights": "w", "weight_kind": "frequency"}),
-        ("exchangeable", {"penalty": "firth", "offset": "room"}),
+        (estimated("periods"), {"penalty": "firth", "offset": "room"}),
     ],
 )
 def test_counts_give_the_fit_of_one_row_a_person(corr, options):
@@ -251,11 +252,15 @@ def test_simulate_takes_the_structures_over_time(corr, alpha, expected):
     assert_allclose(np.corrcoef(y.reshape(-1, 3).T)[np.triu_indices(3, 1)], expected, atol=0.05)
 
 
-def test_a_correlation_between_proportions_is_not_called_an_icc():
-    people = gee.datasets.load("respiratory").assign(late=lambda d: d["visit"] > 2)
-    counts = people.groupby(["subject", "late"])["outcome"].agg(y="sum", n="size").reset_index()
+@pytest.mark.parametrize("outcome", ["cbind(y, n - y)", "I(y / n)"])
+@pytest.mark.parametrize("by", [["subject", "late"], ["subject"]])
+def test_counts_report_the_icc_of_their_people(outcome, by):
+    people = gee.datasets.load("respiratory").assign(late=lambda d: d["visit"] > 1)
+    counts = people.groupby(by)["outcome"].agg(y="sum", n="size").reset_index()
     options = {"groups": "subject", "family": "binomial", "corr": "exchangeable"}
-    assert "\nICC " in str(gee.fit("cbind(y, n - y) ~ 1", counts, **options))
-    summary = str(gee.fit("I(y / n) ~ 1", counts, weights="n", **options))
-    assert "\nICC " not in summary
-    assert "proportions" in summary
+    weights = None if outcome.startswith("cbind") else "n"
+    result = gee.fit(f"{outcome} ~ 1", counts, weights=weights, **options)
+    expected = gee.fit("outcome ~ 1", people, **options).alpha_estimates().conf_int()
+    for each in (result, pickle.loads(pickle.dumps(result))):
+        assert_allclose(each.alpha_estimates().conf_int(), expected, rtol=1e-6)
+    assert "between people" in str(result)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gee.base.errors import DataError, listing, show
 from gee.columns.labels import Labels, observed_levels
-from gee.columns.order import by_numbers, is_alphabetical, misplaced, spelt_order
+from gee.columns.order import by_time, is_alphabetical, misplaced, spelt_order
 
 _PLACEHOLDERS = [".", "?", "nan", "null", "n/a", "#n/a", "<na>"]  # Never a real label.
 _RESPELT = re.compile(r"\s*0*(\d+?)(\.0*)?\s*")
@@ -97,7 +97,7 @@ def lacks_order(column: object, levels: pd.Index) -> bool:
     """Whether nothing but the alphabet put these levels of a column in their order."""
     if not isinstance(column, Labels) or levels.inferred_type != "string":
         return False
-    if column.has_chosen_order or not levels.equals(by_numbers(levels.sort_values())):
+    if column.has_chosen_order or not levels.equals(by_time(levels.sort_values())):
         return False
     return spelt_order(levels.tolist()) != levels.tolist()
 
