@@ -14,6 +14,8 @@ from gee.marginal.scoring import Converged, solve
 from gee.marginal.solution import MarginalSolution
 from gee.sandwich.estimators import Request, estimate_covariance
 
+UNDETERMINED = 1e-14  # A share of the information that the unrestricted fit has.
+
 
 def score_test(solution: MarginalSolution, hypothesis: Array, model_based: bool) -> JointTest:
     """Test Lβ = 0 by the score at the fit under that restriction."""
@@ -28,6 +30,8 @@ def score_test(solution: MarginalSolution, hypothesis: Array, model_based: bool)
     span = whiten.T @ null_space(contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True))
     try:
         within = solve(equation, solution.control, None, span)
+        if not equation.mean.linear:
+            _require_determined(solution, within, span)
     except ConvergenceError as error:
         if equation.mean.linear:
             raise
@@ -36,6 +40,14 @@ def score_test(solution: MarginalSolution, hypothesis: Array, model_based: bool)
             "defined, or leaves another parameter undetermined. Compare means instead."
         ) from error
     return _outside(solution, within, span, model_based)
+
+
+def _require_determined(solution: MarginalSolution, within: Converged, span: Array) -> None:
+    """Refuse a restricted fit in which only rounding error informs some parameter."""
+    axes = inverse_root(span.T @ solution.information @ span) @ span.T
+    shares = np.linalg.eigvalsh(axes @ within.sums.information @ axes.T)
+    if (shares < UNDETERMINED).any():
+        raise ConvergenceError("A parameter has no information under the hypothesis.")
 
 
 def proportional_odds_test(solution: MarginalSolution, model_based: bool) -> JointTest:

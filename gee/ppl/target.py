@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from gee.base.arrays import Array
 from gee.ppl.density import LogDensity
@@ -44,7 +43,7 @@ class Target:
         design = np.vstack([density.whitener, np.diag(1 / self._sd)])
         observed = np.concatenate([np.zeros(size), (self._mean - density.estimate) / self._sd])
         orthogonal, upper = np.linalg.qr(design[:, rest])
-        root = solve_triangular(upper, np.eye(len(rest)))
+        root = np.linalg.inv(upper)
         self._origin = density.estimate.copy()
         self._origin[rest] += root @ (orthogonal.T @ observed)
         if np.isinf(density(self._origin)[0]):  # The priors pull towards impossible means.
