@@ -43,7 +43,8 @@ def calibrate(
             independent, or is a `quasi_likelihood`.
         groups: Each row's cluster: an array, or the name of one of the model's data. For observed
             variables with different rows, a dict of those by variable. `None` says that rows are
-            independent, and corrects only the variance. A quasi-likelihood has its own.
+            independent, also of other variables' rows, and corrects only the variance. A
+            quasi-likelihood has its own.
         args: The positional arguments of a NumPyro model.
         kwargs: Its keyword arguments.
         as_prior: The observed variables, potentials or factors to leave as they are.

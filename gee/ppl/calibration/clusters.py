@@ -1,7 +1,7 @@
 """The cluster of each row of a model's observed variables and quasi-likelihoods."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show, warn
 from gee.base.options import suggestion
 from gee.columns.frames import as_series
 from gee.columns.guesses.labels import near_duplicates
 from gee.data.ids import count_repeats, read_ids, refuse_lone_rows
-from gee.ppl.calibration.program import Program
+from gee.ppl.calibration.program import Program, no_rows
 from gee.ppl.quasi.outcome import Outcome
 from gee.ppl.rows import by_row
 
@@ -60,7 +61,25 @@ def read_clusters(program: Program, groups: Any) -> Clusters:
         ids[observed.name] = _ids(program, observed.name, own, observed.shape)
     for outcome in program.outcomes:
         ids[outcome.name] = _outcome_ids(program, outcome, given.get(outcome.name, Unstated()))
-    return _joined(ids)
+        if not outcome.has_groups and isinstance(given.get(outcome.name, Unstated()), Unstated):
+            given[outcome.name] = None
+    lone = [name for name in names if name in given and given[name] is None]
+    stated = groups if isinstance(groups, Mapping) else ()
+    _refuse_possible_pairs(program, [name for name in lone if name not in stated])
+    return _joined(ids, lone)
+
+
+def _refuse_possible_pairs(program: Program, lone: Collection[str]) -> None:
+    """Variables of one shape, and no ids, could be two outcomes of each row or two samples."""
+    shapes = {each.name: each.shape for each in program.observed}
+    shapes |= {each.name: each.shape for each in program.outcomes}
+    for name in lone:
+        if len(alike := [other for other in lone if shapes[other] == shapes[name]]) > 1:
+            raise DataError(
+                f"{listing(alike)} have as many rows as each other, and groups=None does not say "
+                "whether those are the same subjects. If they are, number the rows in `groups`. "
+                f"If not, pass groups={dict.fromkeys(alike)} to calibrate."
+            )
 
 
 def _outcome_ids(program: Program, outcome: Outcome, groups: Any) -> pd.Index:
@@ -84,6 +103,8 @@ def _ids(
     index = pd.RangeIndex(math.prod(shape))
     if groups is None:
         return index if kept is None else index[kept]
+    if not shape:
+        raise no_rows(name)
     what = f"`groups` for {show(name)}"
     columns = [
         as_series(what, by_row(what, each, shape), index) for each in _columns(program, groups)
@@ -117,22 +138,33 @@ def _columns(program: Program, groups: Any) -> list[Any]:
     return _columns(program, known[groups])
 
 
-def _joined(ids: Mapping[str, pd.Index]) -> Clusters:
-    first, *others = ids.values()
-    if others:  # Reading them together makes one cluster of 7 and "7".
-        joint = read_ids([pd.Series(first.append(others), name="groups")])
-        codes, _ = pd.factorize(joint.codes)
-    else:
-        codes, _ = pd.factorize(first)
+def _shared_codes(ids: list[pd.Index]) -> Array:
+    """The clusters of these terms' rows, end to end."""
+    if not ids:
+        return np.empty(0, int)
+    first, *others = ids
+    if not others:
+        return pd.factorize(first)[0]
+    # Reading them together makes one cluster of 7 and "7".
+    return pd.factorize(read_ids([pd.Series(first.append(others), name="groups")]).codes)[0]
+
+
+def _joined(ids: Mapping[str, pd.Index], lone: Collection[str]) -> Clusters:
+    """Each row of the `lone` terms is a cluster of its own, whatever its number."""
+    grouped = [name for name in ids if name not in lone]
+    names = [*grouped, *lone]
+    ends = np.cumsum([len(ids[name]) for name in names])
+    shared = _shared_codes([ids[name] for name in grouped])
+    codes = np.append(shared, shared.max(initial=-1) + 1 + np.arange(ends[-1] - len(shared)))
     count = codes.max() + 1
     if count < 2:
+        first = ids[names[0]]
         raise DataError(
             f"A sandwich needs at least two clusters, but `groups` is {show(first[0])} in every "
             "row. Check that it gives the subject or site."
         )
     members = {}
-    ends = np.cumsum([len(each) for each in ids.values()])
-    for name, own in zip(ids, np.split(codes, ends[:-1]), strict=True):
+    for name, own in zip(names, np.split(codes, ends[:-1]), strict=True):
         rows = np.arange(len(own))
         members[name] = csr_array((np.ones(len(own)), (own, rows)), shape=(count, len(own)))
     return Clusters(pd.RangeIndex(count), members)

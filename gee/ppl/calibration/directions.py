@@ -21,7 +21,9 @@ NO_SCORE = 1e-9  # As a share of the largest.
 ALONE = 1 - 1e-8  # A cluster's share of the squared scores in a direction.
 MOST_ALONE = 0.25  # The share of clusters that may each decide a direction.
 CANCELLED = 0.5  # A curvature below this share of the clusters' absolute ones is noise.
-SEPARATED = 0.1  # The squared scores of counts fall no lower, as a share of their curvature.
+SEPARATED = 0.1  # Separation leaves less in the squared scores, as a share of their curvature.
+NO_RESIDUALS = 1e-6  # As that share.
+ONE_SIDED = 0.5  # (Σs)²/Σs² is at least 1 for scores of one sign, and 0 at a maximum.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +67,8 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
     separated = kept[:, :0]
     if kept.size and any(term.discrete for term in terms):
         step = basis @ kept @ kept.T @ scores.sum(axis=0)
-        spread = np.sum([gram(term.shifted(step).scores(basis @ kept)) for term in terms], axis=0)
-        shares, vectors = np.linalg.eigh(spread)
-        separated = kept @ vectors[:, shares < SEPARATED]
-        kept = kept @ vectors[:, shares >= SEPARATED]
+        later = np.hstack([term.shifted(step).scores(basis @ kept) for term in terms])
+        kept, separated = _split_off_separated(kept, later)
     if not kept.size:
         raise DataError(
             "The clusters cannot measure the uncertainty of any variable, as when the outcome is "
@@ -122,6 +122,20 @@ def _decided_alone(terms: Sequence[Term], rows: Sequence[Array]) -> tuple[Array,
         if spreads[0] ** 2 > ALONE:
             found.append(vectors[:, spreads**2 > ALONE])
     return np.hstack(found), len(found) - 1
+
+
+def _split_off_separated(space: Array, scores: Array) -> tuple[Array, Array]:
+    """The directions of `space` with residuals, and the others. `scores` follow a Newton step.
+
+    Small scores alone are no sign: a Poisson likelihood for a common binary outcome has them too.
+    But there the step leaves them in balance, and under separation they still pull one way.
+    """
+    shares, vectors = np.linalg.eigh(gram(scores))
+    small = shares < SEPARATED
+    pulls = vectors[:, small].T @ scores.sum(axis=1)
+    if shares[0] > NO_RESIDUALS and (pulls**2 / shares[small]).sum() < ONE_SIDED:
+        small[:] = False
+    return space @ vectors[:, ~small], space @ vectors[:, small]
 
 
 def _split_off_flat(space: Array, curvatures: Array) -> tuple[Array, Array]:

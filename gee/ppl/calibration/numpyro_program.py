@@ -35,6 +35,7 @@ from gee.ppl.with_numpyro import in_turn
 
 JAX = Algebra(jnp, jax.ops.segment_sum)
 Site = dict[str, Any]
+NUDGE = 0.1  # A move in θ that shows what depends on it.
 
 
 class NumpyroProgram(Program):
@@ -60,6 +61,7 @@ class NumpyroProgram(Program):
         self.epsilon = float(jnp.finfo(start.dtype).eps)
         self.sizes = {name: jnp.size(value) for name, value in values.items()}
         self._read_terms({name: sites[name] for name in sites if name not in free}, as_prior)
+        self._refuse_moving_data(sites)
         self._gradient = _compiled(jax.grad(self._weighted, has_aux=True))
         self._inputs = _compiled(lambda at, along: jax.jvp(self._inputs_at, (at,), (along,)))
         self._variables = _compiled(self._variables_at)
@@ -136,6 +138,8 @@ class NumpyroProgram(Program):
         self._quasi_names = [name for name, site in sites.items() if QUASI in site["infer"]]
         check_terms(as_prior, observed, factors)
         corrected = {name: site for name, site in observed.items() if name not in as_prior}
+        for site in corrected.values():
+            _refuse_hidden_parameters(site)
         self.observed = [
             Observed(name, jax.eval_shape(partial(_log_prob, site)).shape, site["fn"].is_discrete)
             for name, site in corrected.items()
@@ -143,6 +147,22 @@ class NumpyroProgram(Program):
         self._rows = {
             name: _compiled(partial(_rows, _copied(site))) for name, site in corrected.items()
         }
+
+    def _refuse_moving_data(self, sites: Mapping[str, Site]) -> None:
+        """The data are read once, so a variable that acts through them would go uncorrected."""
+        nudge = NUDGE * np.random.default_rng(0).uniform(-1, 1, len(self.start))
+        with numpyro.validation_enabled(False):
+            moved, _ = self._run(jnp.asarray(self.start + nudge))
+        for name in [*self._rows, *self._quasi_names]:
+            for before, after in zip(_data(sites[name]), _data(moved[name]), strict=True):
+                if not isinstance(after, jax.Array):
+                    continue
+                if not np.array_equal(before, after, equal_nan=True):
+                    raise DataError(
+                        f"The outcome of {name!r}, or its weights, depend on the model's "
+                        "variables, as with obs=y - mu. Pass the data as they are, and move "
+                        "those variables to the mean."
+                    )
 
     def _run(self, theta: Tensor) -> tuple[dict[str, Site], list[Tensor]]:
         """The model's trace at θ, and the log Jacobians of its constraints."""
@@ -215,6 +235,24 @@ def _refuse_handlers(site: Site) -> None:
             f"The quasi-likelihood {site['name']!r} cannot be masked, scaled or subsampled. To "
             "leave rows out, set their outcome to NaN. To weight them, pass `weights`."
         )
+
+
+def _refuse_hidden_parameters(site: Site) -> None:
+    """A copy of a distribution has only the attributes that its class declares."""
+    try:
+        jax.eval_shape(partial(_log_prob, _copied(site)))
+    except AttributeError as error:
+        raise DataError(
+            f"The distribution of {site['name']!r} does not declare {error.name!r}, so calibrate "
+            "cannot follow it. Name it in the class's `arg_constraints` or `pytree_data_fields`."
+        ) from error
+
+
+def _data(site: Site) -> list[Any]:
+    """What a term takes as given."""
+    if QUASI in site["infer"]:
+        return list(site["infer"][QUASI][1].args)
+    return [site["value"], site["scale"]]
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:

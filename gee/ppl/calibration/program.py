@@ -91,6 +91,14 @@ def refuse_discrete(names: Collection[str]) -> None:
         )
 
 
+def no_rows(name: str) -> DataError:
+    return DataError(
+        f"{show(name)} does not have a log-likelihood for each row, so its clusters cannot be told "
+        "apart. Remove any sum, or `to_event`, over the rows. If it is one number from elsewhere, "
+        "name it in `as_prior`."
+    )
+
+
 def refuse_imputation(names: Iterable[str]) -> None:
     """Both libraries make a free variable with this suffix of an outcome's missing values."""
     for name in names:

@@ -18,7 +18,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.ppl.calibration.adjustment import Moving
 from gee.ppl.calibration.axes import Axes
-from gee.ppl.calibration.program import Observed, Program
+from gee.ppl.calibration.program import Observed, Program, no_rows
 from gee.ppl.calibration.scales import probed_scale, scale_within
 from gee.ppl.quasi.working import Working
 
@@ -117,7 +117,10 @@ class LikelihoodTerm(Term):
         tangents = [np.zeros_like(each) for each in inputs]
         for each, change in zip(self.moving, changes, strict=True):
             tangents[each.place] = each.scale.from_link(inputs[each.place], change)
-        return self.program.rows(self.name, inputs, tangents)[1].ravel()
+        slopes = self.program.rows(self.name, inputs, tangents)[1].ravel()
+        if len(slopes) != self.members.shape[1]:
+            raise no_rows(self.name)
+        return slopes
 
     def _rows_with(self, place: int, value: float) -> Array:
         inputs = list(self.inputs)

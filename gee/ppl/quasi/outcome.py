@@ -43,6 +43,7 @@ class Outcome:
     kept: Array | None
     blocks: list[Block]
     covariance: ScalarCovariance
+    has_groups: bool
 
     @property
     def family(self) -> Family:
@@ -148,7 +149,7 @@ def read_outcome(
         dispersion_model=Dispersion(Convention()),
     ).prepared(study.blocks, selection.visits)
     (sample,) = selection.samples.items
-    return Outcome(name, shape, sample.kept, study.blocks.items, covariance)
+    return Outcome(name, shape, sample.kept, study.blocks.items, covariance, groups is not None)
 
 
 def uncalibrated(name: str) -> DataError:

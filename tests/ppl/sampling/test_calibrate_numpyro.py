@@ -108,3 +108,29 @@ def test_models_that_cannot_be_corrected(handler, rest, message):
 
     with pytest.raises(gee.DataError, match=message):
         calibrate(model)
+
+
+class Undeclared(dist.Distribution):
+    support = dist.constraints.real
+
+    def __init__(self, centre):
+        self.centre = centre
+        super().__init__(batch_shape=centre.shape)
+
+    def log_prob(self, value):
+        return -((value - self.centre) ** 2) / 2
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        (lambda mu, y: numpyro.sample("y", dist.Normal(), obs=y - mu), "obs=y - mu"),
+        (lambda mu, y: quasi_likelihood("y", mu, y - mu, groups=None), "obs=y - mu"),
+        (lambda mu, y: numpyro.sample("y", Undeclared(mu), obs=y), "does not declare 'centre'"),
+        (lambda mu, y: numpyro.sample("y", dist.Normal(mu).to_event(1), obs=y), "to_event"),
+    ],
+)
+def test_likelihoods_whose_rows_cannot_be_followed(term, message):
+    data, x = study()
+    with pytest.raises(gee.DataError, match=message):
+        calibrate(lambda: term(x @ coefficients(), data["y"].to_numpy()), data["id"])

@@ -107,6 +107,30 @@ def test_observed_variables_share_their_clusters_unless_they_are_priors():
         design_effects(model, {"y": data["id"]})
 
 
+def test_rows_without_groups_are_not_paired_across_variables():
+    with pm.Model() as model:
+        beta = pm.Flat("beta", shape=2)
+        pm.Bernoulli("placebo", logit_p=beta[0], observed=np.arange(100) < 30)
+        pm.Bernoulli("drug", logit_p=beta.sum(), observed=np.arange(100) < 35)
+    # A saturated model's sandwich is its model-based covariance.
+    for ids in (None, np.arange(100)):
+        effects = design_effects(model, {"placebo": None, "drug": ids})
+        assert_allclose(effects["beta"], 1, rtol=1e-3)
+    with pytest.raises(gee.DataError, match="the same subjects"):
+        design_effects(model, None)
+
+
+def test_a_poisson_likelihood_for_a_common_event_is_not_taken_for_separated():
+    data, x = study()
+    data = data.assign(cured=1 * (np.random.default_rng(0).random(len(data)) < 0.94))
+    with pm.Model() as model:
+        pm.Poisson("y", pt.exp(x @ pm.Flat("beta", shape=3)), observed=data["cured"])
+    options = {"groups": "id", "family": "poisson", "dispersion": 1, "cov": "robust"}
+    result = gee.fit("cured ~ arm + I(t - 3)", data, **options)
+    expected = (result.se / result.with_cov("naive").se) ** 2
+    assert_allclose(design_effects(model, data["id"])["beta"], expected, rtol=1e-3)
+
+
 @pytest.mark.filterwarnings("ignore:Data in y contains missing values")
 @pytest.mark.parametrize(
     ("rest", "message"),
@@ -116,6 +140,12 @@ def test_observed_variables_share_their_clusters_unless_they_are_priors():
         (lambda m, d: pm.Potential("p", -(m**2)), r"as_prior=\['p'\]"),
         (lambda m, d: pm.Laplace("y", m, 1, observed=d["y"]), "has corners"),
         (lambda m, d: pm.Normal("y", m, observed=d["y"][1:]), "has the shape"),
+        (
+            lambda m, d: pm.CustomDist(
+                "y", m, logp=lambda y, mu: -((y - mu) ** 2).sum(), observed=d["y"]
+            ),
+            "a log-likelihood for each row",
+        ),
         (lambda m, d: pm.Normal("y", m), "no observed variable"),
         (
             lambda m, d: pm.Normal("y", m + pm.Normal("u", shape=100)[d["id"]], observed=d["y"]),
