@@ -20,6 +20,8 @@ from gee.ppl.calibration.terms import Term
 NO_SCORE = 1e-9  # As a share of the largest.
 ALONE = 1 - 1e-8  # A cluster's share of the squared scores in a direction.
 MOST_ALONE = 0.25  # The share of clusters that may each decide a direction.
+STEEP = 100  # A curvature, as a multiple of the squared scores.
+MAX_PASSES = 4
 CANCELLED = 0.5  # A curvature below this share of the clusters' absolute ones is noise.
 SEPARATED = 0.1  # Separation leaves less in the squared scores, as a share of their curvature.
 NO_RESIDUALS = 1e-6  # As that share.
@@ -53,13 +55,11 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
     if n_alone > MOST_ALONE * len(labels):
         loadings = np.linalg.norm(lengths[:, None] * basis @ alone, axis=1)
         raise _latent_error(str(pd.Series(loadings).groupby(owners).sum().idxmax()))
-    scores = np.sum([t.members @ each.T for t, each in zip(terms, rows, strict=True)], axis=0)
-    curvatures = np.sum([term.curvatures(basis) for term in terms], axis=0)
-    if not np.isfinite(curvatures).all():
-        raise DataError(
-            "The likelihood has no finite curvature at the posterior mode, as where the range of "
-            "an outcome depends on a variable. Use a distribution with a fixed range."
-        )
+    change, curvatures = _balanced_curvatures(terms, basis)
+    basis = basis @ change
+    alone = np.linalg.solve(change, alone)
+    pairs = zip(terms, rows, strict=True)
+    scores = np.sum([term.members @ each.T for term, each in pairs], axis=0) @ change
     total = curvatures.sum(axis=0)
 
     kept = null_space(alone.T @ total) if alone.size else np.eye(len(total))
@@ -87,6 +87,27 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
             at_maximum(terms, measured, at_pilot), labels, n_obs, working_noise
         ),
     )
+
+
+def _balanced_curvatures(terms: Sequence[Term], basis: Array) -> tuple[Array, Array]:
+    """A change of the basis in which no curvature is steep, and the clusters' curvatures in it.
+
+    A separated direction has next to no score, so a unit of it is very long. Unless it is
+    shortened, the error in its curvature swamps that of the others.
+    """
+    change = np.eye(basis.shape[1])
+    for count in range(1, MAX_PASSES + 1):
+        curvatures = np.sum([term.curvatures(basis @ change) for term in terms], axis=0)
+        if not np.isfinite(curvatures).all():
+            raise DataError(
+                "The likelihood has no finite curvature at the posterior mode, as where the range "
+                "of an outcome depends on a variable. Use a distribution with a fixed range."
+            )
+        values, vectors = np.linalg.eigh(curvatures.sum(axis=0))
+        if values[-1] < STEEP or count == MAX_PASSES:
+            break
+        change = change @ vectors / np.sqrt(np.maximum(np.abs(values), 1))
+    return change, curvatures
 
 
 def _latent_error(name: str) -> DataError:

@@ -131,6 +131,17 @@ def test_a_poisson_likelihood_for_a_common_event_is_not_taken_for_separated():
     assert_allclose(design_effects(model, data["id"])["beta"], expected, rtol=1e-3)
 
 
+def test_a_separated_arm_under_a_vague_prior_leaves_the_other_arm_its_design_effects():
+    data, x = study("binomial")
+    placebo = data["arm"] != "drug"
+    with pm.Model() as model:
+        beta = pm.Normal("beta", 0, 1000, shape=3)
+        pm.Bernoulli("y", logit_p=x @ beta, observed=data["y"] * placebo)
+    result = gee.fit("y ~ I(t - 3)", data[placebo], groups="id", family="binomial", cov="robust")
+    expected = (result.se / result.with_cov("naive").se) ** 2
+    assert_allclose(design_effects(model, data["id"])["beta"][[0, 2]], expected, rtol=0.01)
+
+
 @pytest.mark.filterwarnings("ignore:Data in y contains missing values")
 @pytest.mark.parametrize(
     ("rest", "message"),
