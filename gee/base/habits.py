@@ -88,15 +88,20 @@ def with_hints(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     """The same function, whose error for a wrong call says what to write."""
     accepted = signature(function)
 
-    @wraps(function)
-    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def require_accepted(args: tuple[object, ...], kwargs: dict[str, object]) -> None:
         try:
             accepted.bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(
-                _wrong_call(function.__name__, error, accepted.parameters, kwargs)
-            ) from None
-        return function(*args, **kwargs)
+            hint = _wrong_call(function.__name__, error, accepted.parameters, kwargs)
+            raise TypeError(hint) from None
+
+    @wraps(function)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        try:
+            return function(*args, **kwargs)
+        except TypeError:
+            require_accepted(args, kwargs)
+            raise
 
     return checked
 
