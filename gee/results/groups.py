@@ -46,8 +46,7 @@ class Groups:
             return cls(columns, crossed=True)
         if not (recipe.groups and recipe.time and len(recipe.formula.outcome) == 1):
             return cls(columns)
-        take = samples.lazy_map if samples.distributed else samples.map  # It keeps no more rows.
-        return cls(columns, panels=take(attrgetter("panel")))
+        return cls(columns, panels=samples.map(attrgetter("panel")))
 
     @cached_property
     def are_subjects(self) -> bool:
