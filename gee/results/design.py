@@ -134,7 +134,8 @@ class Design(Estimates):
     ) -> int:
         """The fewest clusters in all, in the same mix as the layout's, that reach this power.
 
-        It is a `multiple` of a number that by default keeps the ratio of the arms or sequences.
+        It is a `multiple` of a number that by default keeps the ratio of the arms or sequences,
+        if that is a simple one.
         The other arguments are those of `power`.
         """
         check_probability("power", power)
@@ -178,7 +179,7 @@ def design(
     those of `gee.fit`.
 
     Args:
-        formula: That of the analysis. Any left side is ignored.
+        formula: That of the analysis. Any outcome is ignored, and counts by `cbind` are refused.
         layout: A row for each planned measurement, as from `gee.trial_layout`.
         coefficients: The true ones on the link's scale, in order or as a dict by name. Those left
             out are zero.
@@ -186,7 +187,8 @@ def design(
         dispersion: φ, which for a Gaussian outcome is its whole variance. It is 1 by default for
             binary outcomes and counts, and must be given for others.
         dropout: The share of people lost completely at random by the last visit, at a constant
-            rate; or a list of the shares lost by each visit.
+            rate; or a list of the shares lost by each visit. It needs `time`. If each period has
+            new people, one number is the share lost in every period.
         cov: `"auto"`, `"kc"`, `"robust"` or `"naive"`. It sets only the df.
     """
     outcome, own_link = family_and_link(family, link)
@@ -197,7 +199,7 @@ def design(
     model = model.checked(groups is not None, time is not None)
     request = Request(choose("cov", cov, ["auto", "kc", "robust", "naive"]), df)
     recipe, frame = read_recipe(
-        f"~{formula.partition('~')[2]}" if isinstance(formula, str) and "~" in formula else formula,
+        _right_side(formula),
         layout,
         caller_scope(),
         groups=groups,
@@ -217,12 +219,25 @@ def design(
         **{name: members[name] for name in ("names", "terms", "response")},
         quantities=_without_reason(quantities),
         title="A planned study",
+        model="a GEE, as planned",
         about=about,
         warnings=planned.study.warnings,
         plan=planned,
     )
     warn(*record.warnings)
     return Design(record)
+
+
+def _right_side(formula: str) -> str:
+    if not isinstance(formula, str) or "~" not in formula:
+        return formula
+    left, _, right = formula.partition("~")
+    if "".join(left.split()).startswith("cbind("):
+        raise DataError(
+            "design() takes each row as one person, so it cannot plan for counts by cbind(). Give "
+            f"a row for each person, as gee.trial_layout does, and the formula {'y ~' + right!r}."
+        )
+    return f"~{right}"
 
 
 def _dispersion(family: AnyFamily, dispersion: float | None) -> float:
@@ -284,10 +299,17 @@ def _read_test(
     return _Test(record, contrast, chosen, level)
 
 
-def _plot_power(record: Any, look: Look, term: str | None = None, clusters: Any = None) -> Any:
+def _plot_power(
+    record: Any,
+    look: Look,
+    term: str | None = None,
+    clusters: Any = None,
+    null: NullValue = None,
+    alternative: str = TWO_SIDED,
+) -> Any:
     if term is None:
         raise DataError("Name the term whose power to draw, as in plot(term='treat').")
-    test = _read_test(record, term, look.level, None, TWO_SIDED)
+    test = _read_test(record, term, look.level, null, alternative)
     if clusters is None:
         step = test.step()
         most = max(test.fewest(CURVE_REACHES, step), record.plan.clusters)

@@ -296,7 +296,7 @@ def marginal_fit(
         n_dropped=study.selection.n_rows - solution.n_obs,
         variance=partial(working.row_variance, point=solution.point),
         dispersion=partial(working.relative_dispersion, solution.point),
-        working=working_of(solution, study.selection),
+        working=working_of(solution, study.selection, model.has_people(study, weight_kind)),
         facts=solution.clustering.facts(),
         about=solution.clustering.facts(),
     )

@@ -113,13 +113,19 @@ class WorkingCorrelation:
                 names=names,
                 quantities=quantities,
                 title=self._title,
-                origin=(f"Estimates {self._meaning} between two rows of a cluster.",),
+                origin=(f"Estimates {self._meaning} between two {self._units} of a cluster.",),
                 measure=self._measure,
                 layout=self._pairs_of_visits(names) or coefficient_rows(names, None),
                 about=self._about,
                 groups=Groups.of(self.selection),
             )
         )
+
+    @property
+    def _units(self) -> str:
+        if self.solution.of_counts:
+            return "people"
+        return "rows of counts" if self._is_between_counts else "rows"
 
     def _pairs_of_visits(self, names: tuple[str, ...]) -> list[Row]:
         """Rows such as "visit 1 and visit 2", where each pair has its own parameter."""
@@ -208,7 +214,8 @@ class WorkingCorrelation:
 
     @property
     def _about(self) -> dict[str, str]:
-        return {"Estimator": "moments of residuals that are corrected for leverage"}
+        about = {"Estimator": "moments of residuals that are corrected for leverage"}
+        return about if self._units == "rows" else about | {"Between": self._units}
 
     @property
     def _title(self) -> str:
@@ -290,12 +297,20 @@ class WorkingOddsRatios(WorkingCorrelation):
 
 @dataclass(frozen=True, eq=False)
 class WorkingOfCounts(WorkingCorrelation):
-    """A working α between rows of binomial counts, beside the ICC of the people in them."""
+    """A working α between rows of binomial counts, beside the ICC of the people in them.
 
-    solve_for_people: Callable[[], MarginalSolution]
+    Without `solve_for_people`, there is no ICC.
+    """
+
+    solve_for_people: Callable[[], MarginalSolution] | None = None
 
     @cached_property
     def _of_people(self) -> WorkingCorrelation:
+        if self.solve_for_people is None:
+            raise DataError(
+                "This fit correlates rows of counts, so its alpha is not an ICC. For that of the "
+                "people in them, fit with convention='maee'."
+            )
         return WorkingCorrelation(self.solve_for_people(), self.selection)
 
     @cached_property
@@ -306,6 +321,8 @@ class WorkingOfCounts(WorkingCorrelation):
     def corrected_facts(self) -> dict[str, str]:
         if self._covariance.structure.alpha is not None:
             return {}
+        if self.solve_for_people is None:
+            return {"ICC": "not estimated from rows of counts; convention='maee' gives it"}
         try:
             facts = self._of_people.corrected_facts()
         except GEEError:  # alpha_estimates() gives the cause.
@@ -313,7 +330,11 @@ class WorkingOfCounts(WorkingCorrelation):
         return {name: f"{fact}; between people, not rows" for name, fact in facts.items()}
 
 
-def working_of(solution: MarginalSolution, selection: Selection) -> WorkingCorrelation:
+def working_of(
+    solution: MarginalSolution, selection: Selection, has_people: bool
+) -> WorkingCorrelation:
+    if has_people:
+        return WorkingOfCounts(solution, selection)
     by_ratios = isinstance(solution.equation.covariance, BinaryCovariance)
     return (WorkingOddsRatios if by_ratios else WorkingCorrelation)(solution, selection)
 

@@ -1,5 +1,6 @@
 """A planned study's expected dropout, as copies of each cluster that have lost some rows."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
+from gee.columns.labels import as_labels
 from gee.columns.user_data import as_numbers
 from gee.data.recipe import Recipe, array_name
 from gee.data.sample import Sample
 
 ROUNDINGS = 4  # The copies over which a cluster's expected loss is rounded to whole people.
+GOLDEN = (5**0.5 - 1) / 2  # Its multiples fill the unit interval evenly.
 
 
 class Attrition(NamedTuple):
@@ -26,17 +29,27 @@ class Attrition(NamedTuple):
 
 def with_dropout(sample: Sample, recipe: Recipe, dropout: ArrayLike) -> Attrition:
     if not (recipe.groups and recipe.time):
-        raise DataError("`dropout` needs `groups`, and `time` for the visit.")
+        raise DataError(
+            "`dropout` needs `groups`, and `time` for the visit even if there is only one. With "
+            "gee.trial_layout, pass time='period'."
+        )
     panel = sample.panel
-    lost = _lost_by_visit(dropout, len(panel.visits))
+    subgroups = _codes(sample, recipe.subgroups)
+    covariates = _codes(sample, recipe.formula.covariates)
     rows = sample.take(np.arange(len(sample.frame)))
-    if panel.subjects is not None:  # The same people leave first at every visit.
-        rows = rows[np.argsort(panel.subjects.codes[rows], kind="stable")]
+    order = np.lexsort([rows, *reversed([*subgroups, *covariates])])
+    rows = rows[order]
     cluster = panel.ids.codes[rows]
     visit = panel.visit[rows]
     cells = pd.Series(rows).groupby([cluster, visit])
-    rank = cells.cumcount().to_numpy()
     size = cells.transform("size").to_numpy()
+    # The same people leave first at every visit, evenly from all subgroups and covariates.
+    turn = (cells.cumcount() * GOLDEN) % 1
+    rank = turn.groupby([cluster, visit]).rank().to_numpy() - 1
+    # People are followed if the cluster, or its innermost subgroup, has one row a visit.
+    places = np.column_stack([cluster, visit, *(codes[order] for codes in subgroups)])
+    seen_once = pd.DataFrame(places).duplicated().any()
+    lost = _lost_by_visit(dropout, len(panel.visits), seen_once)
     # A cluster that is one subject has a copy for each visit at which it may be seen last.
     edges = np.unique([0, *lost, 1]) if size.max() == 1 else np.linspace(0, 1, ROUNDINGS + 1)
     middles = (edges[1:] + edges[:-1]) / 2
@@ -49,11 +62,15 @@ def with_dropout(sample: Sample, recipe: Recipe, dropout: ArrayLike) -> Attritio
     return Attrition(frame, replace(recipe, groups=(groups,), arrays=arrays), np.diff(edges))
 
 
-def _lost_by_visit(dropout: ArrayLike, n_visits: int) -> Array:
+def _codes(sample: Sample, names: Iterable[str]) -> list[Array]:
+    return [as_labels(sample.table[name]).codes for name in names]
+
+
+def _lost_by_visit(dropout: ArrayLike, n_visits: int, seen_once: bool) -> Array:
     given = as_numbers(dropout, "`dropout`")
     in_range = ((given >= 0) & (given < 1)).all()
     if in_range and given.ndim == 0:
-        elapsed = np.linspace(0, 1, n_visits) if n_visits > 1 else np.ones(1)
+        elapsed = np.ones(n_visits) if seen_once or n_visits == 1 else np.linspace(0, 1, n_visits)
         return 1 - (1 - given) ** elapsed
     if in_range and given.shape == (n_visits,) and (np.diff(given) >= 0).all():
         return given

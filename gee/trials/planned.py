@@ -77,18 +77,27 @@ class Plan:
         return Quantities(solution.basis @ solution.estimate, solution.basis, covariance)
 
     def balanced_step(self, variables: list[str]) -> int:
-        """The fewest clusters that keep the layout's ratio of arms or sequences."""
+        """The fewest clusters that keep the layout's ratio of arms or sequences.
+
+        It is 1 if that ratio is no simple one, as with 11 clusters against 10.
+        """
         sample = self.sample
         names = self.study.design.formula.covariates
         table = pd.DataFrame({name: as_labels(sample.table[name]).codes for name in names})
         clusters = sample.take(sample.panel.ids.codes)
         varies = table.groupby(clusters).nunique().max() > 1
         arms = [name for name in variables if not varies[name]]
-        rows = table[arms or names].assign(_cluster=clusters).drop_duplicates()
-        if not arms:  # A sequence is told by what changes within the clusters.
-            rows = rows[[*varies.index[varies], "_cluster"]]
-        patterns = rows.groupby("_cluster").apply(_as_set, include_groups=False)
-        return self.clusters // math.gcd(*Counter(patterns).values())
+        if arms:
+            table = table[arms]
+        elif self.study.selection.recipe.time:
+            table = table[variables].assign(_visit=sample.take(sample.panel.visit))
+        else:  # A sequence is told by what changes within the clusters.
+            table = table.loc[:, varies]
+        rows = table.assign(_cluster=clusters).drop_duplicates()
+        counts = Counter(rows.groupby("_cluster").apply(_as_set, include_groups=False))
+        step = self.clusters // math.gcd(*counts.values())
+        is_simple = step < self.clusters or step <= 2 * len(counts) + 1
+        return step if is_simple else 1
 
 
 def _as_set(rows: pd.DataFrame) -> frozenset[tuple[int, ...]]:

@@ -115,6 +115,55 @@ def test_expected_dropout_is_that_of_a_layout_without_those_rows(size, corr):
     assert planned.clusters_for("treat:period") == expected.clusters_for("treat:period")
 
 
+@pytest.mark.parametrize("corr", [gee.Exchangeable(0.1), STRUCTURES["decay"]])
+def test_new_people_in_each_period_all_have_the_chance_to_drop_out(corr):
+    options = {"groups": "cluster", "time": "period", "corr": corr, "dispersion": 1}
+    options["coefficients"] = {"treat": 0.3}
+    full, kept = (gee.trial_layout("stepped_wedge", 8, size, 5) for size in (10, 8))
+    planned = gee.design(FORMULA, full, dropout=0.2, **options)
+    assert_allclose(planned.se, gee.design(FORMULA, kept, **options).se)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_dropout_takes_the_same_people_at_each_visit_and_spares_no_room(shuffled):
+    layout = gee.trial_layout("parallel", 10, 20, 3, cohort=True)
+    layout["room"] = (layout["person"] - 1) // 10
+    options = {"groups": "cluster", "time": "period", "corr": STRUCTURES["nested"], "dispersion": 1}
+    options["coefficients"] = {"treat:period": 0.2}
+    rows = layout.sample(frac=1, random_state=0) if shuffled else layout
+    planned = gee.design("~ treat * period", rows, dropout=[0, 0.2, 0.4], **options)
+    kept = (layout["person"] - 1) % 10 >= np.array([0, 2, 4])[layout["period"] - 1]
+    assert_allclose(planned.se, gee.design("~ treat * period", layout[kept], **options).se)
+
+
+def test_rows_of_counts_are_not_planned_as_one_person_each():
+    counts = gee.trial_layout("parallel", 12).assign(n=30)
+    options = {"family": "binomial", "coefficients": [0, 1]}
+    with pytest.raises(gee.DataError, match="a row for each person"):
+        gee.design("cbind(y, n - y) ~ treat", counts, groups="cluster", **options)
+
+
+def test_an_odd_layout_does_not_make_the_need_a_multiple_of_itself():
+    odd = parallel(21, coefficients={"treat": 0.6})
+    needed = odd.clusters_for("treat")
+    assert odd.power("treat", clusters=needed - 1) < 0.8 <= odd.power("treat", clusters=needed)
+
+
+def test_a_covariate_of_people_makes_no_sequences():
+    layout = gee.trial_layout("stepped_wedge", 12, 10, 5)
+    layout["age"] = np.random.default_rng(0).normal(size=len(layout))
+    options = {"coefficients": {"treat": 0.5}, "dispersion": 1, "corr": STRUCTURES["periods"]}
+    planned = gee.design(f"{FORMULA} + age", layout, groups="cluster", **options)
+    assert planned.clusters_for("treat") == planned.clusters_for("treat", multiple=4) == 16
+
+
+def test_the_curve_takes_a_margin():
+    planned = parallel()
+    test = {"null": -0.5, "alternative": "greater"}
+    axes = planned.plot(ax=Figure().subplots(), level=0.975, term="treat", clusters=[8], **test)
+    assert_allclose(axes.lines[-1].get_ydata(), planned.power("treat", 0.975, clusters=8, **test))
+
+
 def test_more_clusters_keep_the_sequences_in_balance():
     layout = gee.trial_layout("stepped_wedge", 8, np.arange(5, 13), 5)
     options = {"coefficients": {"treat": 0.3}, "dispersion": 1, "corr": gee.Exchangeable(0.05)}

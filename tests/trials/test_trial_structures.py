@@ -264,3 +264,23 @@ def test_counts_report_the_icc_of_their_people(outcome, by):
     for each in (result, pickle.loads(pickle.dumps(result))):
         assert_allclose(each.alpha_estimates().conf_int(), expected, rtol=1e-6)
     assert "between people" in str(result)
+
+
+def test_a_correlation_of_counts_is_never_passed_off_as_an_icc():
+    counts = gee.trial_layout("parallel", 20, periods=3).assign(n=20)
+    risk = np.random.default_rng(0).uniform(0.2, 0.6, 20).repeat(3)
+    counts["ill"] = np.random.default_rng(1).binomial(20, risk)
+    counts["share"] = (counts["ill"] / 20).mask((counts["cluster"] < 6) & (counts["period"] == 3))
+    options = {"formula": "share ~ treat", "family": "binomial", "weights": "n", "time": "period"}
+    weighted = fit(counts, "exchangeable", dropout="~ 1", **options)
+    assert "not estimated from rows of counts" in str(weighted.summary())
+    with pytest.raises(gee.DataError, match="convention='maee'"):
+        weighted.alpha_estimates()
+    for between, choices in [
+        ("people", {}),
+        ("people", {"dropout": "~ 1", "convention": "maee"}),
+        ("rows of counts", {"convention": "geepack"}),
+    ]:
+        estimates = fit(counts, "exchangeable", **options, **choices).alpha_estimates()
+        assert f"Between     {between}" in str(estimates.summary())
+        assert (estimates.params.item() < 0.15) == (between == "people")
