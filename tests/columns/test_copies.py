@@ -100,11 +100,15 @@ def test_changes_through_pandas_or_to_records_reach_no_result(any_size):
         assert_allclose(result.predict(), fit(DATA).predict())
 
 
-def test_the_unused_columns_of_a_large_frame_are_not_copied():
-    frame = pd.DataFrame({"x": np.ones(copies.SMALL_FRAME), "y": 2.0, "z": 3.0})
-    own = copies.with_own_columns(frame, ["x"])
-    assert np.shares_memory(own["y"].to_numpy(), frame["y"].to_numpy())
-    assert not np.shares_memory(own["x"].to_numpy(), frame["x"].to_numpy())
+def test_a_large_frame_is_copied_only_where_it_could_be_written_to():
+    frame = pd.DataFrame({"x": np.ones(copies.SMALL_FRAME), "y": 2.0})
+    is_guarded = not frame["x"].to_numpy().flags.writeable
+    owns = [copies.with_own_columns(frame, ["x"]) for _ in range(2)]
+    for own in owns:
+        assert np.shares_memory(own["y"].to_numpy(), frame["y"].to_numpy())
+        assert np.shares_memory(own["x"].to_numpy(), frame["x"].to_numpy()) == is_guarded
+    frame.loc[0, "x"] = 5
+    assert owns[0].loc[0, "x"] == 1
 
 
 def test_a_column_of_the_dropout_model_alone(any_size):
