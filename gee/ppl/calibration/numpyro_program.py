@@ -1,6 +1,7 @@
 """A NumPyro model, for the calibration. This module imports NumPyro."""
 
 import inspect
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -139,6 +140,7 @@ class NumpyroProgram(Program):
         check_terms(as_prior, observed, factors)
         corrected = {name: site for name, site in observed.items() if name not in as_prior}
         for site in corrected.values():
+            _refuse_crossed_rows(site)
             _refuse_hidden_parameters(site)
         self.observed = [
             Observed(name, jax.eval_shape(partial(_log_prob, site)).shape, site["fn"].is_discrete)
@@ -234,6 +236,16 @@ def _refuse_handlers(site: Site) -> None:
         raise DataError(
             f"The quasi-likelihood {site['name']!r} cannot be masked, scaled or subsampled. To "
             "leave rows out, set their outcome to NaN. To weight them, pass `weights`."
+        )
+
+
+def _refuse_crossed_rows(site: Site) -> None:
+    """A column of means beside a vector of outcomes would pair each with every other."""
+    shapes = site["fn"].shape(), np.shape(site["value"])
+    if math.prod(np.broadcast_shapes(*shapes)) > max(map(math.prod, shapes)):
+        raise DataError(
+            f"The distribution of {site['name']!r} has the shape {shapes[0]}, but its outcome has "
+            f"{shapes[1]}, so each row would count many times. Give them the same shape."
         )
 
 

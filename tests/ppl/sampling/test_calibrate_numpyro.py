@@ -128,6 +128,7 @@ class Undeclared(dist.Distribution):
         (lambda mu, y: quasi_likelihood("y", mu, y - mu, groups=None), "obs=y - mu"),
         (lambda mu, y: numpyro.sample("y", Undeclared(mu), obs=y), "does not declare 'centre'"),
         (lambda mu, y: numpyro.sample("y", dist.Normal(mu).to_event(1), obs=y), "to_event"),
+        (lambda mu, y: numpyro.sample("y", dist.Normal(mu[:, None]), obs=y), "many times"),
     ],
 )
 def test_likelihoods_whose_rows_cannot_be_followed(term, message):
