@@ -192,6 +192,8 @@ class WorkingCorrelation:
         fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
         if is_icc and self._is_between_counts:
             return {"Estimate": f"{fact}; between rows of counts, so not an ICC"}
+        if is_icc and self.selection.recipe.formula.offsets:
+            return {"Estimate": f"{fact}; an ICC only if each row is one person"}
         return {"ICC" if is_icc else "Estimate": fact}
 
     @property

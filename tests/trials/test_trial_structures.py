@@ -284,3 +284,10 @@ def test_a_correlation_of_counts_is_never_passed_off_as_an_icc():
         estimates = fit(counts, "exchangeable", **options, **choices).alpha_estimates()
         assert f"Between     {between}" in str(estimates.summary())
         assert (estimates.params.item() < 0.15) == (between == "people")
+
+
+def test_a_correlation_between_totals_over_an_exposure_is_not_called_an_icc():
+    data = gee.datasets.load("epilepsy").assign(weeks=2)
+    options = {"groups": "subject", "family": "poisson", "corr": "exchangeable"}
+    summary = str(gee.fit("seizures ~ treat", data, exposure="weeks", **options))
+    assert "\nICC " not in summary
