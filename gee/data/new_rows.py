@@ -10,6 +10,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.columns.column import conform, read_column
 from gee.columns.frames import as_frame, as_series, as_table, get_column, require_own_rows
+from gee.columns.guesses.labels import refuse_respelt_labels
 from gee.columns.labels import Kind, Labels, known_codes
 from gee.data.panel import Panel
 from gee.data.reader import Reader, any_missing
@@ -19,6 +20,7 @@ from gee.data.selection import Selection
 from gee.data.shared_state import require_rowwise_lags
 from gee.data.study import total_offset
 from gee.formula.design import Design
+from gee.formula.parsing import columns_of
 from gee.formula.rowwise import require_rowwise
 from gee.formula.values import take_rows
 
@@ -51,11 +53,24 @@ def read_new_rows(newdata: Any, selection: Selection, design: Design, **override
 
     complete = ~any_missing(gaps, len(frame))
     sample = keeping(complete)
+    if newdata is not None and sample.size:
+        _refuse_respelt_in_code(design, sample)
     if newdata is None:
         fitted = complete & (selection.samples.items[0].position >= 0)
         if fitted.sum() < sample.size and not _extends(design, sample):
             return keeping(fitted)
     return sample
+
+
+def _refuse_respelt_in_code(design: Design, sample: Sample) -> None:
+    """A factor refuses any unseen level, but a comparison such as arm == "b" is merely false."""
+    factors = design.formula.factors
+    numeric = [each for text, each in factors.items() if design.codings[text].levels is None]
+    for name in columns_of(numeric):
+        column = sample.table[name]
+        template = design.templates[name]
+        if isinstance(column, Labels) and isinstance(template, Labels):
+            refuse_respelt_labels(name, column, template.levels)
 
 
 def _own_column(selection: Selection, name: str, index: pd.Index) -> pd.Series:

@@ -126,3 +126,17 @@ def test_date_objects_keep_their_zone():
     formula = "y ~ I(when.dt.hour)"
     as_objects = DATA.assign(when=pd.Series(WHEN).astype(object))
     assert_same(fit(as_objects, formula), fit(DATA.assign(when=WHEN), formula))
+
+
+@pytest.mark.parametrize("label", ["Active", "active "])
+def test_a_respelt_label_in_a_comparison_is_not_taken_for_another(label):
+    data = gee.datasets.load("respiratory").astype({"treat": str})
+    curve = "outcome ~ exp(a) + b * (treat == 'active')"
+    for result in (
+        gee.fit("outcome ~ I(treat == 'active')", data, groups="subject"),
+        gee.nonlinear(curve, data, start={"a": 0, "b": 0}, groups="subject"),
+    ):
+        with pytest.raises(gee.DataError, match="where the fit had 'active'"):
+            result.predict({"treat": ["placebo", label]})
+        placebo, other = result.predict({"treat": ["placebo", "none"]})["estimate"]
+        assert placebo == other

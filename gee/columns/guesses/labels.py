@@ -48,6 +48,20 @@ def near_miss(name: str, levels: pd.Index, wanted: object) -> list[str]:
     return [f"{name} is never {wanted!r}. Did you mean {listing(near)}?"] if len(near) else []
 
 
+def refuse_respelt_labels(name: str, labels: Labels, known: pd.Index) -> None:
+    """Refuse new data with "B" where the fit had "b", which code would take for another label."""
+    found = observed_levels([labels.census()])
+    if found.inferred_type != "string" or known.inferred_type != "string":
+        return
+    new = found[~found.isin(known)]
+    if len(new) and (is_near := _fold_all(new).isin(_fold_all(known))).any():
+        label = new[is_near][0]
+        meant = known[_fold_all(known) == _fold(label)]
+        raise DataError(
+            f"{name} holds {label!r}, where the fit had {listing(meant)}. Spell it as in the fit."
+        )
+
+
 def _fold(label: str) -> str:
     """Without case, surrounding spaces, or the difference between two ways to store an accent."""
     return unicodedata.normalize("NFKC", label).strip().lower()
