@@ -182,6 +182,10 @@ def dispersion_quantities(solution: MarginalSolution) -> Quantities:
     to_user = nuisance.working.dispersion_model.to_user
     values = np.append(np.log(solution.dispersion), nuisance.working.gamma(solution.point))
     held = nuisance.dispersion(ONE_STEP_JACKKNIFE.power)
+    # A cluster's squares would be larger by this factor in a fit that left it out.
+    rows = nuisance.working.counts.rows
+    unfitted = rows / max(rows - len(solution.estimate), 1)
+    held = held._replace(influence=held.influence.through(unfitted * np.eye(len(values))))
     covariance = _jackknife(solution, held.through(to_user))
     return Quantities(to_user @ values, np.eye(len(values)), covariance)
 

@@ -116,7 +116,10 @@ class WorkingMatrices(WorkingCorrelation):
         """Some of each arm's parameters."""
         estimate = self.held.estimate
         matrix = self.solution.optimum.covariance
-        covariance = Covariance(Method("observed information"), matrix, ConstantDF(np.inf))
+        # The information is itself estimated. A log variance on ν df has the variance 2/ν.
+        of_logs = np.diag(matrix).reshape(estimate.shape)[:, : self.held.matrices.n_variances]
+        df = ConstantDF(np.maximum(np.round(2 / of_logs.max()), 1))
+        covariance = Covariance(Method("observed information"), matrix, df)
         places = np.arange(estimate.size).reshape(estimate.shape)[:, chosen].ravel()
         return Quantities(estimate.ravel()[places], np.eye(estimate.size)[places], covariance)
 

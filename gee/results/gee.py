@@ -14,9 +14,11 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import choose
 from gee.data.study import Study
-from gee.families.links import Link
+from gee.families.links import IDENTITY, Link
 from gee.families.names import AnyFamily
 from gee.inference.deletion import deletion_diagnostics
+from gee.inference.ranges import scale_within
+from gee.inference.scales import scale_of
 from gee.inference.score_tests import proportional_odds_test, score_test
 from gee.inference.wald import JointTest
 from gee.marginal.conventions import Convention
@@ -251,6 +253,15 @@ def _require_plain_trial(specification: Specification) -> None:
             raise DataError(f"randomization_test is not defined with {obstacle}.")
 
 
+def _interval_scale(study: Study, solution: MarginalSolution) -> Link:
+    """A curve's positive parameters, such as an ED50, are far nearer normal as logarithms."""
+    curve = study.design.formula.curve
+    if curve is None:
+        return IDENTITY
+    positive = curve.positive(len(study.design.names), solution.basis @ solution.estimate)
+    return scale_of([scale_within(0.0, np.inf) if each else IDENTITY for each in positive])
+
+
 def marginal_fit(
     model: Model,
     study: Study,
@@ -277,7 +288,7 @@ def marginal_fit(
     of_working = working.warnings(solution.point, solution.converged.unmended, solution.moments)
     return MarginalFit(
         **formula_members(study, equation.mean),
-        quantities=coefficients(solution, request),
+        quantities=coefficients(solution, request, _interval_scale(study, solution)),
         title="Generalized estimating equations"
         if specification.groups
         else "Quasi-likelihood GLM",

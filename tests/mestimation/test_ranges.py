@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import gee
-from gee.mestimation.likelihood.ranges import scale_within
+from gee.inference.ranges import scale_within
 
 X = np.random.default_rng(0).lognormal(1, 0.6, 25)
 

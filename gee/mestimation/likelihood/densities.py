@@ -10,9 +10,9 @@ from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, outside_domain
 from gee.columns.user_data import Parameters, as_numbers
 from gee.families.links import Link
+from gee.inference.ranges import scale_within
 from gee.inference.scales import scale_of
 from gee.mestimation.likelihood.families import Family, Frozen, log_density, parameter_range
-from gee.mestimation.likelihood.ranges import scale_within
 from gee.mestimation.user.function import UserFunction
 
 BATCH_VALUES = 100_000  # Below this, scipy's overhead for a call outweighs its arithmetic.

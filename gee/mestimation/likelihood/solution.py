@@ -11,7 +11,10 @@ from gee.mestimation.equations.search import Search
 from gee.mestimation.equations.solution import NumericalSolution, same_values
 from gee.mestimation.likelihood.derivatives import Likelihood, Local
 from gee.mestimation.likelihood.maximum import maximize
+from gee.mestimation.likelihood.skewness import SkewedDF
 from gee.mestimation.user.grouping import Grouping
+from gee.sandwich.df import DegreesOfFreedom
+from gee.sandwich.influence import Influence
 from gee.sandwich.solution import Objective
 
 
@@ -40,6 +43,9 @@ class LikelihoodSolution(NumericalSolution):
     @property
     def bread(self) -> Array:
         return np.linalg.solve(self.basis.T, -self.slope)
+
+    def satterthwaite(self, influence: Influence) -> DegreesOfFreedom:
+        return SkewedDF(super().satterthwaite(influence), influence)
 
     def objective(self) -> Objective:
         likelihood = self.likelihood
