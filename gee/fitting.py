@@ -85,25 +85,29 @@ def fit(
             `"unstructured"`, or an object such as `gee.AR1(alpha=0.5)`, `gee.Nested("class")` or
             `gee.Periods("period")`.
             Binary outcomes and categories also take `gee.OddsRatios("unstructured")`.
-        cov: `"auto"` is the classic sandwich (`"robust"`) where its bias is negligible, and
-            otherwise `"kc"`, or `"kcw"` under `"unstructured"` or a formula for the dispersion.
-            Others are `"naive"`, `"md"`, `"fg"`, `"mbn"`, `"df"`, `"floored"`, `"jackknife"` and
-            `"bootstrap"`.
-        df: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a number. By default the
-            covariance's own.
+        cov: The covariance of the estimates. `"auto"` is the classic sandwich (`"robust"`) where
+            its bias is negligible, and otherwise Kauermann and Carroll's correction (`"kc"`).
+            Where they apply, it takes the forms of that which allow for an estimated working
+            covariance (`"kcw"`) or for sampling weights (`"kcp"`), or which never fall below the
+            model-based covariance (`"floored"`, with a `penalty`). The others are `"naive"`
+            (model-based), `"md"` (Mancl-DeRouen), `"fg"` (Fay-Graubard), `"mbn"`
+            (Morel-Bokossa-Neerchal), `"df"` (the sandwich times K/(K − p), for K clusters and p
+            coefficients), `"jackknife"` and `"bootstrap"`.
+        df: The degrees of freedom: `"normal"`, `"satterthwaite"`, `"clusters"` (K − p) or a
+            number. By default, those that go with `cov`.
         weights: A name or an array, or a `gee.Propensity` to estimate treatment weights. For a
             binomial proportion, its trials.
         weight_kind: `"precision"` for inverse variances, `"probability"` for sampling and
             treatment weights, or `"frequency"` for counts of identical clusters. Without it, the
-            default covariance holds for the first two. A fit in which their estimates differ is
-            refused, as is what may be a table of counts.
+            default covariance holds for the first two. It is required where the kind would change
+            the estimates, and for whole numbers that could be a table of counts.
         strata: A survey's strata, within which the `groups` were drawn: a name or an array.
         offset: Added to the linear predictor: a name or an array.
         exposure: Its log is added to the linear predictor: a name or an array.
-        dispersion: A value at which to fix φ, or a formula for its log, such as `"~ C(visit)"`.
-            By default one φ is estimated.
-        convention: `"liang-zeger"`; `"geepack"` for that package's moments of φ and α; or `"maee"`
-            to fit with the α that is corrected for leverage.
+        dispersion: A value at which to fix the dispersion φ, or a formula for its log, such as
+            `"~ C(visit)"`. By default one φ is estimated.
+        convention: How φ and the correlation α are estimated: `"liang-zeger"`; `"geepack"`, as in
+            that package; or `"maee"`, with a small-sample correction for leverage.
         penalty: `"firth"` for separated or sparse binary and count data.
         dropout: A formula for staying in the study, or a `gee.Dropout`, for weighted GEE.
         missing: `"drop"` leaves out rows with a missing value; `"raise"` refuses them.

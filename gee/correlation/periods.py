@@ -27,7 +27,8 @@ class Periods(Hierarchical):
             correlation is then that within a person.
         decay: Whether the correlation d periods apart is `within · decay^d`. A person's own rows
             then have `(1 − within) · (decay within person)^d` more.
-        alpha: Values to hold: `(within, between)` or `(within, decay)`, and then the person's.
+        alpha: Values to hold fixed: `(within, between)` or `(within, decay)`, followed by the
+            correlation or decay within a person if there is one.
     """
 
     period: Any = field()

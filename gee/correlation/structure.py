@@ -42,7 +42,7 @@ class Association:
         return self.name
 
     def prepare(self, outline: Outline) -> Self:
-        """A copy that knows these data. Raises if it cannot be used on them."""
+        """A copy that is set up for these data. Raises if it cannot be used on them."""
         return self.replace(outline=outline)
 
     def on_columns(self, subgroups: tuple[str, ...], time: str | None) -> Self:
@@ -101,7 +101,7 @@ class Correlation(Association, ABC):
         return self.pair_sums(values, layout).sum(axis=1)
 
     def prepare(self, outline: Outline) -> Self:
-        """A copy that knows these data. Raises if it cannot be used on them."""
+        """A copy that is set up for these data. Raises if it cannot be used on them."""
         if type(self).whiten is Correlation.whiten and outline.largest > MAX_DENSE_ROWS:
             raise DataError(
                 f"corr={self.name!r} takes clusters of up to {MAX_DENSE_ROWS:,} rows, and one has "
@@ -119,14 +119,17 @@ class Correlation(Association, ABC):
         return means
 
     def smallest_eigenvalue(self, alpha: Array) -> float:
-        """That of any cluster's matrix, or a lower bound. A valid α makes it positive."""
+        """The smallest eigenvalue of any cluster's matrix, or a lower bound on it.
+
+        It is positive if α is valid.
+        """
         # In a rotating panel, visits that no cluster spans need not fit in one matrix.
         windows = sliding_window_view(self.example(), self.reach)
         windows = windows[:1] if self.stationary else windows
         return min(float(np.linalg.eigvalsh(self.dense(alpha, each))[0]) for each in windows)
 
     def mend(self, alpha: Array) -> Array:
-        """`alpha` itself if it is usable; otherwise a value well clear of singularity.
+        """Replace an `alpha` whose matrix is invalid or nearly singular; return any other as it is.
 
         The default shrinks towards independence.
         """

@@ -18,7 +18,10 @@ NO_VARIANCE = 1e-12  # As a share of the mean over all visits.
 
 @dataclass(frozen=True)
 class Unstructured(Correlation):
-    """A correlation for each pair of visits. `alpha`, the upper triangle by rows, holds them."""
+    """A correlation for each pair of visits.
+
+    To hold them fixed, pass the upper triangle, row by row, as `alpha`.
+    """
 
     alpha: Any = None
     name = "unstructured"

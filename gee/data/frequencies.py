@@ -42,8 +42,8 @@ def learn_from(samples: Parts[Sample], recipe: Recipe, formula: Formula) -> Stat
     largest = samples.total(lambda s: Largest(s.table[name].sum(dtype=float))).value
     if largest > MAX_EXPANDED:
         raise DataError(
-            f"{learners[0].text} learns from every copy of the rows, and the limit for that is "
-            f"{MAX_EXPANDED:,} rows, but the frequency weights make {largest:,.0f}. Write its "
+            f"{learners[0].text} is computed from the rows repeated by their frequency weights. "
+            f"That makes {largest:,.0f} rows, and the limit is {MAX_EXPANDED:,}. Write its "
             "numbers in the formula, as in I(age - 40) or knots=."
         )
     expanded = samples.lazy_map(lambda sample: _expanded(sample, name, columns_of(learners)))

@@ -59,8 +59,8 @@ class Convention:
             return []
         names = np.array(corr.labels(len(pairs)))[scarce]
         return [
-            f"Too few pairs of rows estimate the {corr.name} parameter {listing(names)} (it "
-            f"takes more than the {free} coefficients), so it is set to zero."
+            f"Too few pairs of rows are available for the {corr.name} parameter {listing(names)}, "
+            f"so it is set to zero. It needs more pairs than the model has coefficients ({free})."
         ]
 
     def _pairs_left(self, counts: Counts, free: int) -> Array:

@@ -18,8 +18,8 @@ from gee.marginal.state import Counts, Fitted, Moments, Point
 from gee.marginal.variance import Variance
 
 WHAT_HOLDS = (
-    "A sandwich does not need the right correlation, but the estimates can be biased if whether an "
-    "outcome is missing depends on other outcomes."
+    "The standard errors do not need the right correlation, but the estimates can be biased if "
+    "the chance that an outcome is missing depends on other outcomes."
 )
 
 

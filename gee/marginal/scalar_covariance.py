@@ -212,8 +212,9 @@ def _unequal(variances: Array) -> list[str]:
     if ratio < UNEQUAL:
         return []
     return [
-        f"The visits' variances differ up to {ratio:.3g}-fold. With one for all, the unstructured "
-        "correlation was not positive definite, or nearly singular, so the fit uses that of the "
-        f"residuals standardised by visit. {WHAT_HOLDS} gee.mmrm, or a formula as `dispersion`, "
-        "gives each visit its own variance."
+        f"The visits' variances differ up to {ratio:.3g}-fold, and the model has one variance for "
+        "all. That made the unstructured correlation invalid (not positive definite) or nearly "
+        "singular, so it was estimated from residuals that are standardised at each visit. "
+        f"{WHAT_HOLDS} To give each visit its own variance, use gee.mmrm, or a formula as "
+        "`dispersion`."
     ]

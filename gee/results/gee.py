@@ -57,7 +57,7 @@ class GEEResult(FittedModel, RegressionMembers):
 
     @property
     def dispersion(self) -> float:
-        """φ. Under a formula for the dispersion, its geometric mean over the rows."""
+        """The dispersion φ. If it has a formula, this is its geometric mean over the rows."""
         return self.record.solution.dispersion
 
     @property
@@ -75,7 +75,7 @@ class GEEResult(FittedModel, RegressionMembers):
         return self.record.working.matrix()
 
     def alpha_estimates(self) -> Estimates:
-        """α corrected for leverage, with its interval: the intracluster correlation to report.
+        """The correlation to report, such as the ICC: corrected for leverage, with its interval.
 
         Under `gee.Periods` it adds the cluster autocorrelation.
         """
@@ -135,8 +135,8 @@ class GEEResult(FittedModel, RegressionMembers):
     def score_test(self, terms: str | Sequence[str]) -> JointTest:
         """The generalized score test of dropping these terms or whole factors.
 
-        It refits without them, and is a χ² test on the classic meat, or the model-based one under
-        `cov="naive"`. With few clusters it errs on the conservative side.
+        It refits without them, and refers the score to χ² with the classic sandwich's variance, or
+        the model-based one under `cov="naive"`. With few clusters it is conservative.
         """
         matrix, target = restrictions(terms, None, self.record.names, self.record.terms)
         if target is not None and target.any():

@@ -25,8 +25,8 @@ from gee.results.traces import draws_as_rows
 from gee.results.wording import name_of, phrase
 
 _LONE = (
-    "A subgroup that lies in one cluster is described as it is: its interval has no part for the "
-    "sampling of its covariates."
+    "For a subgroup that lies in one cluster, the interval treats its covariates as fixed, as one "
+    "cluster cannot show how they vary between samples."
 )
 
 

@@ -75,10 +75,12 @@ class RegressionMembers:
         """Marginal means for each level of `factor`, within each level of `by`.
 
         Args:
-            factor: The variable or variables that `contrast` compares. They are set on everyone.
-            by: The variable or variables within which it does so. The fit's `time` is set on
-                everyone, and one that is constant within clusters splits the rows into subgroups.
-            at: Values to set on everyone. Several values give a mean at each.
+            factor: The variable or variables that `contrast` compares. Each level's mean is the
+                average prediction if every row had that level.
+            by: The variable or variables within which they are compared. The fit's `time` is set
+                in every row too. A variable that is constant within clusters, such as sex, splits
+                the rows into subgroups instead.
+            at: Values to set in every row, as a dict. Several values give a mean at each.
             average: `"observed"` averages the predictions for the rows used. `"grid"` averages on
                 the link scale, with equal weights over factors and two-valued covariates and with
                 the other covariates at their means.
@@ -137,7 +139,7 @@ class RegressionMembers:
                 interaction of each with `factor`.
             effect: `"difference"`, `"ratio"` or `"odds_ratio"`. The interaction is tested on
                 this scale.
-            at: Values to set on everyone, such as the last visit.
+            at: Values to set in every row, such as the last visit.
         """
         question = Question(factor, None, at, None, population, weights, scope=caller_scope())
         comparison = {"effect": effect, "reference": reference}

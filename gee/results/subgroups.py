@@ -45,7 +45,7 @@ class SubgroupsRecord(Record):
         return phrase(
             f"Effects compare {self.estimand.noun} ",
             self.estimand.text(self.groups.are_subjects),
-            ". Subgroups are each over their own members, and not adjusted for each other; "
+            ". Each subgroup is averaged over its own members, and not adjusted for the others; "
             f"p for interaction is from a Wald test that the {scale} is the same in each.",
         )
 

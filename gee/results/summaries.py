@@ -45,7 +45,7 @@ def summary_notes(record: Record, shows_se: bool = True) -> list[str]:
         notes += _scale_notes(record)
     thin = [record.names[row] for row in np.flatnonzero(quantities.df < FEW_DF)]
     if thin:
-        notes.append(f"Below {FEW_DF} df, a term rests on very few clusters: {listing(thin)}.")
+        notes.append(f"Very few clusters inform the terms with under {FEW_DF} df: {listing(thin)}.")
     return notes + warning_notes(record)
 
 
@@ -56,7 +56,9 @@ def _scale_notes(record: Record) -> list[str]:
     for scale in dict.fromkeys(each.name for each in links if not isinstance(each, Identity)):
         names = [name for name, own in zip(record.names, links, strict=True) if own.name == scale]
         which = "" if len(names) == len(links) else f" for {listing(names)}"
-        notes.append(f"Intervals and tests use the {scale} scale{which}; SE is not on it.")
+        notes.append(
+            f"Intervals and tests use the {scale} scale{which}, and the SE the original scale."
+        )
     if without_null(record.quantities.scale, len(links)).any():
         notes.append("A parameter that cannot be zero has no p-value. wald_test() tests any value.")
     return notes

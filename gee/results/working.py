@@ -229,13 +229,13 @@ class WorkingCorrelation:
     def _no_interval(self) -> str:
         corr = self._covariance.structure
         if isinstance(corr, LocalOddsRatios):
-            return "the odds ratios are fitted once, before the model, and then held"
+            return "the odds ratios are fitted once, before the model, and then held fixed"
         if not len(self._alpha):
             return f"corr={corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
         if corr.alpha is not None:
             return "it was held fixed"
         if self.solution.converged.unmended is not None and not _is_icc(corr):
-            return "its estimate was not valid and had to be mended"
+            return "its estimate was not a valid correlation, and the fit used another value"
         return "" if self._covariance.counts.pairs.any() else "no cluster has a pair of rows"
 
     def _positions(self, corr: Correlation) -> tuple[Array, pd.Index]:

@@ -29,7 +29,7 @@ class JointDF(NamedTuple):
         denominator = self.df - restrictions + 1
         if denominator <= LEAST_DF:
             raise UntestableError(
-                f"Cannot test {restrictions} restrictions at once: they rest on too few clusters "
+                f"Cannot test {restrictions} restrictions at once: too few clusters inform them "
                 f"({self.df:.1f} effective df). Test fewer at a time."
             )
         return self.factor * denominator / self.df, denominator

@@ -43,7 +43,9 @@ ESTIMATORS = {
     "jackknife": Estimator("leave-one-cluster-out jackknife", power=-1),
     "bootstrap": Estimator("cluster bootstrap"),
     "floored": Estimator(
-        "Kauermann-Carroll sandwich, at least the model-based", "satterthwaite", model_based=True
+        "Kauermann-Carroll sandwich, no smaller than the model-based covariance",
+        "satterthwaite",
+        model_based=True,
     ),
 }
 
@@ -163,7 +165,7 @@ def _obstacle(solution: Solution, name: str) -> str:
             "sampling, treatment or dropout weights give one"
         )
     if name == "kcp" and solution.as_sampled is None:
-        return "it is 'kc' for `weights` that have no `weight_kind`"
+        return "it applies only to `weights` that are given without a `weight_kind`"
     return solution.obstacle(name)
 
 
@@ -171,14 +173,17 @@ def _auto(solution: Solution) -> tuple[str, str]:
     """The covariance that holds its level on these data, and why."""
     if solution.floor is not None:
         return "floored", (
-            "A sandwich is too small for a separated or sparse term, so the default with a "
-            "penalty keeps each variance at least the model-based one."
+            "A sandwich is too small for a separated or sparse term, so with a penalty the default "
+            "does not let any variance fall below the model-based one."
         )
     of_leverage = (solution.as_sampled or solution).leverage.bias * solution.bias_factor
     # An estimated working covariance takes as much from the sandwich as it adds to the variance.
     bias = of_leverage + 2 * solution.working_noise
     if not solution.smooth and bias > MAX_BIAS_OF_SECANTS:
-        return "kc", "Few rows inform the slope of the steps, so the default's df allow for that."
+        return "kc", (
+            "Only the rows near the estimate show the slope of an equation with steps, so the "
+            "default lowers the df."
+        )
     if bias <= solution.clustering.max_bias * solution.bias_allowance:
         return "robust", (
             f"The classic sandwich is the default here, as its variances are at most "
@@ -187,8 +192,8 @@ def _auto(solution: Solution) -> tuple[str, str]:
     if solution.working_noise:
         name = "kcw"
         reason = (
-            "With these clusters the classic sandwich is too small, in part as it takes the "
-            "working covariance for known, so the default corrects it."
+            "With these clusters the classic sandwich is too small, partly because it ignores that "
+            "the working covariance was estimated, so the default corrects it."
         )
     else:
         name = "kc" if solution.as_sampled is None else "kcp"

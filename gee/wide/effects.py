@@ -29,9 +29,9 @@ ROUNDING = 1e-12
 CANCELLED = 1e-4  # The terms of a slope can cancel, and leave only their rounding error.
 AS_TERM = "Write the factor as a term, such as C(site), in place of absorbing it."
 NO_ERROR = (
-    "A mean that holds a level of one cluster fixed has no standard error, as no sandwich can "
-    "measure that level's effect. Means over several of the fit's own clusters have one, with "
-    "covariates='random'."
+    "This mean has no standard error: it depends on the effect of a level that occurs in only one "
+    "cluster, whose error no sandwich can measure. A mean over several of the fit's own clusters "
+    "has one, with covariates='random'."
 )
 
 
@@ -70,8 +70,8 @@ class Effects(Expression):
             pairs = zip(self.factors, codes, strict=True)
             where = " and ".join(f"{f.name} = {show(f.level(own[row]))}" for f, own in pairs)
             raise DataError(
-                f"No chain of the fit's rows links {where}, so the sum of their effects is not "
-                "determined. Leave out such rows."
+                f"The fit's data do not connect {where}, directly or through other levels, so the "
+                "sum of their effects cannot be estimated. Leave out such rows."
             )
         return root.effects[levels].sum(axis=0) + limits
 

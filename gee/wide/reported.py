@@ -109,7 +109,9 @@ def judge_small_levels(
         value = bias.value()
         sizes = solved.each_in_errors(value)
         shares = np.abs(solved.basis @ value / (solved.basis @ solved.estimate))
-    cause = f"The noise in the {factor.size:,} effects of {factor.name} biases the other"
+    cause = (
+        f"Estimating {factor.size:,} effects of {factor.name} from few rows each biases the other"
+    )
     remedy = f"To correct that, absorb it: 'y ~ x | {factor.name}'."
     if (gross := (sizes >= GROSS_BIAS) & (shares >= GROSS_SHARE)).any():
         worst = np.argmax(sizes * gross)

@@ -42,7 +42,9 @@ class AbsorbedFit(MarginalFit):
 
 class AbsorbedWorking(WorkingCorrelation):
     def _no_interval(self) -> str:
-        return super()._no_interval() or "absorbed effects bias it. Write each as a term, C(site)"
+        return super()._no_interval() or (
+            "absorbed effects bias it. Write each factor as a term, such as C(site)"
+        )
 
 
 class AbsorbedResult(GEEResult):

@@ -126,7 +126,7 @@ def _absorbed(study: Study, directions: Array, factors: Sequence[Factor]) -> Dat
     which = listing(names) if len(names) == directions.shape[1] else f"a sum of {listing(names)}"
     wide = " and ".join(each.name for each in factors)
     return DataError(
-        f"In the rows used, the effects of {wide} already hold {which}, so the two are collinear. "
+        f"In the rows used, the effects of {wide} already account for {which} (collinearity). "
         "That happens to a term that never changes within a level, or to age beside effects of "
         f"the person and the year. Remove the term; or to estimate it, leave out {wide}."
     )

@@ -150,7 +150,7 @@ def test_a_stepped_wedge_fits_with_fewer_clusters_than_terms():
 
 def test_the_summary_flags_a_term_below_four_df():
     data = panel(clusters=30).assign(rare=lambda d: 1 * (d["id"] < 3))
-    assert "rests on very few clusters: 'rare'" in str(fit(data, "y ~ rare + x"))
+    assert "under 4 df: 'rare'" in str(fit(data, "y ~ rare + x"))
 
 
 def test_hotelling_test_matches_clubsandwich():

@@ -126,7 +126,7 @@ def test_transforms_learn_from_every_copy():
     with pytest.raises(gee.DataError, match=r"rank.*with frequency weights"):
         both(counted(), "y ~ I(x.rank())")
     many = counted().assign(f=10**7)
-    with pytest.raises(gee.DataError, match=r"center\(x\) learns from every copy"):
+    with pytest.raises(gee.DataError, match=r"center\(x\) is computed from the rows"):
         gee.fit("y ~ center(x)", many, groups="id", weights="f", weight_kind="frequency")
 
 

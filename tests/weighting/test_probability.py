@@ -94,7 +94,7 @@ def test_without_a_kind_the_default_allows_for_sampling_and_named_covariances_fo
     for cov in ("kc", "naive", "md"):
         pd.testing.assert_frame_equal(unstated.with_cov(cov).tidy(), precise.with_cov(cov).tidy())
     assert_allclose(unstated.with_cov("kcp").cov, unstated.cov)
-    with pytest.raises(gee.DataError, match="have no `weight_kind`"):
+    with pytest.raises(gee.DataError, match="without a `weight_kind`"):
         precise.with_cov("kcp")
 
 

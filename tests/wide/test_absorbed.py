@@ -215,7 +215,7 @@ def test_disconnected_nested_and_singleton_levels():
     )
     assert_allclose(result.predict(data)["estimate"], design @ beta, atol=1e-8)
     assert result.means().se.notnull().all()
-    with pytest.raises(gee.DataError, match=r"No chain.*site = 0 and year = 2011"):
+    with pytest.raises(gee.DataError, match=r"do not connect.*site = 0 and year = 2011"):
         result.predict(data.head(1).assign(region=0, site=0, year=2011))
     with pytest.raises(gee.DataError, match="level 99, which the fit has not seen"):
         result.predict(data.head(1).assign(site=99))
@@ -283,9 +283,9 @@ def test_means_over_another_population():
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ x + arm | id", {}, r"effects of id already hold 'arm\[T.drug\]'"),
-        ("y ~ x + I(year - id) | id + year", {}, r"already hold 'I\(year - id\)'"),
-        ("y ~ x + I(site - x) | site", {}, "already hold a sum of 'x'"),
+        ("y ~ x + arm | id", {}, r"effects of id already account for 'arm\[T.drug\]'"),
+        ("y ~ x + I(year - id) | id + year", {}, r"already account for 'I\(year - id\)'"),
+        ("y ~ x + I(site - x) | site", {}, "already account for a sum of 'x'"),
         ("y ~ x | id", {"corr": "exchangeable"}, "levels of id lie within clusters"),
         ("y ~ lag(y) | id", {"time": "t"}, "effects of id are fitted to later outcomes"),
         ("site ~ x | site", {}, "fits the outcome exactly"),
@@ -295,7 +295,7 @@ def test_means_over_another_population():
         ("y ~ x | site | year", {}, "after the |"),
         ("y ~ x |", {}, "takes the factors to absorb"),
         ("y ~ x | sight", {}, "site"),
-        ("y ~ z | x", {}, "already hold 'z'"),
+        ("y ~ z | x", {}, "already account for 'z'"),
         ("y ~ x | site", {"weights": "w"}, "only as inverse variances"),
         ("y ~ x | site", {"weights": "w", "weight_kind": "probability"}, "probability weights"),
         ("y ~ x | site", {"strata": "arm"}, "not defined with `strata`"),

@@ -77,7 +77,8 @@ class StepSolution(PsiSolution):
         if self.jacobian:
             return {}
         count = np.count_nonzero(self.stepped)
-        return {"Steps": f"in {count} of {len(self.stepped)} equations, whose slopes are secants"}
+        which = f"in {count} of {len(self.stepped)} equations"
+        return {"Steps": f"{which}; their slopes are averaged around the estimate"}
 
     def _changes_at(self, theta: Array) -> Iterable[Array]:
         return _changes(self.equations, theta, self.moves, self.stepped)
