@@ -53,18 +53,20 @@ class Curve:
             gradient[..., number, :] = result.slopes.get(number, 0)
         return values, gradient
 
-    def positive(self, n_columns: int, beta: Array) -> Array:
-        """Which of these parameters are above zero, and cannot pass through it.
+    def keeps_sign(self, x: Array, beta: Array) -> Array:
+        """Which parameters cannot pass through zero, judged from these rows.
 
-        Below zero the curve is undefined, as under a logarithm, or at zero it jumps, as an Emax
-        curve does at the smallest doses where its ED50 changes sign.
+        Beyond zero the curve is undefined, as under a logarithm, or at zero it jumps, as an Emax
+        curve does near a dose of zero where its ED50 changes sign.
         """
         own = np.eye(len(beta), dtype=bool)
-        points = np.vstack([beta, np.where(own, 2 * TINY, beta), np.where(own, -2 * TINY, beta)])
-        values, _ = self.evaluate(np.tile([1, TINY], (n_columns, 1)), points)
-        (at_one, near_zero), above, below = values[0], *np.split(values[1:], 2)
-        undefined = np.isfinite(at_one) & ~np.isnan(above[:, 0]) & np.isnan(below[:, 0])
+        near = 2 * TINY * np.sign(beta)
+        points = np.vstack([beta, np.where(own, near, beta), np.where(own, -near, beta)])
+        one_tiny = [np.where(column[:, None], TINY, x) for column in np.eye(len(x), dtype=bool)]
+        values, _ = self.evaluate(np.hstack([x, *one_tiny]), points)
+        before, beyond = np.split(values[1:], 2)
+        undefined = (np.isnan(beyond) & ~np.isnan(before))[:, : x.shape[1]]
         with np.errstate(invalid="ignore"):
-            step = np.abs(above[:, 1] - below[:, 1])
-        jumps = (abs(near_zero) < BOUNDED) & (step > 1 / BOUNDED) & (step < BOUNDED)
-        return (beta > 0) & (undefined | jumps)
+            step = np.abs(before - beyond)
+        jumps = (np.abs(values[0]) < BOUNDED) & (step > 1 / BOUNDED) & (step < BOUNDED)
+        return undefined.any(axis=1) | jumps.any(axis=1)

@@ -182,7 +182,7 @@ def dispersion_quantities(solution: MarginalSolution) -> Quantities:
     to_user = nuisance.working.dispersion_model.to_user
     values = np.append(np.log(solution.dispersion), nuisance.working.gamma(solution.point))
     held = nuisance.dispersion(ONE_STEP_JACKKNIFE.power)
-    # A cluster's squares would be larger by this factor in a fit that left it out.
+    # Leaving out a row takes r²/(1 − h) from the sum of squares. Here h is the mean leverage.
     rows = nuisance.working.counts.rows
     unfitted = rows / max(rows - len(solution.estimate), 1)
     held = held._replace(influence=held.influence.through(unfitted * np.eye(len(values))))

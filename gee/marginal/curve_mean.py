@@ -56,6 +56,13 @@ class CurveMean(ScalarMean):
         apart = np.linalg.lstsq(space * lengths[:, None], self.pilot * lengths)[0]
         return [space @ space.T @ self.metric @ self.pilot, space @ apart]
 
+    def signs(self, blocks: Parts[Block], theta: Array) -> Array:
+        def extremes(block: Block) -> Largest:
+            return Largest(np.column_stack([-block.x.min(axis=1), block.x.max(axis=1)]))
+
+        ends = blocks.total(extremes).value * [-1, 1]
+        return np.sign(theta) * self.curve.keeps_sign(ends, theta)
+
     def at_boundary(self, blocks: Parts[Block], theta: Array) -> bool:
         """Whether a tiny step takes a mean out of range. A curve may well decay towards a bound."""
         low, high = self.bounds

@@ -73,6 +73,10 @@ class Mean(ABC):
     def drift(self, blocks: Parts[Block], theta: Array, step: Array) -> Drift:
         """What `step` does to the rows, for the test of separation."""
 
+    def signs(self, blocks: Parts[Block], theta: Array) -> Array | None:
+        """1 or −1 for each parameter that cannot change its sign, and 0 for the others."""
+        return None
+
     def at_boundary(self, blocks: Parts[Block], theta: Array) -> bool:
         """Whether a fitted mean lies at the edge of a range that the link does not enforce."""
         return False

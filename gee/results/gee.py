@@ -253,13 +253,14 @@ def _require_plain_trial(specification: Specification) -> None:
             raise DataError(f"randomization_test is not defined with {obstacle}.")
 
 
-def _interval_scale(study: Study, solution: MarginalSolution) -> Link:
-    """A curve's positive parameters, such as an ED50, are far nearer normal as logarithms."""
-    curve = study.design.formula.curve
-    if curve is None:
+def _interval_scale(solution: MarginalSolution) -> Link:
+    """A parameter that keeps its sign, such as an ED50, is far nearer normal as a logarithm."""
+    equation = solution.equation
+    signs = equation.mean.signs(equation.blocks, solution.estimate)
+    if signs is None:
         return IDENTITY
-    positive = curve.positive(len(study.design.names), solution.basis @ solution.estimate)
-    return scale_of([scale_within(0.0, np.inf) if each else IDENTITY for each in positive])
+    ranges = {1: (0.0, np.inf), -1: (-np.inf, 0.0), 0: (-np.inf, np.inf)}
+    return scale_of([scale_within(*ranges[sign]) for sign in signs])
 
 
 def marginal_fit(
@@ -288,7 +289,7 @@ def marginal_fit(
     of_working = working.warnings(solution.point, solution.converged.unmended, solution.moments)
     return MarginalFit(
         **formula_members(study, equation.mean),
-        quantities=coefficients(solution, request, _interval_scale(study, solution)),
+        quantities=coefficients(solution, request, _interval_scale(solution)),
         title="Generalized estimating equations"
         if specification.groups
         else "Quasi-likelihood GLM",

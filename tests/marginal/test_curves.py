@@ -239,3 +239,46 @@ def test_what_a_curve_cannot_be_asked():
     other = trees("trunk ~ a * days / (b + days) - d * (kind == 'odd')", start=result.params)
     with pytest.raises(gee.DataError, match="curve ="):
         gee.pool([result, other])
+
+
+def responses():
+    rng = np.random.default_rng(0)
+    cluster, visit = np.divmod(np.arange(240), 6)
+    dose = np.array([0, 1, 3, 10, 30, 100])[visit]
+    y = rng.normal(2 + 5 * dose / (10 + dose), 0.5)
+    columns = {"cluster": cluster, "dose": dose, "arm": cluster % 2, "age": 40 + cluster, "y": y}
+    return pd.DataFrame(columns)
+
+
+@pytest.mark.parametrize(
+    ("curve", "start", "on_logs"),
+    [
+        ("a + b * dose / (c + dose)", [2, 5, 10], "c"),
+        ("a + b * dose / (dose - c)", [2, 5, -10], "c"),
+        ("a + b * dose / (c + d * arm + dose)", [2, 5, 10, 0], "c"),
+        ("a + b * dose / (c + d * age + dose)", [2, 5, 10, 0], ""),
+        ("a + b * dose / (exp(c) + dose)", [2, 5, 2], ""),
+        ("a + b / (1 + (dose / c) ** d)", [7, -5, 10, 1], "cd"),
+        ("a + b * np.log(c + dose)", [2, 1, 1], "c"),
+        ("a + b * exp(-c * dose)", [7, -5, 0.1], ""),
+        ("a + b * dose**c", [2, 1, 0.5], ""),
+    ],
+)
+def test_a_parameter_that_keeps_its_sign_has_its_interval_on_the_log_scale(curve, start, on_logs):
+    table = trees(f"y ~ {curve}", responses(), dict(zip("abcd", start, strict=False))).tidy()
+    estimate = table["estimate"]
+    half = special.stdtrit(table["df"], 0.975) * table["std_error"]
+    logged = table["term"].isin(list(on_logs))
+    high = np.where(logged, estimate * np.exp(logged * half / estimate), estimate + half)
+    assert_allclose(table["conf_high"], high)
+    assert table["p_value"].isna().equals(logged)
+
+
+def test_an_ed50_and_its_logarithm_have_the_same_interval_and_tests():
+    plain = trees("y ~ a + b * dose / (c + dose)", responses(), {"a": 2, "b": 5, "c": 10})
+    logged = trees("y ~ a + b * dose / (exp(c) + dose)", responses(), {"a": 2, "b": 5, "c": 2})
+    assert_allclose(plain.conf_int()[2], np.exp(logged.conf_int()[2]), rtol=1e-6)
+    p_value = logged.wald_test(f"c = {math.log(8)}").p_value
+    assert_allclose(plain.wald_test("c = 8").p_value, p_value, rtol=1e-5)
+    pooled = [gee.pool([each, each]).conf_int()[2] for each in (plain, logged)]
+    assert_allclose(pooled[0], np.exp(pooled[1]), rtol=1e-6)

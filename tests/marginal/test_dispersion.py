@@ -210,6 +210,19 @@ def test_kcw_has_the_variance_of_a_growth_curve_on_average():
     assert_allclose(np.mean(variances), exact, rtol=0.12)
 
 
+def test_the_interval_allows_for_the_squares_that_many_coefficients_take():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 80))
+    y = rng.normal(size=400)
+    data = pd.DataFrame(x).add_prefix("x")
+    formula = "y ~ 0 + " + " + ".join(data.columns)
+    result = gee.fit(formula, data.assign(y=y, id=np.arange(400)), groups="id")
+    hat = x @ np.linalg.pinv(x)
+    squares = np.square(y - hat @ y)
+    without = np.log(squares.sum() - squares / (1 - np.diag(hat)))
+    assert_allclose(result.dispersion_estimates().se, np.std(without) * np.sqrt(399), rtol=0.03)
+
+
 def test_the_intervals_follow_the_jackknife():
     data = fanning(clusters=50)
     options = {"corr": "exchangeable", "dispersion": "~ t + arm", "cov": "robust"}

@@ -96,8 +96,11 @@ def test_regression_likelihood_matches_fit():
         assert_allclose(getattr(ours, member), getattr(other, member), rtol=1e-5)
 
 
-def test_df_do_not_depend_on_how_the_parameters_are_written():
-    assert_allclose(gee.mle(stats.gamma, X[:30]).df, 29, rtol=1e-5)
+def test_leverages_do_not_depend_on_how_the_parameters_are_written():
+    def logpdf(theta, x):
+        return stats.gamma.logpdf(x, theta["a"], scale=theta["scale"])
+
+    assert_allclose(gee.mle(logpdf, X[:30], {"a": 2, "scale": 1}).df, 29, rtol=1e-5)
 
 
 def test_function_with_a_fixed_parameter():

@@ -48,6 +48,21 @@ def test_a_location_keeps_the_t_interval(normal):
     assert_allclose(normal.tidy()["p_value"][0], test.pvalue, rtol=1e-4)
 
 
+def test_the_df_of_a_scale_fall_by_the_skewness_of_the_squares(normal):
+    n = len(X)
+    by_chance = 6 * (n - 2) / ((n + 1) * (n + 3))  # The variance of a normal sample's skewness.
+    excess = stats.skew(np.square(X - X.mean())) ** 2 - by_chance
+    assert_allclose(normal.df, [n - 1, 1 / (1 / (n - 1) + excess / n)], rtol=1e-5)
+    assert_allclose(normal.transform(lambda b: b["scale"] ** 2).df, normal.df[1], rtol=1e-5)
+    assert normal.df[1] < normal.wald_test("loc = 3, scale = 1").df_den < normal.df[0]
+
+
+def test_a_gamma_on_twenty_rows_is_covered():
+    rng = np.random.default_rng(0)
+    limits = np.array([gee.mle(stats.gamma, rng.gamma(2, size=20)).conf_int() for _ in range(200)])
+    assert np.mean((limits[..., 0] < [2, 1]) & (limits[..., 1] > [2, 1])) > 0.92
+
+
 def test_rate_and_scale_give_one_interval():
     scale = gee.mle(stats.expon, X, cov="robust")
     bounds = {"rate": (0, None)}

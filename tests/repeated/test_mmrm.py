@@ -126,6 +126,7 @@ def test_variances_and_correlations_have_their_textbook_errors():
     assert_allclose(fit.dispersion_estimates().se, np.sqrt(2 / 49), rtol=1e-6)
     assert_allclose(np.exp(fit.dispersion_estimates().params), np.diag(fit.residual_covariance))
     assert_allclose(fit.alpha_estimates().se, (1 - fit.alpha**2) / 7, rtol=1e-6)
+    assert_allclose([*fit.dispersion_estimates().df, *fit.alpha_estimates().df], 49)
 
 
 @pytest.mark.parametrize("cov", ["kr", "naive"])

@@ -79,6 +79,11 @@ class Density(ABC):
         """The scale that keeps each free parameter's interval in its range."""
         return scale_of([scale_within(*self._range(theta, index)) for index in self.free])
 
+    def spreads(self, theta: Array) -> Array:
+        """Which free parameters are bounded on one side only, as scales and shapes are."""
+        ranges = [self._range(theta, index) for index in self.free]
+        return np.isfinite(ranges).sum(axis=1) == 1
+
     def _range(self, theta: Array, index: int) -> tuple[float, float]:
         low, high = self.bounds[:, index].tolist()
         return low, high

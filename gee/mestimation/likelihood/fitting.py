@@ -86,7 +86,7 @@ def mle(
         require_finite(at_start, data, "The log density")
         likelihood = Likelihood(partial(density.logpdf, n_rows), np.ones(n_rows))
         first, basis = _pilot_maximum(density, search, likelihood)
-        solution = solve(likelihood, first, basis, grouping, search)
+        solution = solve(likelihood, first, basis, grouping, search, density.spreads(first))
         theta = solution.theta
         log_likelihood = float(likelihood.at(theta).sum())
         if isinstance(density, FunctionDensity):

@@ -1,8 +1,8 @@
-"""Degrees of freedom for estimates whose influence is skewed, as that of a spread or a shape is.
+"""Degrees of freedom for a scale or a shape, whose influence is skewed.
 
-A sample that lacks the long tail gives a small estimate and a small sandwich together. By the
-Edgeworth expansion of a t statistic (Hall 1992), a skewness γ among K clusters then costs a
-two-sided 95% interval about as much as adding γ²/K to 1/df would restore.
+A sample that lacks the long tail gives a small estimate and a small sandwich together. In the
+Edgeworth expansion of a t statistic (Hall 1992), a skewness γ among K clusters costs a two-sided
+interval a term in γ²/K. Adding γ²/K to 1/df restores about as much at the 95% level.
 """
 
 from dataclasses import dataclass
@@ -18,10 +18,15 @@ HELD_VALUES = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class SkewedDF:
-    """The df that `symmetric` scores would have, lowered for skewness beyond chance."""
+    """The df that `symmetric` scores would have, lowered for skewness beyond chance.
+
+    A contrast times `on_spreads` is its part in the scales and shapes. Only that part counts, so a
+    mean or a coefficient keeps the df that `gee.fit` would give it.
+    """
 
     symmetric: DegreesOfFreedom
     influence: Influence
+    on_spreads: Array
 
     label = "Satterthwaite df, lowered for skewness"
 
@@ -35,14 +40,19 @@ class SkewedDF:
         return symmetric._replace(df=max(1 / (1 / symmetric.df + cost), 1))
 
     def _cost(self, contrasts: Array, df: Array) -> Array:
+        """γ²/K, less its mean in a normal sample with those df."""
+        in_spreads = contrasts @ self.on_spreads
+
         def powers(batch: Batch) -> Array:
-            sums = np.zeros((2, len(contrasts)))
-            for part in spans(len(batch.values), max(HELD_VALUES // len(contrasts), 1)):
-                shifts = batch.values[part] @ contrasts.T
-                sums += np.sum(shifts**2, axis=0), np.sum(shifts**3, axis=0)
+            sums = np.zeros((3, len(contrasts)))
+            for some in spans(len(batch.values), max(HELD_VALUES // len(contrasts), 1)):
+                whole = batch.values[some] @ contrasts.T
+                part = batch.values[some] @ in_spreads.T
+                sums += np.sum([whole**2, part**2, part**3], axis=1)
             return sums
 
-        second, third = self.influence.batches.total(powers)
+        of_whole, of_part, third = self.influence.batches.total(powers)
+        second = np.maximum(of_whole, of_part)
         observed = (third / np.where(second > 0, second, np.inf) ** 1.5) ** 2
-        by_chance = 6 * (df - 1) / ((df + 1) * (df + 2) * (df + 4))  # In df + 1 normal values.
+        by_chance = 6 * (df - 1) / ((df + 1) * (df + 2) * (df + 4))
         return (observed - by_chance).clip(min=0)

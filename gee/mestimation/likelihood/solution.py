@@ -19,11 +19,20 @@ from gee.sandwich.solution import Objective
 
 
 class LikelihoodSolution(NumericalSolution):
-    """The maximum of a likelihood, in coordinates along which its derivatives were taken."""
+    """The maximum of a likelihood, in coordinates along which its derivatives were taken.
+
+    `spreads` says which parameters are scales or shapes.
+    """
 
     def __init__(
-        self, likelihood: Likelihood, local: Local, grouping: Grouping, search: Search
+        self,
+        likelihood: Likelihood,
+        local: Local,
+        grouping: Grouping,
+        search: Search,
+        spreads: Array,
     ) -> None:
+        self.spreads = spreads
         self.likelihood = likelihood
         self.local = local
         self.search = search.quiet()
@@ -45,7 +54,11 @@ class LikelihoodSolution(NumericalSolution):
         return np.linalg.solve(self.basis.T, -self.slope)
 
     def satterthwaite(self, influence: Influence) -> DegreesOfFreedom:
-        return SkewedDF(super().satterthwaite(influence), influence)
+        symmetric = super().satterthwaite(influence)
+        if not self.spreads.any():
+            return symmetric
+        on_spreads = np.linalg.solve(self.basis, self.spreads[:, None] * self.basis)
+        return SkewedDF(symmetric, influence, on_spreads)
 
     def objective(self) -> Objective:
         likelihood = self.likelihood

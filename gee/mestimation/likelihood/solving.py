@@ -26,12 +26,17 @@ BLUR = 4.0  # In such steps, a move that is clear of a kink.
 
 
 def solve(
-    likelihood: Likelihood, start: Array, basis: Array | None, grouping: Grouping, search: Search
+    likelihood: Likelihood,
+    start: Array,
+    basis: Array | None,
+    grouping: Grouping,
+    search: Search,
+    spreads: Array,
 ) -> NumericalSolution:
     local, converged = climb(likelihood, start, search, basis)
     solution: NumericalSolution | None = None
     if converged:
-        smooth = LikelihoodSolution(likelihood, local, grouping, search)
+        smooth = LikelihoodSolution(likelihood, local, grouping, search, spreads)
         if _is_quadratic(smooth):
             return smooth
         scores = _score_equations(likelihood, SCORE_STEP * local.basis)
