@@ -23,7 +23,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import constrain_fn, potential_energy
 
 import gee
-from gee.ppl.calibration import numpyro_program
+from gee.ppl.calibration import numpyro_program, numpyro_sites
 from gee.ppl.calibration.calibrate import correction_of
 from gee.ppl.calibration.clusters import Unstated
 from gee.ppl.libraries import ACCEPTANCE
@@ -48,7 +48,7 @@ class Route:
         self.gradient = numpyro_program._compiled(self._gradient)
         if not self.quasi:
             site = handlers.trace(handlers.seed(self.users_model, 0)).get_trace(y)["y"]
-            self.rows = numpyro_program._compiled(partial(_rows, numpyro_program._copied(site)))
+            self.rows = numpyro_program._compiled(partial(_rows, numpyro_sites.copied(site)))
         self.scales = None
         self.chain = jax.jit(self._chain)
 
@@ -72,7 +72,7 @@ class Route:
         else:
             with handlers.trace() as trace:
                 study.likelihood(mu, y, power)
-            inputs = numpyro_program._parameters(trace["y"]["fn"])
+            inputs = numpyro_sites.parameters(trace["y"]["fn"])
         for place, (matrix, origin) in readings.items():
             ratio = self.scales[place].distance(jnp, inputs[place].ravel(), origin)
             offset += matrix @ ratio
@@ -167,7 +167,7 @@ class Route:
 
 
 def _rows(site, y, inputs, tangents):
-    return numpyro_program._rows({**site, "value": y}, inputs, tangents)
+    return numpyro_sites.rows_at({**site, "value": y}, inputs, tangents)
 
 
 def data_sets(study, runs):

@@ -128,7 +128,7 @@ def as_series(name: str, values: Any, index: pd.Index) -> pd.Series:
         )
     if not isinstance(values, pd.Series):
         values = pd.Series(values, index, copy=False)
-    elif _is_reordered(values.index, index):
+    elif is_reordered(values.index, index):
         raise DataError(
             f"{name} has the data's index in another order, so it could be matched by label or by "
             "position. Make it a column of the data, or pass its .to_numpy()."
@@ -138,7 +138,7 @@ def as_series(name: str, values: Any, index: pd.Index) -> pd.Series:
     return series
 
 
-def _is_reordered(own: pd.Index, index: pd.Index) -> bool:
+def is_reordered(own: pd.Index, index: pd.Index) -> bool:
     return not own.equals(index) and index.isin(own).all() and own.isin(index).all()
 
 

@@ -115,7 +115,7 @@ class _Arguments:
             return ()
         if isinstance(value, pd.DataFrame):
             return tuple(self.name(f"{role} {name}", each) for name, each in value.items())
-        if _lists_columns(value, n_rows):
+        if lists_columns(value, n_rows):
             return tuple(self.name(f"{role} {place}", each) for place, each in enumerate(value, 1))
         return (self.name(role, value),)
 
@@ -126,7 +126,7 @@ class _Arguments:
         return [str(each.name) for each in arrays if hasattr(each, "name")]
 
 
-def _lists_columns(groups: object, n_rows: int | None) -> bool:
+def lists_columns(groups: object, n_rows: int | None) -> bool:
     if not isinstance(groups, list | tuple) or not 0 < len(groups) <= MAX_GROUP_COLUMNS:
         return False
     return not n_rows or len(groups) < n_rows

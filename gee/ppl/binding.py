@@ -1,12 +1,12 @@
 """A fit as a term of a model: which β it refers to, and whether the model has it already."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from gee.base.errors import DataError, listing, show
-from gee.ppl.density import LogDensity, log_density
+from gee.ppl.density import GaussianDensity, LogDensity, ValueAndGradient, log_density
 from gee.ppl.libraries import Namespace, Tensor
 from gee.ppl.terms import rows_of
 from gee.results.estimates import Estimates
@@ -20,7 +20,30 @@ SOURCES = "gee_sources"  # The key under which a model's term notes the fits tha
 _TOKENS: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 
-def bind(
+class Library(NamedTuple):
+    """What it takes to write a density in PyMC or NumPyro.
+
+    Attributes:
+        call_back: Makes a tensor of a Python function's value at a vector.
+        precision: What a user does to get double precision.
+    """
+
+    xp: Namespace
+    call_back: Callable[[ValueAndGradient, Tensor], Tensor]
+    precision: str
+
+
+def term_of(result: Estimates, beta: Tensor, kind: str, weight: float, library: Library) -> Tensor:
+    """The fit's log density at a model's β."""
+    density, vector = _bind(result, beta, kind, weight, library.xp)
+    density.check_precision(vector.dtype, library.precision)
+    vector = vector.reshape((len(density.terms),))  # A length that is not known yet must fit too.
+    if isinstance(density, GaussianDensity):
+        return density.expression(vector)
+    return library.call_back(density, vector)
+
+
+def _bind(
     result: Estimates, beta: Tensor, kind: str, weight: float, xp: Namespace
 ) -> tuple[LogDensity, Tensor]:
     """The density that a model's β refers to, and β as one vector of the library."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError
+from gee.data.recipe import lists_columns
 from gee.ppl.libraries import comes_from
 
 
@@ -16,6 +17,11 @@ def as_data(what: str, values: Any) -> Any:
     if not hasattr(values, "get_value"):
         raise DataError(f"{what} must be an array or a pymc.Data, not an expression.")
     return values.get_value()
+
+
+def is_several(values: Any, shape: tuple[int, ...]) -> bool:
+    """Whether this is a list of columns, and not one value for each row."""
+    return bool(shape) and lists_columns(values, shape[0])
 
 
 def by_row(what: str, values: Any, shape: tuple[int, ...], along_visits: bool = False) -> Any:

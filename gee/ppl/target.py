@@ -1,6 +1,7 @@
 """What `sample` hands to a sampler, and what it gets back."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +17,21 @@ class Chains(NamedTuple):
 
     positions: Array
     divergences: int
+
+    @classmethod
+    def of(cls, variables: Iterable[Any], diverging: Any) -> Self:
+        """From the draws of each variable, with the chain and the draw as their first axes."""
+        columns = [np.atleast_3d(np.asarray(each, dtype=float)) for each in variables]
+        return cls(np.concatenate(columns, axis=2), int(diverging.sum()))
+
+
+class Variable(NamedTuple):
+    """Some of a target's coordinates. With no `prior` of its library, it is flat over its range."""
+
+    start: float | Array
+    prior: Any = None
+    low: float = -np.inf
+    high: float = np.inf
 
 
 class Target:
@@ -50,6 +66,16 @@ class Target:
             self._origin = density.estimate
         self._axes = np.eye(size)[:, own + rest]
         self._axes[rest] = root @ np.hstack([-orthogonal.T @ design[:, own], np.eye(len(rest))])
+
+    def variables(self) -> dict[str, Variable]:
+        """What a sampler's model declares. End to end, they are the coordinates."""
+        starts = iter(self.start)
+        found = [Variable(next(starts), prior) for prior in self.priors.native.values()]
+        for prior in self.priors.scipy.values():
+            found.append(Variable(prior.start_near(next(starts)), None, prior.low, prior.high))
+        if rest := list(starts):
+            found.append(Variable(np.array(rest)))
+        return {f"x{place}": variable for place, variable in enumerate(found)}
 
     def beta(self, positions: Array) -> Array:
         """The coefficients at positions, along the last axis."""

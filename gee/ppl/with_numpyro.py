@@ -9,15 +9,14 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import import_extra
-from gee.ppl.binding import SOURCES, bind, new_sources
-from gee.ppl.density import GaussianDensity, ValueAndGradient
+from gee.ppl.binding import SOURCES, Library, new_sources, term_of
+from gee.ppl.density import ValueAndGradient
 from gee.ppl.libraries import ACCEPTANCE, Run, Tensor
-from gee.ppl.scipy_priors import ScipyPrior
-from gee.ppl.target import Chains, Target
+from gee.ppl.target import Chains, Target, Variable
 from gee.results.estimates import Estimates
 
 AUTOMATIC_NAME = re.compile(r"gee_\d+$")  # A scope may have put a prefix on it.
-_REMEDY = "call numpyro.enable_x64() first"
+_PRECISION = "call numpyro.enable_x64() first"
 
 
 def numpyro_factor(
@@ -30,21 +29,11 @@ def numpyro_factor(
 ) -> None:
     """Add the fit's `log_density` to the NumPyro model that calls this.
 
-    Args:
-        result: A fit or, for the Gaussian kind, also pooled fits, means or contrasts.
-        beta: A vector in the order of `term`, or a dict from a term to a scalar or from a factor
-            to a vector. With the Gaussian kind, the dict may hold a subset of the terms.
-        kind: `"gaussian"` or `"moment"`, as for `log_density`.
-        weight: The share of the fit's information that counts, as in a power prior.
-        name: The factor's name. By default `gee_1`, `gee_2` and so on.
-
-    Raises:
-        DataError: As for `log_density`, or the model holds this fit already.
+    The arguments and errors are those of `pymc_potential`.
     """
     numpyro = import_extra("numpyro", "numpyro")
     jnp = import_extra("jax.numpy", "numpyro")
-    density, vector = bind(result, beta, kind, weight, jnp)
-    density.check_precision(vector.dtype, _REMEDY)
+    term = term_of(result, beta, kind, weight, Library(jnp, _call_back, _PRECISION))
     # A model is run many times, so only its handlers know what this run has added.
     handlers = numpyro.primitives._PYRO_STACK
     if any(isinstance(each, numpyro.plate) and each.size > 1 for each in handlers):
@@ -58,7 +47,7 @@ def numpyro_factor(
     earlier = {site: note[SOURCES] for site, note in notes.items() if SOURCES in note}
     sources = new_sources(result, earlier)
     number = 1 + sum(bool(AUTOMATIC_NAME.search(site)) for site in earlier)
-    _add_factor(name or f"gee_{number}", _traced(density, vector), {SOURCES: sources})
+    _add_factor(name or f"gee_{number}", term, {SOURCES: sources})
 
 
 def _add_factor(name: str, value: Tensor, notes: dict[str, object]) -> None:
@@ -73,12 +62,18 @@ def nuts(target: Target, run: Run) -> Chains:
     numpyro = import_extra("numpyro", "numpyro")
     jax = import_extra("jax", "numpyro")
     if target.direct is not None:
-        target.direct.check_precision(jax.numpy.zeros(()).dtype, _REMEDY)
-    sites, starts = _sites(target)
+        target.direct.check_precision(jax.numpy.zeros(()).dtype, _PRECISION)
+    variables = target.variables()
+    sites = {name: _distribution(each) for name, each in variables.items()}
+    starts = {
+        name: jax.numpy.asarray(each.start)
+        for name, each in variables.items()
+        if np.all(sites[name].support(each.start))
+    }
 
     def model() -> None:
         vector = jax.numpy.hstack([numpyro.sample(*site) for site in sites.items()])
-        numpyro.factor("target", _traced(target, vector))
+        numpyro.factor("target", _call_back(target, vector))
 
     kernel = numpyro.infer.NUTS(
         model,
@@ -96,8 +91,7 @@ def nuts(target: Target, run: Run) -> Chains:
     )
     mcmc.run(jax.random.key(run.seed))
     samples = mcmc.get_samples(group_by_chain=True)
-    columns = [np.atleast_3d(np.asarray(samples[name], dtype=float)) for name in sites]
-    return Chains(np.concatenate(columns, axis=2), int(mcmc.get_extra_fields()["diverging"].sum()))
+    return Chains.of([samples[name] for name in sites], mcmc.get_extra_fields()["diverging"])
 
 
 def in_turn(chain: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -106,39 +100,24 @@ def in_turn(chain: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda arguments: jax.lax.map(chain, arguments)
 
 
-def _sites(target: Target) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The distribution of each of the target's coordinates, and where it starts."""
+def _distribution(variable: Variable) -> Any:
+    if variable.prior is not None:
+        return variable.prior
     distributions = import_extra("numpyro.distributions", "numpyro")
-    jnp = import_extra("jax.numpy", "numpyro")
-    sites: dict[str, Any] = {}
-    starts = {}
-    for prior in target.priors.native.values():
-        name = f"x{len(sites)}"
-        if prior.support(start := target.start[len(sites)]):
-            starts[name] = jnp.asarray(start)
-        sites[name] = prior
-    for bounded in target.priors.scipy.values():
-        name = f"x{len(sites)}"
-        starts[name] = jnp.asarray(bounded.start_near(target.start[len(sites)]))
-        sites[name] = distributions.ImproperUniform(_range(bounded), (), ())
-    if free := len(target.start) - len(sites):
-        starts["free"] = jnp.zeros(free)
-        sites["free"] = distributions.ImproperUniform(distributions.constraints.real, (), (free,))
-    return sites, starts
+    support = _range(variable.low, variable.high)
+    return distributions.ImproperUniform(support, (), np.shape(variable.start))
 
 
-def _range(prior: ScipyPrior) -> Any:
+def _range(low: float, high: float) -> Any:
     constraints = import_extra("numpyro.distributions.constraints", "numpyro")
-    if np.isinf(prior.low):
-        return constraints.real if np.isinf(prior.high) else constraints.less_than(prior.high)
-    if np.isinf(prior.high):
-        return constraints.greater_than(prior.low)
-    return constraints.interval(prior.low, prior.high)
+    if np.isinf(low):
+        return constraints.real if np.isinf(high) else constraints.less_than(high)
+    if np.isinf(high):
+        return constraints.greater_than(low)
+    return constraints.interval(low, high)
 
 
-def _traced(function: ValueAndGradient, vector: Tensor) -> Tensor:
-    if isinstance(function, GaussianDensity):
-        return function.expression(vector)
+def _call_back(function: ValueAndGradient, vector: Tensor) -> Tensor:
     jax = import_extra("jax", "numpyro")
     dtype = vector.dtype
     shapes = (jax.ShapeDtypeStruct((), dtype), jax.ShapeDtypeStruct(vector.shape, dtype))

@@ -8,14 +8,13 @@ import numpy as np
 
 from gee.base.errors import DataError
 from gee.base.options import import_extra
-from gee.ppl.binding import SOURCES, bind, new_sources
-from gee.ppl.density import GaussianDensity, ValueAndGradient
+from gee.ppl.binding import SOURCES, Library, new_sources, term_of
+from gee.ppl.density import ValueAndGradient
 from gee.ppl.libraries import ACCEPTANCE, Run, Tensor
-from gee.ppl.scipy_priors import ScipyPrior
-from gee.ppl.target import Chains, Target
+from gee.ppl.target import Chains, Target, Variable
 from gee.results.estimates import Estimates
 
-_REMEDY = "use float64 for beta and for pytensor.config.floatX"
+_PRECISION = "use float64 for beta and for pytensor.config.floatX"
 
 
 def pymc_potential(
@@ -45,15 +44,13 @@ def pymc_potential(
     pm = import_extra("pymc", "pymc")
     pt = import_extra("pytensor.tensor", "pymc")
     model = current_model("pymc_potential")
-    density, vector = bind(result, beta, kind, weight, pt)
-    density.check_precision(vector.dtype, _REMEDY)
+    term = term_of(result, beta, kind, weight, Library(pt, _call_back, _PRECISION))
     earlier = {each.name: getattr(each.tag, SOURCES, ()) for each in model.root.potentials}
     sources = new_sources(result, earlier)
     if name is None:
         names = (f"gee_{number}" for number in count(1))
         name = next(each for each in names if model.name_for(each) not in model.named_vars)
-    vector = pt.specify_shape(vector, len(density.terms))
-    potential = pm.Potential(name, _symbolic(density, vector))
+    potential = pm.Potential(name, term)
     setattr(potential.tag, SOURCES, sources)
     return potential
 
@@ -72,15 +69,9 @@ def nuts(target: Target, run: Run) -> Chains:
     pt = import_extra("pytensor.tensor", "pymc")
     with pm.Model(model=None) as model, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")
-        parts: list[Tensor] = []
-        for prior in target.priors.native.values():
-            parts.append(_native(model, f"x{len(parts)}", prior, target.start[len(parts)]))
-        for bounded in target.priors.scipy.values():
-            parts.append(_in_range(f"x{len(parts)}", bounded, target.start[len(parts)]))
-        if free := len(target.start) - len(parts):
-            parts.append(pm.Flat("free", shape=free))
+        parts = [_declare(model, name, each) for name, each in target.variables().items()]
         position = pt.concatenate([pt.atleast_1d(part) for part in parts])
-        pm.Potential("target", _symbolic(target, position))
+        pm.Potential("target", _call_back(target, position))
         trace = pm.sample(
             run.draws,
             tune=run.warmup,
@@ -93,29 +84,24 @@ def nuts(target: Target, run: Run) -> Chains:
             progressbar=run.progress,
             compute_convergence_checks=False,
         )
-    columns = [np.atleast_3d(trace["posterior"][part.name].to_numpy()) for part in parts]
-    return Chains(np.concatenate(columns, axis=2), int(trace["sample_stats"]["diverging"].sum()))
+    draws = [trace["posterior"][part.name] for part in parts]
+    return Chains.of(draws, trace["sample_stats"]["diverging"])
 
 
-def _native(model: Any, name: str, prior: Tensor, start: float) -> Tensor:
+def _declare(model: Any, name: str, variable: Variable) -> Tensor:
     pm = import_extra("pymc", "pymc")
+    start = variable.start
+    if variable.prior is None:
+        limits = [None if np.isinf(limit) else limit for limit in (variable.low, variable.high)]
+        bounds = None if limits == [None, None] else pm.distributions.transforms.Interval(*limits)
+        return pm.Flat(name, shape=np.shape(start), default_transform=bounds, initval=start)
     # Registering changes a variable, and the user's may serve several terms or runs.
-    own = pm.distributions.shape_utils.change_dist_size(prior, ())
+    own = pm.distributions.shape_utils.change_dist_size(variable.prior, ())
     inside = np.isfinite(pm.logp(own, start).eval(mode="FAST_COMPILE"))
     return model.register_rv(own, name, initval=start if inside else None)
 
 
-def _in_range(name: str, prior: ScipyPrior, start: float) -> Tensor:
-    """A variable that is flat over the prior's range. The target has its density."""
-    pm = import_extra("pymc", "pymc")
-    limits = [None if np.isinf(limit) else limit for limit in (prior.low, prior.high)]
-    transform = None if limits == [None, None] else pm.distributions.transforms.Interval(*limits)
-    return pm.Flat(name, default_transform=transform, initval=prior.start_near(start))
-
-
-def _symbolic(function: ValueAndGradient, vector: Tensor) -> Tensor:
-    if isinstance(function, GaussianDensity):
-        return function.expression(vector)
+def _call_back(function: ValueAndGradient, vector: Tensor) -> Tensor:
     from gee.ppl.pytensor_op import DensityOp
 
     outputs: Any = DensityOp(function)(vector)

@@ -17,6 +17,7 @@ from gee.ppl.calibration.scales import Scale
 from gee.ppl.libraries import Algebra, Tensor
 from gee.ppl.quasi.working import Working
 
+ADJUSTMENT = "gee_adjustment"  # Its name in the model that is sampled.
 LEAST_ROWS = 100  # An input with more distinct rows than this,
 ROWS_PER_DIRECTION = 8  # and than so many for each direction, is sampled.
 RANK_TOLERANCE = 1e-10

@@ -1,5 +1,6 @@
 """`gee.ppl.calibrate`."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gee.base.errors import DataError
+from gee.base.errors import DataError, listing
 from gee.base.options import import_extra
 from gee.ppl.calibration.clusters import Unstated, read_clusters
 from gee.ppl.calibration.correction import Correction, correct
@@ -16,10 +17,12 @@ from gee.ppl.libraries import Run, comes_from
 from gee.sandwich.estimators import Request
 
 _UNSTATED = Unstated()
+# A sampler may pass over arguments that it does not know, and these would seem to have worked.
+_OF_A_GEE = {"corr", "dropout", "family", "link", "priors", "strata", "time", "weights"}
 
 
 def calibrate(
-    model: Any,
+    model: Any = None,
     groups: Any = _UNSTATED,
     *,
     args: Sequence[Any] = (),
@@ -40,11 +43,12 @@ def calibrate(
 
     Args:
         model: A PyMC or Bambi model, or a NumPyro model function. Its likelihood treats rows as
-            independent, or is a `quasi_likelihood`.
-        groups: Each row's cluster: an array, or the name of one of the model's data. For observed
-            variables with different rows, a dict of those by variable. `None` says that rows are
-            independent, also of other variables' rows, and corrects only the variance. A
-            quasi-likelihood has its own.
+            independent, or is a `quasi_likelihood`. By default, the PyMC model whose `with` block
+            is open.
+        groups: Each row's cluster: an array, or the name of one of the model's data, or a list of
+            those whose combination is the cluster. For observed variables with different rows, a
+            dict by variable. `None` says that rows are independent, also of other variables' rows,
+            and corrects only the variance. A quasi-likelihood has its own.
         args: The positional arguments of a NumPyro model.
         kwargs: Its keyword arguments.
         as_prior: The observed variables, potentials or factors to leave as they are.
@@ -54,8 +58,8 @@ def calibrate(
         chains: The number of chains.
         warmup: The iterations of each chain that tune the sampler and are left out.
         seed: Anything that `numpy.random.default_rng` takes.
-        **options: For `pymc.sample` (`nuts_sampler="nutpie"`), Bambi's `fit` or NumPyro's `NUTS`.
-            A NumPyro model also takes `coords` and `dims`, for ArviZ, and `chain_method`.
+        **options: For `pymc.sample` (`nuts_sampler="nutpie"`), Bambi's `fit`, or NumPyro's `NUTS`
+            and `MCMC`. A NumPyro model also takes `coords` and `dims`, for ArviZ.
 
     Returns:
         The library's usual ArviZ object. Its further group `design_effect` has each variable's
@@ -67,12 +71,37 @@ def calibrate(
     """
     run = Run.of(n, warmup, chains, np.random.default_rng(seed))
     request = Request(cov, df)
+    _check_options(options)
+    if model is None:
+        model = _open_model()
     names = [as_prior] if isinstance(as_prior, str) else list(as_prior)
     program = program_of(model, args, kwargs or {}, names)
     correction = correction_of(program, groups, request)
     trace = program.sample(correction.adjustment, run, options)
     _add_design_effects(trace, correction)
     return trace
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    if misplaced := sorted(_OF_A_GEE.intersection(options)):
+        raise DataError(
+            f"calibrate does not take {listing(misplaced)}, as the model has its own likelihood "
+            "and priors. For a working correlation or weights, write gee.ppl.quasi_likelihood in "
+            "place of the likelihood. A NumPyro model's arguments go in `args` and `kwargs`."
+        )
+    if (options.get("idata_kwargs") or {}).get("log_likelihood"):
+        raise DataError(
+            "The rows' log-likelihoods do not add up to the corrected one, so LOO and WAIC would "
+            "be wrong. Leave `log_likelihood` out."
+        )
+
+
+def _open_model() -> Any:
+    pymc = sys.modules.get("pymc")
+    model = pymc and pymc.Model.get_context(error_if_none=False)
+    if model is None:
+        raise DataError("Pass calibrate a model, or call it inside `with pymc.Model():`.")
+    return model
 
 
 def program_of(

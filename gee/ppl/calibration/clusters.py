@@ -12,12 +12,12 @@ from scipy.sparse import csr_array
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show, warn
 from gee.base.options import suggestion
-from gee.columns.frames import as_series
+from gee.columns.frames import as_series, is_reordered
 from gee.columns.guesses.labels import near_duplicates
 from gee.data.ids import count_repeats, read_ids, refuse_lone_rows
 from gee.ppl.calibration.program import Program, no_rows
 from gee.ppl.quasi.outcome import Outcome
-from gee.ppl.rows import by_row
+from gee.ppl.rows import by_row, is_several
 
 
 class Unstated:
@@ -58,22 +58,28 @@ def read_clusters(program: Program, groups: Any) -> Clusters:
                 f"Pass `groups`, with the cluster of each row of {show(observed.name)}. If it is "
                 "independent of the other data, and needs no correction, name it in `as_prior`."
             )
-        ids[observed.name] = _ids(program, observed.name, own, observed.shape)
+        ids[observed.name] = _ids(program, observed.name, own, observed.shape, observed.labels)
     for outcome in program.outcomes:
         ids[outcome.name] = _outcome_ids(program, outcome, given.get(outcome.name, Unstated()))
         if not outcome.has_groups and isinstance(given.get(outcome.name, Unstated()), Unstated):
             given[outcome.name] = None
     lone = [name for name in names if name in given and given[name] is None]
     stated = groups if isinstance(groups, Mapping) else ()
-    _refuse_possible_pairs(program, [name for name in lone if name not in stated])
+    _refuse_possible_clusters(program, [name for name in lone if name not in stated])
     return _joined(ids, lone)
 
 
-def _refuse_possible_pairs(program: Program, lone: Collection[str]) -> None:
-    """Variables of one shape, and no ids, could be two outcomes of each row or two samples."""
+def _refuse_possible_clusters(program: Program, lone: Collection[str]) -> None:
+    """With no ids, a table's rows may be subjects, and so may those of variables of one shape."""
     shapes = {each.name: each.shape for each in program.observed}
     shapes |= {each.name: each.shape for each in program.outcomes}
     for name in lone:
+        if math.prod(shape := shapes[name]) > max(shape, default=1):
+            raise DataError(
+                f"{show(name)} has the shape {shape}, and groups=None does not say whether each "
+                f"row is a subject. If it is, pass groups=range({shape[0]}). If all its values are "
+                f"independent, pass groups={ {name: None} } to calibrate."
+            )
         if len(alike := [other for other in lone if shapes[other] == shapes[name]]) > 1:
             raise DataError(
                 f"{listing(alike)} have as many rows as each other, and groups=None does not say "
@@ -86,7 +92,7 @@ def _outcome_ids(program: Program, outcome: Outcome, groups: Any) -> pd.Index:
     """A quasi-likelihood's own clusters, or wider ones that hold them whole."""
     if isinstance(groups, Unstated):
         return outcome.labels[outcome.clusters]
-    ids = _ids(program, outcome.name, groups, outcome.shape, outcome.kept)
+    ids = _ids(program, outcome.name, groups, outcome.shape, kept=outcome.kept)
     spans = pd.Series(pd.factorize(ids)[0]).groupby(outcome.clusters).nunique()
     if spans.max() > 1:
         raise DataError(
@@ -97,7 +103,12 @@ def _outcome_ids(program: Program, outcome: Outcome, groups: Any) -> pd.Index:
 
 
 def _ids(
-    program: Program, name: str, groups: Any, shape: tuple[int, ...], kept: Any = None
+    program: Program,
+    name: str,
+    groups: Any,
+    shape: tuple[int, ...],
+    labels: pd.Index | None = None,
+    kept: Any = None,
 ) -> pd.Index:
     """Each row's id, once the rows are flat."""
     index = pd.RangeIndex(math.prod(shape))
@@ -106,9 +117,16 @@ def _ids(
     if not shape:
         raise no_rows(name)
     what = f"`groups` for {show(name)}"
-    columns = [
-        as_series(what, by_row(what, each, shape), index) for each in _columns(program, groups)
-    ]
+    columns = []
+    for column in _columns(program, groups, shape):
+        if isinstance(column, pd.Series):
+            if labels is not None and is_reordered(column.index, labels.to_flat_index()):
+                raise DataError(
+                    f"{what} has the outcome's index in another order. Take both from the same "
+                    "table, or pass its .to_numpy() if the rows do match by position."
+                )
+            column = column.array
+        columns.append(as_series(what, by_row(what, column, shape), index))
     ids = read_ids(columns if kept is None else [each.iloc[kept] for each in columns])
     if (missing := ids.codes < 0).any():
         raise DataError(
@@ -121,12 +139,12 @@ def _ids(
     return ids.levels.to_flat_index()[ids.codes]
 
 
-def _columns(program: Program, groups: Any) -> list[Any]:
+def _columns(program: Program, groups: Any, shape: tuple[int, ...]) -> list[Any]:
     """The arrays whose combination is the id. They are matched to the rows by position."""
     if isinstance(groups, pd.DataFrame):
-        return [column.array for _, column in groups.items()]
-    if isinstance(groups, pd.Series):
-        return [groups.array]
+        return [column for _, column in groups.items()]
+    if is_several(groups, shape):
+        return [column for each in groups for column in _columns(program, each, shape)]
     if not isinstance(groups, str):
         return [groups]
     known = program.columns()
@@ -135,7 +153,7 @@ def _columns(program: Program, groups: Any) -> list[Any]:
             f"The model has no data named {show(groups)}.{suggestion(groups, known)} "
             "Pass `groups` as an array, with the cluster of each row."
         )
-    return _columns(program, known[groups])
+    return _columns(program, known[groups], shape)
 
 
 def _shared_codes(ids: list[pd.Index]) -> Array:

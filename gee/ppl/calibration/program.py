@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gee.base.arrays import EPSILON, Array
 from gee.base.errors import DataError, listing, show
@@ -17,11 +18,17 @@ Inputs = dict[str, list[Array]]
 
 
 class Observed(NamedTuple):
-    """An observed variable. `shape` is that of its rows' log-likelihoods."""
+    """An observed variable.
+
+    Attributes:
+        shape: That of its rows' log-likelihoods.
+        labels: The index of the user's rows, where the model still has them.
+    """
 
     name: str
     shape: tuple[int, ...]
     discrete: bool
+    labels: pd.Index | None
 
 
 class LogPosterior(NamedTuple):

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -16,7 +17,7 @@ from pytensor.graph.replace import graph_replace
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.ppl.binding import SOURCES
-from gee.ppl.calibration.adjustment import Adjustment
+from gee.ppl.calibration.adjustment import ADJUSTMENT, Adjustment
 from gee.ppl.calibration.graphs import Compiler, along, parameters_of, without_compiling
 from gee.ppl.calibration.program import (
     Inputs,
@@ -61,7 +62,7 @@ class PymcProgram(Program):
         self.outcomes = []
         for potential in self._stand_ins:
             node = _stand_in(potential)
-            outcome = node.op.outcome
+            outcome = node.op.read()  # Only now, as `pm.set_data` may have changed the data.
             self.outcomes.append(outcome)
             self._inputs[outcome.name] = [outcome.used(pt, node.inputs[0])]
         with without_compiling():
@@ -71,6 +72,7 @@ class PymcProgram(Program):
         shapes = [each.shape for each in self.observed] + [each.shape for each in self.outcomes]
         self._compiler = Compiler(model, point, n_rows=sum(map(math.prod, shapes)))
         self.start = self._compiler.start
+        self._check_means()
         self._rows = {rv.name: self._compile_rows(rv) for rv in self._corrected}
 
     def log_posterior(
@@ -111,7 +113,7 @@ class PymcProgram(Program):
         total = adjustment.added(PYTENSOR, self._inputs)
         # The observed variables stay in the model, and so count once already.
         total += (adjustment.power - 1) * self._likelihood
-        pm.Potential("gee_adjustment", total, model=model)
+        pm.Potential(ADJUSTMENT, total, model=model)
         return model
 
     def sample(self, adjustment: Adjustment, run: Run, options: dict[str, Any]) -> Any:
@@ -120,7 +122,21 @@ class PymcProgram(Program):
     def _observed(self, rv: Tensor) -> Observed:
         shape = self._model.rvs_to_values[rv].shape.eval()
         rows = shape[: len(shape) - rv.owner.op.ndim_supp]
-        return Observed(rv.name, tuple(rows.tolist()), _is_discrete(rv))
+        return Observed(rv.name, tuple(rows.tolist()), _is_discrete(rv), self._labels(rv))
+
+    def _labels(self, rv: Tensor) -> pd.Index | None:
+        """The coordinates of its rows. If they rise, they may be mere numbers and not an index."""
+        dims = self._model.named_vars_to_dims.get(rv.name) or [None]
+        labels = pd.Index(self._model.coords.get(dims[0]) or [], tupleize_cols=False)
+        return None if labels.is_monotonic_increasing else labels
+
+    def _check_means(self) -> None:
+        """A mean that is made of `pm.Data` has no shape until it is worked out."""
+        compiler = self._compiler
+        for potential, outcome in zip(self._stand_ins, self.outcomes, strict=True):
+            (mu,) = _stand_in(potential).inputs
+            (shape,) = compiler.compile([], compiler.in_theta([mu.shape]))(self.start)
+            outcome.check_mean(tuple(shape.tolist()))
 
     @cached_property
     def _likelihood(self) -> Tensor:
@@ -171,14 +187,26 @@ class BambiProgram(PymcProgram):
     def __init__(self, model: Any, as_prior: Collection[str]) -> None:
         self._bambi = copy(model)
         self._bambi.build()
+        self._data = _rows_used(model)
         super().__init__(self._bambi.backend.model, as_prior)
 
     def columns(self) -> Mapping[str, Any]:
-        return dict(self._bambi.data.items())
+        return dict(self._data.items())
+
+    def _labels(self, rv: Tensor) -> pd.Index:
+        return self._data.index
 
     def sample(self, adjustment: Adjustment, run: Run, options: dict[str, Any]) -> Any:
         self._bambi.backend.model = self.adjusted(adjustment)
         return self._bambi.fit(**_settings(run, options))
+
+
+def _rows_used(model: Any) -> pd.DataFrame:
+    """Bambi keeps the whole table, also where it drops incomplete rows."""
+    from formulae import model_description
+
+    variables = model_description(model.formula.main).var_names
+    return model.data.dropna(subset=model.data.columns.intersection(list(variables)))
 
 
 def _settings(run: Run, options: dict[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from gee.marginal.model import Model
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.variance import variance_of
 from gee.ppl.libraries import Namespace, Tensor
-from gee.ppl.rows import as_data, by_row
+from gee.ppl.rows import as_data, by_row, is_several
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +92,10 @@ class Outcome:
             rows[..., block.rows[real]] = values[..., real] if np.ndim(values) else values
         return rows
 
-    def check_mean(self, shape: tuple[int | None, ...]) -> None:
-        """Refuse a mean that does not broadcast to the outcome. None is a length not yet known."""
+    def check_mean(self, shape: tuple[int, ...]) -> None:
+        """Refuse a mean that does not broadcast to the outcome."""
         lengths = zip(reversed(shape), reversed(self.shape), strict=False)
-        if len(shape) > len(self.shape) or any(own not in (1, None, due) for own, due in lengths):
+        if len(shape) > len(self.shape) or any(own not in (1, due) for own, due in lengths):
             raise DataError(
                 f"`mu` of {self.name!r} has the shape {shape}, but `observed` has {self.shape}. "
                 "Give one mean for each row."
@@ -127,12 +127,12 @@ def read_outcome(
     Model(chosen, link, structure).checked(groups is not None, time is not None)
     observed = as_data(f"`observed` of {name!r}", observed)
     shape = np.shape(observed)
-    given = {"groups": groups, "time": time, "weights": weights}
     arrays = {
-        role: by_row(f"`{role}` of {name!r}", values, shape, along_visits=role == "time")
-        for role, values in given.items()
+        "groups": _ids(f"`groups` of {name!r}", groups, shape),
+        "subgroup": _ids(f"gee.Nested of {name!r}", structure.subgroup, shape),
+        "time": by_row(f"`time` of {name!r}", time, shape, along_visits=True),
+        "weights": by_row(f"`weights` of {name!r}", weights, shape),
     }
-    arrays["subgroup"] = _levels(f"gee.Nested of {name!r}", structure.subgroup, shape)
     table = {"observed": by_row(f"`observed` of {name!r}", observed, shape)}
     if isinstance(chosen, Binomial):
         _require_proportions(name, table["observed"])
@@ -159,11 +159,11 @@ def uncalibrated(name: str) -> DataError:
     )
 
 
-def _levels(what: str, subgroup: Any, shape: tuple[int, ...]) -> Any:
-    """One array of subgroups, or a list with one for each level."""
-    if isinstance(subgroup, list | tuple) and np.ndim(subgroup[0]):
-        return [by_row(what, each, shape) for each in subgroup]
-    return by_row(what, subgroup, shape)
+def _ids(what: str, ids: Any, shape: tuple[int, ...]) -> Any:
+    """One array, or a list of them."""
+    if is_several(ids, shape):
+        return [by_row(what, each, shape) for each in ids]
+    return by_row(what, ids, shape)
 
 
 def _require_proportions(name: str, observed: Any) -> None:

@@ -1,5 +1,6 @@
 """`gee.ppl.quasi_likelihood`."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -33,7 +34,8 @@ def quasi_likelihood(
         name: The term's name in the model.
         mu: Each row's mean, on the scale of the outcome: any expression in the model's variables.
         observed: The outcome. Rows where it is missing are left out.
-        groups: Each row's cluster. `None` says that rows are independent.
+        groups: Each row's cluster, or a list of arrays whose combination it is. `None`
+            says that rows are independent.
         time: Each row's time, for the structures that use one. By default, the order of the rows.
         family: As for `gee.fit`, other than `"ordinal"` and `"nominal"`. Only its variance
             function is used, as `mu` holds any link.
@@ -42,7 +44,7 @@ def quasi_likelihood(
     """
     read = partial(read_outcome, name, observed, groups, time, family, corr, weights)
     if comes_from("pytensor", mu):
-        _add_to_pymc(name, mu, read())
+        _add_to_pymc(name, mu, read)
     elif comes_from("jax", mu) or comes_from("jaxlib", mu):
         from gee.ppl.quasi.numpyro_site import add_site
 
@@ -54,9 +56,8 @@ def quasi_likelihood(
         )
 
 
-def _add_to_pymc(name: str, mu: Tensor, outcome: Outcome) -> None:
+def _add_to_pymc(name: str, mu: Tensor, read: Callable[[], Outcome]) -> None:
     from gee.ppl.quasi.pytensor_op import Uncalibrated
 
     current_model("quasi_likelihood")
-    outcome.check_mean(mu.type.shape)
-    import_extra("pymc", "pymc").Potential(name, Uncalibrated(outcome)(mu))
+    import_extra("pymc", "pymc").Potential(name, Uncalibrated(name, read)(mu))
