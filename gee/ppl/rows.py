@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gee.base.errors import DataError
+from gee.base.errors import DataError, show
 from gee.data.recipe import lists_columns
 from gee.ppl.libraries import comes_from
 
@@ -35,7 +35,8 @@ def by_row(what: str, values: Any, shape: tuple[int, ...], along_visits: bool = 
     values = as_data(what, values)
     own = np.shape(values)
     if not own:
-        raise DataError(f"{what} must be an array with a value for each row, not {values!r}.")
+        given = show(values) if np.isscalar(values) else type(values).__name__
+        raise DataError(f"{what} must be an array with a value for each row, not {given}.")
     if len(shape) == 1 and own[0] == shape[0] and (own == shape or type(values) is pd.DataFrame):
         return values
     axis = len(shape) - 1 if along_visits else 0

@@ -134,6 +134,13 @@ def test_wider_clusters_and_none():
     assert_is_the_fit(regression(data, groups=None), gee.fit("y ~ arm + x", data, groups=None))
 
 
+def test_a_list_of_groups_is_their_combination():
+    data = panel()
+    parts = list(divmod(data["id"], 10))
+    result = gee.fit("y ~ arm + x", data, groups="id", corr="exchangeable")
+    assert_is_the_fit(regression(data, corr="exchangeable", groups=parts), result, 1e-3)
+
+
 def test_a_wide_outcome_takes_ids_for_its_rows_and_times_for_its_columns():
     y = np.random.default_rng(0).normal(size=(4, 4))
     outcome = read_outcome("y", y, list("abcd"), [1, 2, 4, 3], "gaussian", "ar1", None)
@@ -201,6 +208,10 @@ def test_a_mean_out_of_range_has_no_density():
         (lambda d: regression(d).corrected("id"), "no data named 'id'"),
         (lambda d: regression(d).corrected(d["id"].where(d["id"] > 0)), "is missing in"),
         (lambda d: regression(d).corrected(0 * d["id"]), "at least two clusters"),
+        (lambda d: regression(d.assign(x=d["x"].where(d["t"] > 1))).corrected(), "of NaN in"),
+        (lambda d: gee.ppl.calibrate(print, corr="ar1"), "does not take 'corr'"),
+        (lambda d: gee.ppl.calibrate(print, idata_kwargs={"log_likelihood": True}), "LOO"),
+        (lambda d: gee.ppl.calibrate(groups=d["id"]), "Pass calibrate a model"),
         (lambda d: gee.ppl.quasi_likelihood("y", d["x"], d["y"], groups=None), "an expression"),
         (lambda d: gee.ppl.calibrate(gee.fit("y ~ x", d, groups="id")), "use gee.ppl.sample"),
     ],

@@ -37,6 +37,11 @@ class Moving:
     values: Array
     tangents: Array
 
+    @property
+    def axes(self) -> list[int]:
+        """The directions that move it."""
+        return [axis for axis, changes in enumerate(self.tangents) if changes.any()]
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:

@@ -14,7 +14,7 @@ from gee.base.errors import DataError, listing, show, warn
 from gee.base.options import suggestion
 from gee.columns.frames import as_series, is_reordered
 from gee.columns.guesses.labels import near_duplicates
-from gee.data.ids import count_repeats, read_ids, refuse_lone_rows
+from gee.data.ids import count_repeats, read_ids
 from gee.ppl.calibration.program import Program, no_rows
 from gee.ppl.quasi.outcome import Outcome
 from gee.ppl.rows import by_row, is_several
@@ -133,9 +133,13 @@ def _ids(
             f"{what} is missing in {missing.sum():,} row(s), first at position "
             f"{missing.argmax()}. Fill them in, or drop those rows from the model's data."
         )
-    refuse_lone_rows([f"column {at + 1}" for at in range(len(columns))], count_repeats(ids))
     if len(columns) == 1:
         warn(*near_duplicates("groups", ids.levels))
+    elif not count_repeats(ids):
+        raise DataError(
+            f"{what} is a list, which means the combination of its columns. Each combination has "
+            "one row, so all rows would count as independent. Give the cluster alone."
+        )
     return ids.levels.to_flat_index()[ids.codes]
 
 

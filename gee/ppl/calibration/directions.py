@@ -75,13 +75,16 @@ def find_directions(terms: Sequence[Term], labels: pd.Index, owners: Array) -> D
             "constant or predicted perfectly. Check the outcome and `groups`."
         )
     measured = basis @ kept
-    at_pilot = Local(scores @ kept, kept.T @ curvatures @ kept)
+    coordinates = kept.T @ total @ np.linalg.pinv(lengths[:, None] * basis) * lengths
+    of_dispersions = [axis for term in terms for axis in term.dispersion_axes()]
+    mean_moves = np.delete(coordinates, of_dispersions, axis=1)
+    at_pilot = Local(scores @ kept, kept.T @ curvatures @ kept, mean_moves)
     n_obs = sum(each.shape[1] for each in rows)
     working_noise = max(term.working_noise for term in terms)
     return Directions(
         measured=measured,
         unmeasured=basis @ np.hstack([alone, flat, separated]),
-        coordinates=kept.T @ total @ np.linalg.pinv(lengths[:, None] * basis) * lengths,
+        coordinates=coordinates,
         step=at_pilot.step,
         solution=LinearSolution(
             at_maximum(terms, measured, at_pilot), labels, n_obs, working_noise

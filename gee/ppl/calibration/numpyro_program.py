@@ -1,6 +1,7 @@
 """A NumPyro model, for the calibration. This module imports NumPyro."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import pandas as pd
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
 from numpyro.infer import MCMC, NUTS, init_to_value
@@ -91,7 +93,13 @@ class NumpyroProgram(Program):
         return self._variables(theta)
 
     def columns(self) -> Mapping[str, Any]:
-        return self._arguments
+        tables = [
+            each for each in self._arguments.values() if isinstance(each, pd.DataFrame | Mapping)
+        ]
+        counts = Counter(name for table in tables for name in table)
+        # A name in two tables could mean either.
+        inside = {name: table[name] for table in tables for name in table if counts[name] == 1}
+        return inside | self._arguments
 
     def adjusted(self, adjustment: Adjustment) -> Callable[[], None]:
         """The model that is sampled."""

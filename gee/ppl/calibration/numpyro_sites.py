@@ -1,4 +1,4 @@
-"""The sites of a NumPyro model's trace: reading, changing and refusing them. This imports NumPyro."""
+"""The sites of a NumPyro model's trace: reading and checking them. This imports NumPyro."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -88,7 +88,7 @@ def _refuse_hidden_parameters(site: Site) -> None:
 
 def _refuse_missing(site: Site) -> None:
     missing = np.isnan(site["value"])
-    if missing.any() and np.isnan(log_prob(site)).any():  # A mask may leave them out.
+    if missing.any() and not np.isfinite(log_prob(site)).all():  # A mask may leave them out.
         raise DataError(
             f"{site['name']!r} is missing in {missing.sum():,} row(s). Drop those rows from the "
             "data."

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
+from gee.base.errors import DataError, show
 from gee.ppl.calibration.climbing import climb
 from gee.ppl.calibration.program import Program
 from gee.ppl.quasi.working import Working, must_be_held
@@ -104,16 +104,42 @@ def starting_pilot(program: Program) -> Pilot:
     )
     height = centre.height()
     if np.isinf(height):
-        raise DataError(
-            "The model's log density, or its gradient, is not finite at the centre of the priors. "
-            "Check the data for missing values, and that the means are in range there."
-        )
+        raise _not_finite(centre)
     jitter = np.random.default_rng(0).uniform(-1, 1, size)
     for length in JITTERS:
         pilot = replace(centre, theta=centre.theta + length * jitter)
         if pilot.height() > height - SLIGHT_FALL * (1 + abs(height)):
             break
     return replace(pilot, free=pilot.evaluate(pilot.theta, 0.0)[1] != 0)
+
+
+def _not_finite(centre: Pilot) -> DataError:
+    """The likeliest reason for a model with no density at its start."""
+    program = centre.program
+    inputs, _ = program.inputs(centre.theta, np.zeros_like(centre.theta))
+    for name, values in inputs.items():
+        if count := max((np.isnan(each).sum() for each in values), default=0):
+            return DataError(
+                f"The model gives {show(name)} a mean or parameter of NaN in {count:,} row(s), as "
+                "a missing covariate does. Drop those rows from the data."
+            )
+    message = "The model's log density, or its gradient, is not finite at the centre of the priors."
+    for working, mu in zip(centre.working, centre.means(centre.theta), strict=True):
+        low, high = working.family.bounds
+        if not low <= mu.min() <= mu.max() <= high:
+            return DataError(
+                f"{message} There `mu` of {show(working.outcome.name)} runs from {mu.min():.3g} to "
+                f"{mu.max():.3g}, but the {working.family.name} family's mean is between {low:g} "
+                f"and {high:g}. Apply the inverse link to it."
+            )
+    if any(outcome.kept is not None for outcome in program.outcomes):
+        return DataError(
+            f"{message} A missing covariate does that even in a row whose outcome is missing. Drop "
+            "such rows, or fill the covariate there with any number."
+        )
+    return DataError(
+        f"{message} Check that the outcomes and means are in range, and that none is missing."
+    )
 
 
 def find_pilot(start: Pilot) -> Pilot:

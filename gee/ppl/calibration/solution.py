@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
 from gee.base.arrays import Array, gram, matrix_power
 from gee.base.errors import ConvergenceError
@@ -23,14 +24,33 @@ FLATTENED = 0.01  # As a share of the curvature one step before.
 
 
 class Local(NamedTuple):
-    """Each cluster's score and curvature at one point, in coordinates where the total is I."""
+    """Each cluster's score and curvature at one point, in coordinates where the total is I.
+
+    Attributes:
+        mean_moves: As columns, moves that leave the dispersions and shapes as they are.
+    """
 
     scores: Array
     curvatures: Array
+    mean_moves: Array
 
     @property
     def step(self) -> Array:
         return self.scores.sum(axis=0)
+
+    def leverages(self) -> Array:
+        """The curvatures, without those between the means and the dispersions, as in a GEE.
+
+        Those are residuals, which average zero. Left in, they would give an outlying cluster a
+        leverage near 1.
+        """
+        moves = self.mean_moves[:, self.mean_moves.any(axis=0)]
+        means = orth(moves / np.linalg.norm(moves, axis=0))
+        if means.shape[1] in (0, len(means)):
+            return self.curvatures
+        on_means = means @ means.T
+        on_rest = np.eye(len(means)) - on_means
+        return on_means @ self.curvatures @ on_means + on_rest @ self.curvatures @ on_rest
 
 
 def at_maximum(terms: Sequence[Term], basis: Array, here: Local) -> Local:
@@ -50,7 +70,8 @@ def at_maximum(terms: Sequence[Term], basis: Array, here: Local) -> Local:
         if not np.isfinite(total).all() or np.linalg.eigvalsh(total)[0] < FLATTENED:
             break
         whitener = matrix_power(total, -0.5)
-        there = Local(scores @ whitener, whitener @ curvatures @ whitener)
+        mean_moves = np.linalg.solve(whitener, here.mean_moves)
+        there = Local(scores @ whitener, whitener @ curvatures @ whitener, mean_moves)
         if not np.linalg.norm(there.step) < length:
             break
         here = there
@@ -69,7 +90,7 @@ class LinearSolution(Solution):
         self.n_groups = len(labels)
         self.labels = labels
         self._working_noise = working_noise
-        self._curvatures = local.curvatures
+        self._local = local
         self._steps = local.scores - local.curvatures @ self.estimate
         self.sandwich = gram(self._steps.T)
 
@@ -78,7 +99,7 @@ class LinearSolution(Solution):
         return self._working_noise
 
     def working_inputs(self, power: float) -> Sequence[Input]:
-        """In place of an unstructured correlation's own influence, the most that it adds."""
+        """In place of an unstructured correlation's own influence, what that adds on average."""
         added = np.sqrt(1 + self.working_noise) - 1
         return [Input(influence_on(self, power), added * self.basis)]
 
@@ -93,13 +114,14 @@ class LinearSolution(Solution):
     @cached_property
     def leverage(self) -> Leverage:
         codes = np.arange(self.n_groups)
-        clusters = GeneralClusters(self.labels, codes, self._steps, self._curvatures, self.basis)
+        matrices = self._local.leverages()
+        clusters = GeneralClusters(self.labels, codes, self._steps, matrices, self.basis)
         return Leverage(Parts([clusters]), self.basis, self.basis, self.n_groups)
 
     def refit(self, weights: Array) -> Array:
         try:
             step = np.linalg.solve(
-                np.tensordot(weights, self._curvatures, 1), weights @ self._steps
+                np.tensordot(weights, self._local.curvatures, 1), weights @ self._steps
             )
         except np.linalg.LinAlgError as error:
             raise ConvergenceError("The remaining clusters do not determine the model.") from error

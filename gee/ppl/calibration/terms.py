@@ -55,6 +55,19 @@ class Term(ABC):
         ]
         return term
 
+    def dispersion_axes(self) -> set[int]:
+        """The axes that move an sd or a shape: an input with no units, beside a mean.
+
+        The mean is the input that most axes move, or among equals the one with units.
+        """
+        ranks = [(len(each.axes), each.scale.has_units) for each in self.moving]
+        return {
+            axis
+            for each, rank in zip(self.moving, ranks, strict=True)
+            if rank < max(ranks) and not each.scale.has_units
+            for axis in each.axes
+        }
+
     def _along(self, direction: Array) -> list[Array]:
         """The change in each moving input, on its scale."""
         return [np.tensordot(direction, each.tangents, 1) for each in self.moving]

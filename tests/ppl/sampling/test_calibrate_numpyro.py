@@ -7,7 +7,14 @@ import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose
 from numpyro import handlers, infer
-from trial import assert_draws, assert_is_the_fit, study, study_fit
+from trial import (
+    assert_draws,
+    assert_is_the_fit,
+    design_effects,
+    design_effects_of,
+    study,
+    study_fit,
+)
 
 import gee
 from gee.ppl import calibrate, quasi_likelihood
@@ -40,6 +47,7 @@ def test_a_normal_model_with_a_mask_and_a_hierarchical_prior():
     assert_draws(trace["posterior"]["beta"], density.estimate, np.sqrt(np.diag(density.cov)))
     assert trace["posterior"]["standardised"].shape == (2, 1000)
     assert not trace["sample_stats"]["diverging"].any()
+    assert list(trace["observed_data"]) == ["y"]
     effects = trace["design_effect"]
     assert effects["beta"].sel(term="drug") > 2 > 1 > effects["beta"].sel(term="slope")
     assert np.isnan(effects["spread"])
@@ -58,6 +66,27 @@ def test_a_quasi_likelihood_is_the_gee_and_only_calibrate_samples_it():
     assert_is_the_fit(trace["posterior"]["beta"], study_fit("binomial", corr="exchangeable"))
     with pytest.raises(gee.DataError, match=r"gee\.ppl\.calibrate"):
         infer.MCMC(infer.NUTS(model), num_warmup=1, num_samples=1).run(jax.random.key(0))
+
+
+@pytest.mark.filterwarnings("ignore:Out-of-support values")
+def test_a_model_of_a_frame_takes_its_columns_as_outcome_and_groups():
+    data, x = study("binomial")
+
+    def model(rows):
+        outcome = rows["y"].astype("Int64")
+        numpyro.sample("y", dist.Bernoulli(logits=x @ coefficients()), obs=outcome)
+
+    expected = design_effects_of(study_fit("binomial", cov="robust"))
+    assert_allclose(design_effects(model, "id", (data,))["beta"], expected, rtol=0.01)
+    for rows, options, message in [
+        (data.sort_values("t"), {}, "in another order"),
+        (data.assign(y=data["y"].where(data["t"] > 1)), {}, "'y' is missing in"),
+        (data, {"target_accept": 0.9}, "target_accept_prob"),
+    ]:
+        with pytest.raises(gee.DataError, match=message):
+            calibrate(model, data["id"], args=(rows,), **options)
+    with pytest.raises(gee.DataError, match="Pass its arguments in `args`"):
+        calibrate(model, data["id"])
 
 
 def test_the_prior_is_left_alone():
@@ -128,6 +157,7 @@ class Undeclared(dist.Distribution):
         (lambda mu, y: quasi_likelihood("y", mu, y - mu, groups=None), "obs=y - mu"),
         (lambda mu, y: numpyro.sample("y", Undeclared(mu), obs=y), "does not declare 'centre'"),
         (lambda mu, y: numpyro.sample("y", dist.Normal(mu).to_event(1), obs=y), "to_event"),
+        (lambda mu, y: numpyro.sample("y", dist.Normal(mu), obs=study()[0]["arm"]), "holds labels"),
         (lambda mu, y: numpyro.sample("y", dist.Normal(mu[:, None]), obs=y), "many times"),
     ],
 )

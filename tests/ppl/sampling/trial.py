@@ -8,6 +8,8 @@ from panels import panel
 from specimens import widened
 
 import gee
+from gee.ppl.calibration.calibrate import correction_of, program_of
+from gee.sandwich.estimators import Request
 
 DRUG = "arm[T.drug]"
 KINDS = ["gaussian", "moment"]
@@ -48,6 +50,16 @@ def study(family="gaussian"):
 def study_fit(family="gaussian", **options):
     data, _ = study(family)
     return gee.fit("y ~ arm + I(t - 3)", data, groups="id", time="t", family=family, **options)
+
+
+def design_effects(model, groups, args=(), as_prior=(), cov="robust"):
+    """Those of `calibrate`, without its sampling."""
+    program = program_of(model, args, {}, list(as_prior))
+    return correction_of(program, groups, Request(cov)).design_effects
+
+
+def design_effects_of(result):
+    return (result.se / result.with_cov("naive").se) ** 2
 
 
 def assert_is_the_fit(values, result):
