@@ -4,6 +4,7 @@ icc            The bias of the working and the reported ICC, and the coverage of
 wedge          Coverage in stepped wedges, under the right structure and a wrong one
 power          `gee.design` beside `gee.power`
 randomization  The level of the randomization test, and the coverage of its interval
+transition     The same, where the sequences skip different periods
 dropout        Coverage under weights for subjects who leave their clusters
 speed          The cost of the correction and of permutations, in plain fits
 """
@@ -209,6 +210,34 @@ def randomization(runs):
         yield {"design": kind, "family": family, "effect": effect, "coverage": np.mean(covered)}
 
 
+def transition(runs):
+    rng = np.random.default_rng(6)
+    corr = gee.Periods("period", alpha=(0.1, 0.07))
+    since = np.arange(6) - np.arange(1, 5)[:, None]  # Periods since each sequence's switch.
+    designs = {
+        "transition": np.where(since == 0, np.nan, since > 0),
+        "staircase": np.where((since == -1) | (since == 0), since == 0, np.nan),
+    }
+    for kind, family, working, clusters, effect in [
+        ("transition", "gaussian", "exchangeable", 8, 0.0),
+        ("transition", "gaussian", "independence", 8, 0.5),
+        ("transition", "binomial", "exchangeable", 12, 0.7),
+        ("staircase", "gaussian", "exchangeable", 8, 0.0),
+    ]:
+        covered = []
+        for _ in range(runs):
+            layout = gee.trial_layout(
+                designs[kind], clusters, rng.permutation(unequal(clusters, 8))
+            )
+            eta = effect * layout["treat"] + 0.1 * layout["period"] - 1
+            data = next(trials(rng, layout, eta, family, corr, batch=1))
+            options = {"groups": "cluster", "time": "period", "family": family}
+            result = gee.fit(WEDGE, data, corr=working, **options)
+            test = result.randomization_test("treat", null=effect, permutations=999, seed=rng)
+            covered.append(test.p_value > 0.05)
+        yield {"design": kind, "family": family, "working": working, "coverage": np.mean(covered)}
+
+
 def dropout(runs):
     rng = np.random.default_rng(4)
     layout = gee.trial_layout("parallel", 16, 12, 3, cohort=True)
@@ -261,7 +290,9 @@ def _timed(job):
     return time.process_time() - start
 
 
-SECTIONS = {each.__name__: each for each in (icc, wedge, power, randomization, dropout, speed)}
+SECTIONS = {
+    each.__name__: each for each in (icc, wedge, power, randomization, transition, dropout, speed)
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)

@@ -50,11 +50,12 @@ from gee.report.table import Table
 from gee.results.anova import Anova
 from gee.results.combined import combine
 from gee.results.compare import compare
-from gee.results.design import Design, design
+from gee.results.design import Design
 from gee.results.estimates import Estimates
 from gee.results.fitted import FittedModel
 from gee.results.gee import GEEResult
 from gee.results.means import Means
+from gee.results.planning import design
 from gee.results.subgroups import Subgroups
 from gee.results.table import table
 from gee.simulation.coverage import coverage

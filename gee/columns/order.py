@@ -13,6 +13,28 @@ _DIGITS = re.compile(r"\d+")
 _DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.44, "year": 365.25}
 _TIMES = "|".join([*_DAYS, "visit", "period", "wave", "cycle", "wk", "hr"])
 _NAMES_A_TIME = re.compile(rf"\b({_TIMES})s?[ _-]*\d|\d[ _-]*({_TIMES})s?\b", re.IGNORECASE)
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MONTH_NUMBERS = {name[:cut]: at for at, name in enumerate(_MONTHS, 1) for cut in (3, 4, None)}
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_DATES = [  # Only spellings that are read alike everywhere, unlike 01/02/2024.
+    re.compile(rf"{_YEAR}-(?P<month>0[1-9]|1[0-2])(?:-(?P<day>\d\d))?"),
+    re.compile(rf"(?P<name>{'|'.join(_MONTH_NUMBERS)})[ _-]?{_YEAR}"),
+    re.compile(rf"{_YEAR}[ _-]?q(?P<quarter>[1-4])"),
+    re.compile(rf"q(?P<quarter>[1-4])[ _-]?{_YEAR}"),
+]
 _START = {"screening": -math.inf, "baseline": -1e-9, "pre": -1e-9, "before": -1e-9}
 _LATER = {"post": 1, "after": 1, "follow-up": 2, "follow up": 2, "followup": 2}
 
@@ -37,7 +59,7 @@ def by_time(levels: pd.Index) -> pd.Index:
     if len(levels) > MAX_LABELS or levels.inferred_type != "string":
         return levels
     labels = levels.tolist()
-    if not _NAMES_A_TIME.search(" ".join(labels)):
+    if not (_NAMES_A_TIME.search(" ".join(labels)) or all(map(_date, labels))):
         return levels
     order = spelt_order(labels) or sorted(labels, key=_padded)
     return levels if order == labels else levels[[labels.index(label) for label in order]]
@@ -70,6 +92,8 @@ def _place(label: str) -> _Place | None:
         return _Place(None, _START[text])
     if text in _LATER:
         return _Place("words", _LATER[text])
+    if date := _date(text):
+        return date
     if len(text) == 1 and text.isalpha():
         return _Place("letters", ord(text))
     if not (match := _NUMBERED.fullmatch(text)):
@@ -80,6 +104,18 @@ def _place(label: str) -> _Place | None:
     if match[1].endswith("-") and words.rstrip("-") in _DAYS:  # A hyphen, or a minus?
         return None
     return _Place(f"# {words}", float(match[2]))
+
+
+def _date(label: str) -> _Place | None:
+    """That of "2024-01-15", "2024-01", "Jan 2024" or "Q1 2024"."""
+    for spelling in _DATES:
+        if match := spelling.fullmatch(label.strip().casefold()):
+            parts = match.groupdict()
+            in_year = parts.get("month") or parts.get("quarter") or _MONTH_NUMBERS[parts["name"]]
+            day = int(parts.get("day") or 0)
+            series = "quarters" if "quarter" in parts else "dates"
+            return _Place(series, 10_000 * int(parts["year"]) + 100 * int(in_year) + day)
+    return None
 
 
 def _padded(label: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.correlation.layout import Layout
+from gee.correlation.spacing import TICKS
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Lasting(OwnPart):
 
 @dataclass(frozen=True)
 class Decaying(OwnPart):
-    """Rows of a person that are d periods apart have the correlation `rate`^d."""
+    """Rows of a person that are d steps apart have the correlation `rate`^d."""
 
     rate: float
 
@@ -77,7 +78,7 @@ class Decaying(OwnPart):
 
     def _carried(self, layout: Layout) -> Array:
         """Each row's correlation with the one before it."""
-        powers = self.rate ** np.arange(layout.own_gaps.max(initial=0) + 1)
+        powers = self.rate ** (np.arange(layout.own_gaps.max(initial=0) + 1) / TICKS)
         powers[0] = 0
         return powers[layout.own_gaps]
 

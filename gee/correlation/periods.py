@@ -12,6 +12,7 @@ from gee.correlation import cohort
 from gee.correlation.exchangeable import MAX_WEIGHT_RATIO, all_pairs, grouped_pairs
 from gee.correlation.layout import Layout, Outline
 from gee.correlation.nested import Hierarchical
+from gee.correlation.spacing import TICKS, periods_in_a_step
 from gee.correlation.structure import NEARLY_SINGULAR, WELL_CLEAR, Correlation
 
 MAX_PERIODS = 200
@@ -26,7 +27,9 @@ class Periods(Hierarchical):
         person: For a cohort, the column that tells the people of a cluster apart. A third
             correlation is then that within a person.
         decay: Whether the correlation d periods apart is `within · decay^d`. A person's own rows
-            then have `(1 − within) · (decay within person)^d` more.
+            then have `(1 − within) · (decay within person)^d` more. Numbers and dates give the
+            distance, so a period without data leaves a gap. One period is the shortest step
+            between two, unless they are numbered from 1.
         alpha: Values to hold: `(within, between)` or `(within, decay)`, and then the person's.
     """
 
@@ -36,8 +39,9 @@ class Periods(Hierarchical):
     alpha: Any = None
     name = "periods"
     distinct = False
+    periods_in_a_step = 1.0
 
-    # Inside, a decay is the correlation that it gives to neighbouring periods. So α is always the
+    # Inside, a decay is the correlation that it gives to the nearest periods. So α is always the
     # mean product in the classes (within period, between periods, within person).
 
     def __post_init__(self) -> None:
@@ -82,7 +86,13 @@ class Periods(Hierarchical):
                 f"With `person` or `decay`, gee.Periods takes up to {MAX_PERIODS} periods in a "
                 f"cluster, and one has {most:,}. Group the times into longer periods."
             )
-        return self.replace(outline=outline, reach=int(most))
+        if self.person is None and self.alpha is None and outline.total(_fullest_period).value < 2:
+            raise DataError(
+                "A decay is between the people of a cluster, but each cluster has one row a "
+                f"period. For totals or means, use time={self.period!r} and corr='ar1'."
+            )
+        step = periods_in_a_step(outline.visits) if self.decay else 1.0
+        return self.replace(outline=outline, reach=int(most), periods_in_a_step=step)
 
     def labels(self, count: int) -> list[str]:
         if self.decay:
@@ -95,7 +105,7 @@ class Periods(Hierarchical):
         if self.person is None:
             return shared
         if self.decay:
-            own = (1 - alpha[0]) * self.to_user(alpha)[2] ** apart
+            own = (1 - alpha[0]) * _rates(alpha)[1] ** (apart / TICKS)
         else:
             own = alpha[2] - alpha[1]
         return shared + (first[..., 1] == second[..., 1]) * own
@@ -106,14 +116,14 @@ class Periods(Hierarchical):
         totals = layout.slots.sums(layout.unfold(layout.weigh(values)))
         within = (np.square(totals).sum(axis=1) - np.square(values).sum(axis=0)) / 2
         if self.decay:
-            neighbours = np.diff(layout.slots.positions, axis=1) == 1
+            neighbours = np.diff(layout.slots.positions, axis=1) == TICKS
             between = np.sum(totals[:, 1:] * totals[:, :-1] * neighbours, axis=1)
         else:
             between = all_pairs(values, layout) - within
         if self.person is None:
             return np.array([within, between])
         if self.decay:
-            own = np.sum(values[1:] * values[:-1] * (layout.own_gaps == 1), axis=0)
+            own = np.sum(values[1:] * values[:-1] * (layout.own_gaps == TICKS), axis=0)
         else:
             own = grouped_pairs(values, layout, layout.persons)
         return np.array([within, between - own, own])
@@ -129,14 +139,14 @@ class Periods(Hierarchical):
     def to_user(self, alpha: Array) -> Array:
         if not self.decay:
             return alpha
-        decay = alpha[1] / alpha[0] if alpha[0] > 0 else 0.0
-        return np.array([alpha[0], decay, *(alpha[2:] - alpha[1]) / (1 - alpha[0])])
+        return np.append(alpha[0], _rates(alpha) ** (1 / self.periods_in_a_step))
 
     def from_user(self, alpha: Array) -> Array:
         if not self.decay or len(alpha) < 2:
             return alpha
-        between = alpha[0] * alpha[1]
-        return np.array([alpha[0], between, *between + (1 - alpha[0]) * alpha[2:]])
+        rates = alpha[1:] ** self.periods_in_a_step
+        between = alpha[0] * rates[0]
+        return np.array([alpha[0], between, *between + (1 - alpha[0]) * rates[1:]])
 
     def floors(self, alpha: Array, partners: Array) -> Array:
         return np.append(super().floors(alpha[:2], partners[:2]), -1 / partners[2:].clip(min=1))
@@ -177,9 +187,9 @@ class Periods(Hierarchical):
         return self.person is None and not self.decay
 
     def _shared(self, alpha: Array, apart: Array) -> Array:
-        """The correlation of two people who are so many periods apart."""
+        """The correlation of two people whose positions are so far apart."""
         if self.decay:
-            return alpha[0] * self.to_user(alpha)[1] ** apart
+            return alpha[0] * _rates(alpha)[0] ** (apart / TICKS)
         return np.where(apart == 0, alpha[0], alpha[1])
 
     def _own_part(self, alpha: Array) -> cohort.OwnPart:
@@ -187,7 +197,7 @@ class Periods(Hierarchical):
         if self.person is None:
             return cohort.OwnPart(1 - alpha[0])
         if self.decay:
-            return cohort.Decaying(1 - alpha[0], self.to_user(alpha)[2])
+            return cohort.Decaying(1 - alpha[0], _rates(alpha)[1])
         return cohort.Lasting(1 - alpha[0], alpha[2] - alpha[1])
 
     def _root(self, layout: Layout, alpha: Array) -> cohort.Root:
@@ -204,3 +214,14 @@ class Periods(Hierarchical):
             return Largest(-np.linalg.eigvalsh(self._root(layout, alpha).inflation).min())
 
         return min(1.0, -self.outline.total(worst).value)
+
+
+def _rates(alpha: Array) -> Array:
+    """The decay over the shortest step between periods, and then any within a person."""
+    shared = alpha[1] / alpha[0] if alpha[0] > 0 else 0.0
+    own = (alpha[2:] - alpha[1]) / (1 - alpha[0])
+    return np.append(shared, own).clip(min=0)
+
+
+def _fullest_period(layout: Layout, _: Array) -> Largest:
+    return Largest(layout.runs.sizes.max())

@@ -13,6 +13,7 @@ from gee.columns.column import Column, in_days, is_date, level_values, read_colu
 from gee.columns.guesses.labels import refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import looks_dated, refuse_numbers_as_text
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
+from gee.correlation.spacing import period_positions
 from gee.data.ids import is_rising
 
 SIGNED_BITS = 63
@@ -148,6 +149,15 @@ class Panel:
         if self.time is None:
             return self.visit.astype(float)
         return in_days(self.time) if is_date(self.time) else self.time.astype(float)
+
+    def periods(self) -> Array:
+        """Each row's position for a decay. A category without rows is a period too."""
+        periods = self.visits
+        if isinstance(self.time, Labels):
+            periods = pd.Index(self.time.levels.union(periods, sort=False).get_indexer(periods))
+        elif periods.dtype.kind not in "iufmM":
+            periods = pd.RangeIndex(len(periods))
+        return period_positions(str(self.time_name), periods)[self.visit]
 
     def require_order(self, user: str) -> None:
         """Refuse times whose order only the alphabet would give."""

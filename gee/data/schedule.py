@@ -17,6 +17,7 @@ from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.columns.column import in_days
 from gee.columns.guesses.labels import near_duplicates
+from gee.correlation.spacing import UNEVEN
 from gee.correlation.structure import Association
 from gee.data.panel import Panel
 
@@ -25,7 +26,6 @@ SHARED_TIMES = 0.4  # and from this one they share a schedule.
 STRAY_OVERLAP = 0.1  # A time with less overlap is off the schedule,
 STRAY_MISSED = 5  # if at least so many subjects miss it.
 LEAST_CONSECUTIVE = 0.25  # Counting in visits needs this share of steps to skip none.
-UNEVEN = 1.15  # Calendar months differ by 31/28, and count as even.
 _DECLARE = "If every value is a planned visit, make it an ordered Categorical."
 _BY_ROW = "For the previous row, pass each subject's row number as `time`."
 
@@ -85,15 +85,6 @@ class Schedule:
                 f"The visits of {self.time!r} are unevenly spaced ({listing(self.visits)}), but "
                 f"{user} counts each step as one. For correlation that decays in elapsed time, "
                 "use corr='car1'."
-            ]
-        return near_duplicates(str(self.time), self.visits)
-
-    def check_periods(self, decay: bool) -> list[str]:
-        """Warn of odd periods."""
-        if decay and self._is_uneven:
-            return [
-                f"The periods of {self.time!r} are unevenly spaced ({listing(self.visits)}), but "
-                "the decay counts each step as one."
             ]
         return near_duplicates(str(self.time), self.visits)
 

@@ -94,7 +94,7 @@ def select_rows(
         if corr.axis == "visit" and corr.distinct:
             warnings = schedule.check_for(corr)
         elif corr.period is not None:
-            warnings = schedule.check_periods(corr.ordered)
+            warnings = near_duplicates(str(recipe.time), visits)
         if recipe.formula.lags:
             by_visit = schedule.lags_by_visit()
 

@@ -179,7 +179,10 @@ def arrange(sample: Sample, corr: Association, subgroups: Sequence[str]) -> Arra
     in_time = corr.axis in ("visit", "time")
     codes = [as_labels(sample.table[name]).codes for name in subgroups]
     positions = None
-    if in_time:
+    if corr.period is not None and corr.ordered:
+        positions = sample.take(panel.periods())
+        order = panel.chronological
+    elif in_time:
         positions = sample.take(panel.visit if corr.axis == "visit" else panel.elapsed())
         order = panel.chronological
     elif corr.axis == "subgroup":

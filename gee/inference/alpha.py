@@ -82,23 +82,26 @@ class _EffectiveClusters:
         return JointDF(float(self.each(contrasts).min()))
 
 
+@dataclass(frozen=True, eq=False)
 class _Angle(Link):
     """The direction of (denominator, numerator), for a ratio that lies from 0 to 1.
 
-    Like Fieller's, its interval opens up as the denominator nears zero.
+    Like Fieller's, its interval opens up as the denominator nears zero. What is reported is the
+    ratio's `root`.
     """
 
+    root: float = 1.0
     name = "arctangent"
     limits = (0.0, 1.0)
 
     def link(self, mu: Array) -> Array:
-        return np.arctan(mu)
+        return np.arctan(mu**self.root)
 
     def inverse(self, eta: Array) -> Array:
-        return np.where(eta >= np.pi / 4, 1.0, np.tan(eta.clip(min=0)))
+        return np.where(eta >= np.pi / 4, 1.0, np.tan(eta.clip(0, np.pi / 4)) ** (1 / self.root))
 
     def derivative(self, eta: Array, mu: Array) -> Array:
-        return 1 + mu**2
+        return (1 + mu ** (2 * self.root)) / (self.root * mu ** (self.root - 1))
 
 
 def alpha_quantities(solution: MarginalSolution) -> tuple[list[str], Quantities]:
@@ -145,7 +148,7 @@ def _over_periods(corr: Periods, alpha: Array, pairs: Array) -> dict[str, _Row]:
     is_defined = within > 0 and pairs[1] > 0
     angle = np.arctan2(between, within) if is_defined else np.nan
     slope = (within * unit[1] - between * unit[0]) / (within**2 + between**2)
-    ratio = _Row(angle, slope if is_defined else np.nan * unit[0], _Angle())
+    ratio = _Row(angle, slope if is_defined else np.nan * unit[0], _Angle(corr.periods_in_a_step))
     if not corr.decay:
         return {"cluster autocorrelation": ratio}
     _, of_cluster, *of_person = corr.labels(len(alpha))

@@ -54,7 +54,9 @@ class Convention:
     def warnings(self, corr: Correlation, counts: Counts, free: int) -> list[str]:
         pairs = counts.pairs
         # A pair of visits that never occurs together is no loss among many parameters.
-        scarce = (pairs <= free) & ((pairs > 0) | (len(pairs) < 3))
+        # Nor is the correlation within a period, where each has one row of totals.
+        is_needed = len(pairs) < 3 and (corr.period is None or pairs[0] > 0)
+        scarce = (pairs <= free) & ((pairs > 0) | is_needed)
         if corr.outline.largest == 1 or not scarce.any():
             return []
         names = np.array(corr.labels(len(pairs)))[scarce]

@@ -167,6 +167,8 @@ class GEEResult(FittedModel, RegressionMembers):
             strata: Those of the randomisation, or its matched pairs: a column, or a list of them.
             time: The column of periods, if the treatment changes and the fit had no `time`.
             sequence: The column of randomised sequences, if missing periods leave them in doubt.
+                Where sequences skip different periods, as for a transition, the test is
+                approximate.
             null: The effect to test, on the scale of `params`.
             alternative: `"two-sided"`, `"greater"` or `"less"`.
             permutations: How many allocations to draw. If there are no more, all are used.

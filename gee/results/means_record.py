@@ -68,7 +68,7 @@ class MeansRecord(Record):
 
     @property
     def numbers_seen(self) -> Array | None:
-        """For each mean, the subjects; or the rows, where clusters are not subjects."""
+        """For each mean, the subjects; or the rows or trials, where clusters are not subjects."""
         counts = self.seen.counts if self.seen else None
         if counts is None:
             return None
@@ -77,6 +77,8 @@ class MeansRecord(Record):
     def seen_text(self, wording: Wording) -> str:
         """What `numbers_seen` counts, such as "subjects seen"."""
         unit = self.groups.count_names(wording)["n_groups" if self.groups.are_subjects else "n_obs"]
+        if self.seen and self.seen.in_trials:
+            unit = wording.name("Trials")
         return f"{in_sentence(unit)} seen{' or imputed' if self.pooling else ''}"
 
     def statement(self) -> str:

@@ -43,7 +43,7 @@ def table(
             `False` shows estimates for all.
         terms: The terms or coefficients to show, such as `"treat"`. By default all.
         labels: Text to show for a variable, a level, a (variable, level) pair, a term, or the
-            counts `"Subjects"`, `"Clusters"` and `"Observations"`.
+            counts `"Subjects"`, `"Clusters"`, `"Observations"` and binomial `"Trials"`.
         level: The confidence level.
         digits: The decimals. By default two, or what the intervals call for.
         p_values: Whether to show p-values. By default, beside means and after `test`.

@@ -178,6 +178,8 @@ class WorkingCorrelation:
             span = f"from {values.min():.3f} to {values.max():.3f}"
             return f"{name}, {len(values)} parameters {span}"
         shown = [f"{label} = {value:.4g}" for label, value in zip(labels, values, strict=True)]
+        if self._has_one_row_a_period:
+            shown = shown[1:]
         if len(values) > 2 and not _is_icc(corr):
             shown = [f"({label}) {value:.3f}" for label, value in zip(labels, values, strict=True)]
         elif not self._no_interval():
@@ -192,9 +194,16 @@ class WorkingCorrelation:
         fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
         if is_icc and self._is_between_counts:
             return {"Estimate": f"{fact}; between rows of counts, so not an ICC"}
+        if self._has_one_row_a_period:
+            return {"Estimate": f"{fact}; each period has one row, so there is no ICC"}
         if is_icc and self.selection.recipe.formula.offsets:
             return {"Estimate": f"{fact}; an ICC only if each row is one person"}
         return {"ICC" if is_icc else "Estimate": fact}
+
+    @property
+    def _has_one_row_a_period(self) -> bool:
+        is_over_periods = self._covariance.structure.period is not None
+        return is_over_periods and not self._covariance.counts.pairs[0]
 
     @property
     def _is_between_counts(self) -> bool:

@@ -15,6 +15,7 @@ from gee.columns.user_data import as_numbers
 from gee.data.recipe import Recipe, array_name
 from gee.data.sample import Sample
 
+SUBJECT_ROWS = 2  # A cluster with no more at a visit, as of two eyes, is taken for one subject.
 ROUNDINGS = 4  # The copies over which a cluster's expected loss is rounded to whole people.
 GOLDEN = (5**0.5 - 1) / 2  # Its multiples fill the unit interval evenly.
 
@@ -25,9 +26,10 @@ class Attrition(NamedTuple):
     frame: pd.DataFrame
     recipe: Recipe
     shares: Array
+    whole_clusters: bool
 
 
-def with_dropout(sample: Sample, recipe: Recipe, dropout: ArrayLike) -> Attrition:
+def with_dropout(sample: Sample, recipe: Recipe, dropout: ArrayLike, unit: str | None) -> Attrition:
     if not (recipe.groups and recipe.time):
         raise DataError(
             "`dropout` needs `groups`, and `time` for the visit even if there is only one. With "
@@ -48,9 +50,12 @@ def with_dropout(sample: Sample, recipe: Recipe, dropout: ArrayLike) -> Attritio
     rank = turn.groupby([cluster, visit]).rank().to_numpy() - 1
     # People are followed if the cluster, or its innermost subgroup, has one row a visit.
     places = np.column_stack([cluster, visit, *(codes[order] for codes in subgroups)])
-    seen_once = pd.DataFrame(places).duplicated().any()
+    whole_clusters = unit == "cluster" if unit else bool(size.max() <= SUBJECT_ROWS)
+    seen_once = not whole_clusters and pd.DataFrame(places).duplicated().any()
     lost = _lost_by_visit(dropout, len(panel.visits), seen_once)
-    # A cluster that is one subject has a copy for each visit at which it may be seen last.
+    if whole_clusters:  # Each has a copy for every visit at which it may be seen last.
+        rank = np.zeros_like(rank)
+        size = np.ones_like(size)
     edges = np.unique([0, *lost, 1]) if size.max() == 1 else np.linspace(0, 1, ROUNDINGS + 1)
     middles = (edges[1:] + edges[:-1]) / 2
     copy, kept = np.nonzero(rank + middles[:, None] > lost[visit] * size)
@@ -59,7 +64,8 @@ def with_dropout(sample: Sample, recipe: Recipe, dropout: ArrayLike) -> Attritio
     arrays = {n: each.iloc[rows[kept]].reset_index(drop=True) for n, each in recipe.arrays.items()}
     groups = array_name("copies")
     arrays[groups] = pd.Series(cluster[kept] * len(middles) + copy)
-    return Attrition(frame, replace(recipe, groups=(groups,), arrays=arrays), np.diff(edges))
+    recipe = replace(recipe, groups=(groups,), arrays=arrays)
+    return Attrition(frame, recipe, np.diff(edges), whole_clusters)
 
 
 def _codes(sample: Sample, names: Iterable[str]) -> list[Array]:

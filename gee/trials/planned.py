@@ -25,6 +25,7 @@ from gee.data.study import Study, build_study
 from gee.families.links import Identity
 from gee.families.scalar import Gaussian
 from gee.formula.expressions import Expression
+from gee.formula.parsing import columns_of
 from gee.inference.quantities import Quantities
 from gee.marginal.equation import Equation
 from gee.marginal.model import Model
@@ -61,6 +62,7 @@ class Plan:
     point: Point
     request: Request
     clusters: int
+    loses_clusters: bool  # Whether dropout takes them whole.
 
     def coefficients(self, clusters: int) -> Quantities:
         """With the model's covariance and the analysis's df, if the layout grew to that size."""
@@ -76,13 +78,19 @@ class Plan:
         covariance = replace(analysis, matrix=matrix, influence=None, rounding=None)
         return Quantities(solution.basis @ solution.estimate, solution.basis, covariance)
 
-    def balanced_step(self, variables: list[str]) -> int:
-        """The fewest clusters that keep the layout's ratio of arms or sequences.
+    def balanced_step(self, contrast: Array) -> int:
+        """The fewest clusters that keep the layout's ratio of the arms or sequences compared.
 
         It is 1 if that ratio is no simple one, as with 11 clusters against 10.
         """
+        design = self.study.design
+        terms = [term for term, _, names in design.products for _ in names]
+        texts = [text for at in np.flatnonzero(contrast) for text in terms[at]]
+        variables = columns_of([design.formula.factors[text] for text in texts])
+        if not variables:
+            return 1
         sample = self.sample
-        names = self.study.design.formula.covariates
+        names = design.formula.covariates
         table = pd.DataFrame({name: as_labels(sample.table[name]).codes for name in names})
         clusters = sample.take(sample.panel.ids.codes)
         varies = table.groupby(clusters).nunique().max() > 1
@@ -105,7 +113,13 @@ def _as_set(rows: pd.DataFrame) -> frozenset[tuple[int, ...]]:
 
 
 def plan(
-    model: Model, recipe: Recipe, frame: Frame, coefficients: Any, dropout: Any, request: Request
+    model: Model,
+    recipe: Recipe,
+    frame: Frame,
+    coefficients: Any,
+    dropout: Any,
+    dropout_unit: str | None,
+    request: Request,
 ) -> Plan:
     if not isinstance(frame, pd.DataFrame):
         raise DataError("design() needs a layout in memory. Call .compute() on the frame.")
@@ -116,8 +130,9 @@ def plan(
     selection = select_rows(frame, recipe, model.structure, "raise")
     (sample,) = selection.samples.items
     shares = None
+    loses_clusters = False
     if dropout is not None:
-        frame, recipe, shares = with_dropout(sample, recipe, dropout)
+        frame, recipe, shares, loses_clusters = with_dropout(sample, recipe, dropout, dropout_unit)
         selection = select_rows(frame, recipe, model.structure)
     study = build_study(selection, model.family, model.structure)
     equation, control, *_ = model.pose(study)
@@ -131,7 +146,7 @@ def plan(
     point = Point(theta, np.empty(0), np.empty(0) if alpha is None else alpha)
     equation = replace(equation, blocks=_at_means(equation, theta, shares))
     clusters = len(np.unique(sample.take(sample.panel.ids.codes)))
-    return Plan(study, sample, equation, control, point, request, clusters)
+    return Plan(study, sample, equation, control, point, request, clusters, loses_clusters)
 
 
 def _at_means(equation: Equation, theta: Array, shares: Array | None) -> Parts[Block]:

@@ -97,6 +97,8 @@ class RandomizationTest:
             notes = [
                 "A limit is infinite if the allocations are too few, or the link's range ends."
             ]
+        if self._statistic.sequences.skips_periods:
+            notes.append("The sequences skip different periods, so the test is approximate.")
         table = table.set_axis(["", heading, "p", *limits], axis=1)
         return summarize("Randomization test", facts, table, notes)
 
@@ -176,7 +178,7 @@ def randomization_test(
     if strata is not None:
         within = by_cluster(study.selection, "strata", strata, sequences.cluster)
     allocations, exact = allocate(sequences.observed, within, permutations, seed)
-    doses = _doses(study, column, sequences.treatment)
+    doses = sequences.doses(_doses(study, column, sequences.treatment))
     statistic = Statistic(solution, sequences, coefficient, study.basis[column], doses)
     values = statistic.under(null, allocations)
     evidence = {TWO_SIDED: np.abs(values), GREATER: values, LESS: -values}[alternative]
@@ -218,7 +220,8 @@ def _treatment(study: Study, term: str) -> tuple[str, int]:
         return variables[0], columns[0]
     raise DataError(
         f"The test needs a treatment that makes one coefficient, which {term!r} does not. Leave it "
-        "out of interactions, lags, offsets and the dispersion, and fit two arms at a time."
+        "out of interactions, lags, offsets and the dispersion, and fit two arms at a time, "
+        "without the rows of any transition period."
     )
 
 

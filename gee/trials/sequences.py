@@ -21,7 +21,7 @@ class Sequences(NamedTuple):
     """Treatments are codes, and clusters are in the order of their sorted labels.
 
     Attributes:
-        treatments: As (sequence, period).
+        treatments: As (sequence, period). `UNKNOWN` marks a period that the sequence skips.
         observed: Each cluster's sequence.
         treatment: Each row's.
         period: Each row's.
@@ -33,6 +33,18 @@ class Sequences(NamedTuple):
     treatment: Array
     period: Array
     cluster: Array
+
+    @property
+    def skips_periods(self) -> bool:
+        return bool((self.treatments == UNKNOWN).any())
+
+    def doses(self, by_code: Array) -> Array:
+        """The treatment's column, as (sequence, period).
+
+        In a period that a sequence skips it is the other clusters' mean, and so favours no arm.
+        """
+        doses = np.where(self.treatments == UNKNOWN, np.nan, by_code[self.treatments])
+        return np.where(np.isnan(doses), np.nanmean(doses[self.observed], axis=0), doses)
 
 
 def find_sequences(selection: Selection, variable: str, time: Any, sequence: Any) -> Sequences:
@@ -100,11 +112,15 @@ def _codes(selection: Selection, role: str, given: Any) -> Array:
 
 
 def _completed(grid: Array, labels: pd.Index) -> Array:
-    """A cluster that lacks a period has the one whole sequence that agrees with its others."""
-    is_whole = (grid != UNKNOWN).all(axis=1)
-    whole = np.unique(grid[is_whole], axis=0)
-    for at in np.flatnonzero(~is_whole):
-        agreeing = whole[((whole == grid[at]) | (grid[at] == UNKNOWN)).all(axis=1)]
+    """A cluster that lacks a period has the one fullest sequence that agrees with its others.
+
+    The fullest may all skip as many periods, as they do in a wedge with a transition.
+    """
+    skipped = (grid == UNKNOWN).sum(axis=1)
+    is_full = skipped == skipped.min()
+    full = np.unique(grid[is_full], axis=0)
+    for at in np.flatnonzero(~is_full):
+        agreeing = full[((full == grid[at]) | (grid[at] == UNKNOWN)).all(axis=1)]
         if len(agreeing) != 1:
             raise DataError(
                 f"Cluster {show(labels[at])} has no rows in some period, so its sequence is in "
@@ -124,10 +140,5 @@ def _pooled(grid: Array, sequence: Array, labels: pd.Index) -> Array:
         raise DataError(
             f"The clusters {listing(peers)} share a `sequence`, but not their treatments. Analyse "
             "the treatment as it was randomised."
-        )
-    if (unknown := (pooled == UNKNOWN).any(axis=1)).any():
-        raise DataError(
-            f"The sequence of cluster {show(labels[unknown][0])} has no rows in some period, so "
-            "the clusters that do cannot be given it. The test is not defined for such a design."
         )
     return pooled

@@ -43,7 +43,7 @@ class Statistic:
     sequences: Sequences
     coefficient: int
     to_design: Array
-    doses: Array  # The column's value for each code of the treatment.
+    doses: Array  # The column's value, as (sequence, period).
 
     def under(self, effect: float, allocations: Array) -> Array:
         """Its value for each of these, if the treatment has that effect."""
@@ -79,12 +79,12 @@ class Statistic:
         axes = np.column_stack([self._direction, others])
 
         def one_block(block: Block) -> tuple[Array, ...]:
-            own = self.doses[sequences.treatment[block.rows]]
             period = sequences.period[block.rows]
+            own = self.doses[sequences.observed[sequences.cluster[block.rows]], period]
             with_treatment = []
-            for treatments in sequences.treatments:
+            for doses in self.doses:
                 # The offset keeps the means, so only the treatment's column of D changes.
-                change = self.doses[treatments[period]] - own
+                change = doses[period] - own
                 offset = (0 if block.offset is None else block.offset) - effect * change
                 dealt = replace(block, x=block.x + self.to_design[:, None] * change, offset=offset)
                 columns, _ = equation.whitened(dealt, null.point)

@@ -45,6 +45,11 @@ class Seen:
     def variables(self) -> list[str]:
         return [*self.populations[0].subgroups.levels, *self.levels]
 
+    @property
+    def in_trials(self) -> bool:
+        """Whether a row of binomial counts is counted as its trials."""
+        return self.populations[0].weighting.trials
+
     def take(self, means: Array) -> "Seen":
         return replace(self, place=self.place[means])
 
@@ -75,7 +80,8 @@ def seen_in_cells(
         for name, values in cells.settings.items()
         if name == time or (name in cells.keys and name not in chosen)
     }
-    own = [_own_rows(*each) for each in zip(models, populations, strict=True)]
+    trials = len(model.selection.recipe.formula.outcome) == 2
+    own = [_own_rows(*each, trials) for each in zip(models, populations, strict=True)]
     splits_other_rows = plan.splits and not own[0].subgroups.levels
     if splits_other_rows or chosen.intersection(plan.compared).difference(counted):
         return None
@@ -97,8 +103,8 @@ def subgroup_sizes(question: Question, models: Sequence[Regression], levels: Lev
     return _mean_counts(populations, levels, models[0].selection.recipe.crossed)
 
 
-def _own_rows(model: Regression, population: Population | None) -> Population:
-    copies = Weighting(frequency=model.selection.recipe.frequency)
+def _own_rows(model: Regression, population: Population | None, trials: bool = False) -> Population:
+    copies = Weighting(trials=trials, frequency=model.selection.recipe.frequency)
     if population and population.sampled:
         return replace(population, weighting=copies)
     return Population(model.selection.samples, model.response, Columns(), copies)
