@@ -30,7 +30,8 @@ class Periods(Hierarchical):
             then have `(1 − within) · (decay within person)^d` more. Numbers and dates give the
             distance, so a period without data leaves a gap. One period is the shortest step
             between two, unless they are numbered from 1.
-        alpha: Values to hold: `(within, between)` or `(within, decay)`, and then the person's.
+        alpha: Values to hold fixed: `(within, between)` or `(within, decay)`, followed by the
+            correlation or decay within a person if there is one.
     """
 
     period: Any = field()
