@@ -18,7 +18,7 @@ def period_positions(name: str, periods: pd.Index) -> Array:
     if len(periods) < 2:
         return np.zeros(len(periods), int)
     is_date = periods.dtype.kind in "mM"
-    gaps = np.diff(in_days(periods) if is_date else periods.to_numpy(float))
+    gaps = np.diff(_calendar(periods) if is_date else periods.to_numpy(float))
     is_short = gaps <= UNEVEN * gaps.min()
     if not is_date and periods[0] >= LEAST_CODE and not is_short.all():
         raise DataError(
@@ -38,3 +38,13 @@ def periods_in_a_step(periods: pd.Index) -> float:
     numbers = periods.to_numpy(float)
     is_numbered = numbers[0] == 1 and (numbers == numbers.round()).all()
     return max(float(np.diff(numbers).min()), 1.0) if is_numbered else 1.0
+
+
+def _calendar(periods: pd.Index) -> Array:
+    """In months if the dates are whole months apart, and otherwise in days."""
+    if isinstance(periods, pd.DatetimeIndex):
+        months = (12 * periods.year + periods.month).to_numpy(float)
+        is_same_day = periods.day.nunique() == 1 or periods.is_month_end.all()
+        if is_same_day and np.diff(months).all():
+            return months
+    return in_days(periods)

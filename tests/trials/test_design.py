@@ -136,6 +136,34 @@ def test_dropout_takes_the_same_people_at_each_visit_and_spares_no_room(shuffled
     assert_allclose(planned.se, gee.design("~ treat * period", layout[kept], **options).se)
 
 
+@pytest.mark.parametrize(("size", "unit"), [(2, None), (5, "cluster")])
+def test_a_patient_who_leaves_takes_both_eyes_or_all_teeth(size, unit):
+    layout = gee.trial_layout("parallel", 20, size, 3, cohort=True)
+    options = {"groups": "cluster", "corr": STRUCTURES["cohort"], "dispersion": 1}
+    options["coefficients"] = {"treat:period": 0.2}
+    lost = {"dropout": [0, 0.1, 0.3], "dropout_unit": unit}
+    planned = gee.design("~ treat * period", layout, **lost, **options)
+    kept = (layout["cluster"] + 1) // 2 > np.array([0, 1, 3])[layout["period"] - 1]
+    expected = gee.design("~ treat * period", layout[kept], **options)
+    assert_allclose(planned.tidy().iloc[:, 1:], expected.tidy().iloc[:, 1:], rtol=1e-6)
+    assert "30% of whole clusters" in str(planned)
+
+
+def test_the_two_people_of_a_cluster_can_leave_singly():
+    layout = gee.trial_layout("parallel", 20, 2, 2, cohort=True)
+    options = {"groups": "cluster", "corr": STRUCTURES["cohort"], "dispersion": 1}
+    options["coefficients"] = {"treat:period": 0.2}
+    planned = gee.design("~ treat * period", layout, dropout=0.5, dropout_unit="person", **options)
+    kept = layout.query("period == 1 or person == 1")
+    assert_allclose(planned.se, gee.design("~ treat * period", kept, **options).se)
+
+
+def test_the_table_of_a_plan_says_what_was_assumed():
+    text = " ".join(str(gee.table(parallel())).split())
+    assert "assumed for a planned study" in text and "alpha = 0.05" in text
+    assert "(outcome)" not in text
+
+
 def test_rows_of_counts_are_not_planned_as_one_person_each():
     counts = gee.trial_layout("parallel", 12).assign(n=30)
     options = {"family": "binomial", "coefficients": [0, 1]}

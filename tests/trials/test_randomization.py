@@ -2,6 +2,7 @@ import pickle
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from wedges import FORMULA, STRUCTURES, estimated, fit, wedge
@@ -20,10 +21,13 @@ def parallel(clusters=8, family="gaussian"):
     )
 
 
-def by_refitting(data, formula, corr, null, strata=None):
+def by_refitting(data, formula, corr, null, strata=None, doses=None):
     """Each allocation's robust t from a whole fit, with the trial's own first."""
     clusters = data.groupby("cluster").first()
     treatments = data.groupby(["sequence", "period"])["treat"].first()
+    if doses is not None:
+        treatments = pd.DataFrame(doses).rename(index=lambda i: i + 1, columns=lambda j: j + 1)
+        treatments = treatments.stack()
     found = []
     for order in dict.fromkeys(permutations(clusters["sequence"])):
         dealt = clusters.assign(sequence=order)
@@ -106,6 +110,20 @@ def test_a_missing_period_needs_the_sequence_only_where_it_leaves_doubt():
     with pytest.raises(gee.DataError, match="in `sequence`"):
         without(2).randomization_test("treat")
     assert without(2).randomization_test("treat", sequence="sequence").n_allocations == 90
+
+
+def test_a_period_that_a_sequence_skips_takes_the_mean_treatment_of_the_others():
+    since = np.arange(5) - np.arange(1, 4)[:, None]
+    sequences = np.where(since == 0, np.nan, since > 0)
+    data = gee.trial_layout(sequences, 6, np.arange(3, 9))
+    data["y"] = gee.simulate(0.4 * data["treat"], data["cluster"], alpha=0.1, seed=1)
+    result = fit(data, STRUCTURES["periods"])
+    doses = np.where(np.isnan(sequences), np.nanmean(sequences, axis=0), sequences)
+    values = by_refitting(data, FORMULA, STRUCTURES["periods"], 0.1, doses=doses)
+    for sequence in (None, "sequence"):
+        test = result.randomization_test("treat", null=0.1, sequence=sequence)
+        assert test.p_value == pytest.approx(np.mean(abs(values) >= abs(values[0]) - 1e-9))
+        assert "approximate" in str(test)
 
 
 @pytest.mark.parametrize(
