@@ -37,10 +37,6 @@ class Block:
     residual_weight: Array | None = None  # The W of DᵀV⁻¹W(y − μ); zero for a missing outcome.
     z: Array | None = None  # The design of the dispersion, as (column, cell).
 
-    def __sizeof__(self) -> int:
-        """A scheduler moves blocks to disk by this."""
-        return self.x.nbytes + 4 * self.y.nbytes + (0 if self.z is None else self.z.nbytes)
-
     def observed(self) -> Array:
         """Which cells hold a real outcome."""
         present = self.layout.unfold(self.layout.present)

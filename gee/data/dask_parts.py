@@ -15,6 +15,7 @@ from gee.base.options import import_extra
 from gee.base.parts import Parts, add
 from gee.columns.frames import is_dask
 from gee.data.dask_clusters import whole_clusters
+from gee.data.dask_storage import OnDisk
 from gee.data.recipe import Recipe
 
 T = TypeVar("T")
@@ -62,7 +63,7 @@ class DaskParts(Parts[T]):
         return self._then(lambda items: chain.from_iterable(map(function, items)))
 
     def keep(self) -> "DaskParts[T]":
-        return DaskParts(_dask().persist(*self.tasks(list)))
+        return DaskParts(_dask().persist(*self.tasks(OnDisk)))
 
     def merged(self, function: Callable[[Iterable[T]], U]) -> "DaskParts[U]":
         def merge(items: Iterable[T]) -> list[U]:
@@ -75,7 +76,8 @@ class DaskParts(Parts[T]):
         steps = self.steps
 
         def pair(both: Iterable[Any]) -> Iterable[tuple[T, U]]:
-            items, shared = both
+            items, stored = both
+            shared = list(stored)
             return ((item, *shared) for item in _apply(steps, items))
 
         both = _dask().delayed(lambda items, shared: [items, shared])

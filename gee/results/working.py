@@ -41,6 +41,7 @@ from gee.sandwich.covariance import Method
 
 MAX_MATRIX_ROWS = 10_000
 SHOWN_PARAMETERS = 6
+MANY_CLUSTERS = 100_000  # Past this, α needs no correction, and its interval costs as much as a fit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,6 +190,8 @@ class WorkingCorrelation:
         is_icc = _is_icc(self._covariance.structure)
         if self._no_interval() or (len(self._alpha) > 2 and not is_icc):
             return {}
+        if self.solution.n_groups > MANY_CLUSTERS:
+            return {"Its interval": "see alpha_estimates()"}
         fact = ", ".join([*self._with_intervals(), "corrected for leverage"])
         if is_icc and self._is_between_counts:
             return {"Estimate": f"{fact}; between rows of counts, so not an ICC"}
@@ -325,6 +328,8 @@ class WorkingOfCounts(WorkingCorrelation):
             return {}
         if self.solve_for_people is None:
             return {"ICC": "not estimated from rows of counts; convention='maee' gives it"}
+        if self.solution.n_groups > MANY_CLUSTERS:
+            return {"ICC": "see alpha_estimates(), as alpha is between rows of counts"}
         try:
             facts = self._of_people.corrected_facts()
         except GEEError:  # alpha_estimates() gives the cause.

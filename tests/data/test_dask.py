@@ -1,5 +1,6 @@
 """Dask frames on a real cluster, on loopback, against the fit in memory."""
 
+import gc
 import os
 import pickle
 import signal
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose
 from panels import panel
 
 import gee
+from gee.data.dask_storage import OnDisk
 from gee.marginal.scoring import _Scoring
 
 
@@ -176,6 +178,28 @@ def test_results_print_export_and_pickle_after_the_client_has_closed(tmp_path):
         assert str(gee.table(lazy)) == str(gee.table(eager))
     with pytest.raises(gee.DataError, match="Fit again"):
         pickle.loads(pickle.dumps(fits[0])).with_cov("md")
+
+
+def test_a_fit_keeps_its_files_only_as_long_as_it_lives(on_one_thread, tmp_path):
+    data = split(study())
+    with dask.config.set(temporary_directory=str(tmp_path)):
+        result = gee.fit("y ~ arm + x", data, groups="id", family="binomial")
+    assert list(tmp_path.glob("gee-*"))
+    del result
+    gc.collect()
+    assert not list(tmp_path.glob("gee-*"))
+
+
+def test_stored_items_travel_whole_and_no_task_can_change_them():
+    stored = OnDisk([np.arange(5.0), np.empty(0), np.eye(3)[:, ::2], study()])
+    first, *_ = stored
+    first += 1
+    moved = pickle.loads(pickle.dumps(stored))
+    del stored
+    numbers, empty, strided, frame = moved
+    assert list(numbers) == [0, 1, 2, 3, 4] and not empty.size
+    assert_allclose(strided, np.eye(3)[:, ::2])
+    pd.testing.assert_frame_equal(frame, study())
 
 
 def test_means_name_a_column_that_the_fit_did_not_read(on_one_thread):
