@@ -39,6 +39,14 @@ class Multinomial(ABC):
         """E, as (predictor, design column, parameter), so that the predictors are (Eθ)x."""
 
     @abstractmethod
+    def derivatives(self, slopes: Array, x: Array, out: Array) -> None:
+        """From derivatives in each predictor to those in each parameter, without E's many zeros.
+
+        `slopes` is (predictor, value, row), `x` (design column, row), and `out` (parameter, value,
+        row).
+        """
+
+    @abstractmethod
     def parameter_names(self, columns: Sequence[str]) -> list[str]:
         """A name for each parameter."""
 
@@ -78,6 +86,11 @@ class Ordinal(Multinomial):
         mapping[:, 1:, cuts:] = -np.eye(width - 1)
         return mapping
 
+    def derivatives(self, slopes: Array, x: Array, out: Array) -> None:
+        cuts = len(slopes)
+        np.multiply(slopes, x[0], out=out[:cuts])
+        np.multiply(-slopes.sum(axis=0), x[1:, None], out=out[cuts:])
+
     def parameter_names(self, columns: Sequence[str]) -> list[str]:
         return [f"Threshold[{cut}]" for cut in self.predictor_names] + list(columns[1:])
 
@@ -108,6 +121,10 @@ class Nominal(Multinomial):
     def coefficient_map(self, width: int) -> Array:
         count = (len(self.levels) - 1) * width
         return np.eye(count).reshape(-1, width, count)
+
+    def derivatives(self, slopes: Array, x: Array, out: Array) -> None:
+        by_predictor = out.reshape(len(slopes), len(x), *out.shape[1:])
+        np.multiply(slopes[:, None], x[:, None], out=by_predictor)
 
     def parameter_names(self, columns: Sequence[str]) -> list[str]:
         return [f"{level}:{column}" for level in self.predictor_names for column in columns]

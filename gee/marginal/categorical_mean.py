@@ -67,11 +67,8 @@ class CategoricalMean(Mean):
         return self.family.probabilities(eta, self.link)
 
     def columns(self, fitted: Fitted, slopes: Array, residuals: Array) -> Array:
-        size = self.mapping.shape[2]
-        by_predictor = slopes.swapaxes(0, 1)[:, None] * fitted.x[:, None]
-        columns = np.empty((size + 1, *residuals.shape))
-        derivatives = by_predictor.reshape(len(self._flat), -1)
-        np.matmul(self._flat.T, derivatives, out=columns[:-1].reshape(size, -1))
+        columns = np.empty((self.mapping.shape[2] + 1, *residuals.shape))
+        self.family.derivatives(slopes.swapaxes(0, 1), fitted.x, out=columns[:-1])
         columns[-1] = residuals
         return columns
 
