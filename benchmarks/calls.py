@@ -61,6 +61,10 @@ def copies(data):
     return [logistic(data.assign(x1=data["x1"] + data["x2"] * step)) for step in (0, 0.1, 0.2)]
 
 
+def combine(fits):
+    return gee.combine(dict(zip("abc", fits, strict=True))).tidy()
+
+
 def export(suffix, result):
     with tempfile.TemporaryDirectory() as folder:
         result.export(Path(folder, f"table.{suffix}"))
@@ -113,7 +117,7 @@ CALLS = {
     "`draws`": (logistic, lambda fit: fit.draws(1000)),
     "`gee.compare` of three": (copies, gee.compare),
     "`gee.pool` of three": (copies, lambda fits: gee.pool(fits).tidy()),
-    "`gee.combine` of three": (copies, lambda fits: gee.combine(dict(zip("abc", fits))).tidy()),
+    "`gee.combine` of three": (copies, combine),
     "`gee.table` of three": (copies, lambda fits: str(gee.table(fits))),
     **{
         f"export to {suffix}": (logistic, partial(export, suffix))

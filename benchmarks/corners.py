@@ -1,4 +1,4 @@
-"""Every family, structure, covariance, input and post-fit call, small and large.
+"""`gee.fit` with every family, structure, covariance and kind of input, small and large.
 
     python benchmarks/corners.py [text that a row's name must contain]
 
@@ -9,7 +9,7 @@ import compileall
 import subprocess
 import sys
 import warnings
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,7 @@ SIZES = [1_000, 100_000, 1_000_000]
 @cache
 def even(rows):
     data, terms = panel(np.full(rows // 5, 5), 10)
-    arm = pd.Categorical.from_codes(data["id"] % 2, ["control", "drug"])
-    return data.assign(arm=arm, room=data["t"] // 3, w=np.exp(data["x1"] / 9)), terms
+    return data.assign(arm=data["id"] % 2, room=data["t"] // 3, w=np.exp(data["x1"] / 9)), terms
 
 
 def fit(change=lambda data: data, outcome="y", extra="", **options):
@@ -39,16 +38,6 @@ def fit(change=lambda data: data, outcome="y", extra="", **options):
         return lambda: gee.fit(f"{outcome} ~ {terms}{extra}", data, **defaults | options).tidy()
 
     return prepare
-
-
-@cache
-def trial(rows):
-    options = {"groups": "id", "time": "t", "family": "binomial", "corr": "ar1"}
-    return gee.fit("y ~ arm * C(t) + x1", even(rows)[0], **options)
-
-
-def after(call):
-    return lambda rows: partial(call, trial(rows))
 
 
 def regroup(ids):
@@ -92,7 +81,9 @@ CASES = {
     "5% missing, ar1": fit(
         lambda data: data.assign(x1=data["x1"].mask(at_random(data, 0.05))), corr="ar1"
     ),
-    "a 200-level factor": fit(outcome="latent", family="gaussian", extra=" + C(id % 200)"),
+    "a 200-level factor": fit(
+        lambda data: data.assign(site=data["id"] % 200), "latent", " + C(site)", family="gaussian"
+    ),
     "splines": fit(extra=" + bs(w, df=6)"),
     "year and its square": fit(extra=" + I(t + 2015) + I((t + 2015)**2)"),
     "every size from 1 up": fit(regroup(lambda row: np.sqrt(2 * row).astype(int))),
@@ -102,19 +93,6 @@ CASES = {
     "Arrow": fit(pa.Table.from_pandas),
     "xarray": fit(lambda data: data.set_index(["id", "t"]).to_xarray()),
     "dict of arrays": fit(lambda data: {name: data[name].to_numpy() for name in data}),
-    "a trial of 2 arms × 5 visits": lambda rows: lambda: trial.__wrapped__(rows).tidy(),
-    "its means and contrasts": after(lambda r: r.means("arm", by="t").contrast().tidy()),
-    "its means on a grid": after(lambda r: r.means("arm", by="t", average="grid").tidy()),
-    "its slopes": after(lambda r: r.slopes("x1", by="arm").tidy()),
-    "its predict": after(lambda r: r.predict()),
-    "its augment": after(lambda r: r.augment()),
-    "its influence": after(lambda r: r.influence()),
-    "its correlations": after(lambda r: r.correlations()),
-    "its Wald anova": after(lambda r: r.anova()),
-    "its score test": after(lambda r: r.score_test("x1")),
-    "its QIC": after(lambda r: gee.compare([r])),
-    "its summary": after(lambda r: str(r.with_cov("robust"))),
-    "its draws": after(lambda r: r.draws(1000)),
 }
 
 

@@ -67,7 +67,7 @@ def many_contrasts():
 
 def long_mmrm():
     data, _ = even(500, 45)
-    data = data[data["t"] <= 45 - data["id"] % 20]
+    data = data[data["t"] <= 45 - data["id"] // 2 % 20]
     return lambda: gee.mmrm("latent ~ arm * C(t) + x1", data, **VISITS)
 
 
@@ -85,7 +85,7 @@ def many_equations():
 
 
 def many_arms():
-    data, terms = even(20_000, 5)
+    data, terms = even(100_000, 1)
     data["dose"] = pd.Categorical(data["id"] % 20)
     weights = gee.Propensity(f"dose ~ {terms}")
     return lambda: gee.fit("latent ~ dose", data, weights=weights, **VISITS)

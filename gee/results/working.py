@@ -41,7 +41,7 @@ from gee.sandwich.covariance import Method
 
 MAX_MATRIX_ROWS = 10_000
 SHOWN_PARAMETERS = 6
-MANY_CLUSTERS = 100_000  # Past this, α needs no correction, and its interval costs as much as a fit.
+MANY_CLUSTERS = 100_000  # Past this, α needs no correction, and its interval is slow.
 
 
 @dataclass(frozen=True, eq=False)
