@@ -22,6 +22,15 @@ class _Level(NamedTuple):
     precision: Array  # Its squared length in each group.
     inflation: Array  # 1 + τ · precision
 
+    def undo(self, sums: Array) -> None:
+        """This level's rank-one step on (column, innermost subgroup), in place."""
+        if len(self.starts) == len(self.group):  # Each group is one subgroup.
+            sums /= np.sqrt(self.inflation)
+            return
+        shrink = (1 - self.inflation**-0.5) / self.precision
+        along = np.add.reduceat(sums * self.direction, self.starts, axis=1)
+        sums -= (shrink * along).take(self.group, axis=1) * self.direction
+
 
 def components(alpha: Array) -> Array:
     """Each level's τ, from the innermost to the cluster."""
@@ -37,11 +46,9 @@ def transform(columns: Array, layout: Layout, alpha: Array, twice: bool) -> Arra
     after = before.copy()
     levels = list(_levels(layout, alpha))
     for level in [*levels, *reversed(levels)] if twice else levels:
-        shrink = (1 - level.inflation**-0.5) / level.precision
-        along = np.add.reduceat(after * level.direction, level.starts, axis=1)
-        after -= (shrink * along)[:, level.group] * level.direction
+        level.undo(after)
     for column, shift in zip(columns, (after - before) / root_sizes, strict=True):
-        column += layout.weigh(layout.fold(shift[subgroups.index]))
+        column += layout.weigh(layout.fold(shift.take(subgroups.index)))
     columns *= (layout.present if layout.padded else 1) * (1 - alpha[0]) ** (-1 if twice else -0.5)
     return columns
 
