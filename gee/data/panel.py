@@ -13,8 +13,8 @@ from gee.columns.column import Column, in_days, is_date, level_values, read_colu
 from gee.columns.guesses.labels import refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import looks_dated, refuse_numbers_as_text
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
-from gee.correlation.spacing import period_positions
 from gee.data.ids import is_rising
+from gee.data.period_gaps import period_positions
 
 SIGNED_BITS = 63
 ONE_SUBJECT = "Check the times, and that the ids identify one subject."

@@ -17,9 +17,9 @@ from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.columns.column import in_days
 from gee.columns.guesses.labels import near_duplicates
-from gee.correlation.spacing import UNEVEN
 from gee.correlation.structure import Association
 from gee.data.panel import Panel
+from gee.data.period_gaps import UNEVEN
 
 OWN_TIMES = 0.25  # Up to this overlap, subjects have their own times,
 SHARED_TIMES = 0.4  # and from this one they share a schedule.
