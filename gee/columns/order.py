@@ -13,12 +13,23 @@ _DIGITS = re.compile(r"\d+")
 _DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.44, "year": 365.25}
 _TIMES = "|".join([*_DAYS, "visit", "period", "wave", "cycle", "wk", "hr"])
 _NAMES_A_TIME = re.compile(rf"\b({_TIMES})s?[ _-]*\d|\d[ _-]*({_TIMES})s?\b", re.IGNORECASE)
-_START = {"screening": -math.inf, "baseline": -1e-9, "pre": -1e-9, "before": -1e-9}
+_NUMBERED_TIME = re.compile(rf"({_TIMES})s?[ _]*-?[\d.]+|-?[\d.]+[ _]*({_TIMES})s?", re.IGNORECASE)
+_JUST_BEFORE = -1e-9  # A baseline comes before "Day 0", and after "Day -7".
+_ENDS = {
+    "screening": -math.inf,
+    **dict.fromkeys(["baseline", "randomisation", "randomization", "pre", "before"], _JUST_BEFORE),
+    **dict.fromkeys(["end of study", "end of trial", "eos", "final visit"], math.inf),
+}
+_NEVER_FIRST = re.compile(  # Such a visit may fall anywhere among the others, but not before all.
+    r"follow.?up|end.of.(treatment|therapy|study)|\beot\b|final|terminat|discontin|withdraw"
+    r"|endpoint|unscheduled",
+    re.IGNORECASE,
+)
 _LATER = {"post": 1, "after": 1, "follow-up": 2, "follow up": 2, "followup": 2}
 
 
 class _Place(NamedTuple):
-    """Places can be compared within a `series`. A start has none, and goes with any."""
+    """Places can be compared within a `series`. The first and the last go with any."""
 
     series: str | None
     value: float
@@ -37,10 +48,36 @@ def by_time(levels: pd.Index) -> pd.Index:
     if len(levels) > MAX_LABELS or levels.inferred_type != "string":
         return levels
     labels = levels.tolist()
-    if not _NAMES_A_TIME.search(" ".join(labels)):
+    if not names_times(levels):
         return levels
-    order = spelt_order(labels) or sorted(labels, key=_padded)
+    order = spelt_order(labels) or _as_far_as_known(labels)
     return levels if order == labels else levels[[labels.index(label) for label in order]]
+
+
+def names_times(levels: pd.Index) -> bool:
+    """Whether any of these labels is a time, such as "Week 2"."""
+    return levels.inferred_type == "string" and bool(_NAMES_A_TIME.search(" ".join(levels)))
+
+
+def are_visits_in_order(levels: pd.Index) -> bool:
+    """Whether every label is a plain time or visit, such as "Baseline" or "Week 2", in order."""
+    if len(levels) > MAX_LABELS or levels.inferred_type != "string":
+        return False
+    labels = levels.tolist()
+    return all(map(_is_visit, labels)) and spelt_order(labels) == labels
+
+
+def _is_visit(label: str) -> bool:
+    text = label.strip().casefold()
+    return text in _ENDS or bool(_NUMBERED_TIME.fullmatch(text))
+
+
+def _as_far_as_known(labels: list[str]) -> list[str]:
+    """The times in their order, and then late visits with no known place, such as "Follow-up"."""
+    last = [label for label in labels if _ENDS.get(label.strip().casefold()) == math.inf]
+    late = [label for label in labels if _NEVER_FIRST.search(label) and label not in last]
+    rest = [label for label in labels if label not in late + last]
+    return (spelt_order(rest) or sorted(rest, key=_padded)) + sorted(late, key=_padded) + last
 
 
 def spelt_order(labels: list[str]) -> list[str] | None:
@@ -61,13 +98,15 @@ def misplaced(labels: list[str]) -> tuple[str, str] | None:
         for first, second in pairwise(own):
             if places[first].value > places[second].value:
                 return first, second
-    return None
+    numbered = [label for label in labels if _NUMBERED_TIME.fullmatch(label.strip())]
+    before_all = labels[: labels.index(numbered[0])] if numbered else []
+    return next(((label, numbered[0]) for label in before_all if _NEVER_FIRST.search(label)), None)
 
 
 def _place(label: str) -> _Place | None:
     text = label.strip().casefold()
-    if text in _START:
-        return _Place(None, _START[text])
+    if text in _ENDS:
+        return _Place(None, _ENDS[text])
     if text in _LATER:
         return _Place("words", _LATER[text])
     if len(text) == 1 and text.isalpha():

@@ -29,6 +29,11 @@ class Attendance:
         """Which subjects come back after a missed visit."""
         return np.asarray((self.seen[:, 1:] & ~self.seen[:, :-1]).any(axis=1))
 
+    @property
+    def is_measured(self) -> Array:
+        """The visits at which anyone has an outcome. A change has none at baseline."""
+        return np.asarray(self.seen.any(axis=0))
+
     def of(self, subjects: Array | np.bool_) -> "Attendance":
         return Attendance(
             self.panel, self.subjects[subjects], self.row[subjects], self.seen[subjects]

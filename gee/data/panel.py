@@ -13,6 +13,7 @@ from gee.columns.column import Column, in_days, is_date, level_values, read_colu
 from gee.columns.guesses.labels import refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import looks_dated, refuse_numbers_as_text
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
+from gee.columns.order import are_visits_in_order
 from gee.data.ids import is_rising
 
 SIGNED_BITS = 63
@@ -158,11 +159,13 @@ class Panel:
         if self.time.kind is Kind.ORDERED:
             refuse_alphabetical_ranking(name, levels)
             return
+        if are_visits_in_order(self.visits):
+            return
         if self.time.kind is Kind.TEXT and not looks_dated(levels):
             refuse_numbers_as_text(name, levels, can_be_factor=False)
         raise DataError(
             f"{user} needs the order of the visits, but the time column {name!r} holds "
-            f"text such as {listing(levels, 3)}. Convert it to numbers, to dates with "
+            f"text that does not give it: {listing(levels)}. Convert it to numbers, to dates with "
             "pd.to_datetime, or to an ordered Categorical whose categories you list."
         )
 

@@ -139,10 +139,23 @@ def _place(frame: Frame, recipe: Recipe, corr: Association) -> Parts[_Placed]:
         raise DataError("No rows are left to fit: the data are empty.")
     placed = frames.map(lambda part: _Placed(part, panel_of(part, recipe)))
     if in_time and corr.ordered:
-        placed.collect(lambda part: part.panel.require_order(f"corr={corr.name!r}"))
+        _require_order(placed, f"corr={corr.name!r}")
     elif recipe.formula.lags:
-        placed.collect(lambda part: part.panel.require_order("lag()"))
+        _require_order(placed, "lag()")
     return placed
+
+
+def _require_order(placed: Parts[_Placed], user: str) -> None:
+    """Text may have an order in each partition, and yet none over all."""
+
+    def text_times(part: _Placed) -> list[Labels]:
+        panel = part.panel
+        panel.require_order(user)
+        return [panel.census] if isinstance(panel.time, Labels) and not panel.declared else []
+
+    if censuses := placed.total(text_times):
+        visits = observed_levels(censuses)
+        placed.collect(lambda part: part.panel.among(visits).require_order(user))
 
 
 def _find_schedule(placed: Parts[_Placed], time: str | None) -> tuple[Parts[_Placed], Schedule]:

@@ -9,12 +9,15 @@ import pandas as pd
 import xarray as xr
 
 from gee.base.arrays import Array
+from gee.base.errors import DataError
+from gee.imputation.derived import pool_derived
 from gee.imputation.rubin import PooledDF, Rubin
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.results.estimates import Estimates
 from gee.results.facts import specification_facts
 from gee.results.fitted import FittedModel
+from gee.results.gee import GEEResult
 from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 
@@ -87,6 +90,13 @@ class PooledResult(Estimates, RegressionMembers):
     def fmi(self) -> xr.DataArray:
         """Each term's fraction of missing information."""
         return self._label(self.record.fmi, "fmi")
+
+    def alpha_estimates(self) -> Estimates:
+        """The fits' correlations or odds ratios, pooled on the scale of their intervals."""
+        fits = [fit for fit in self.fits if isinstance(fit, GEEResult)]
+        if not fits:
+            raise DataError("These fits have no working correlation, and so no alpha.")
+        return pool_derived([fit.alpha_estimates() for fit in fits], self.record.pooling)
 
     def with_cov(self, cov: str, df: str | float | None = None, **options: Any) -> Self:
         """The same fits, each under another covariance, pooled again."""

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from gee.base.arrays import Array, quadratic_forms
+from gee.base.options import confidence_level
 from gee.families.links import IDENTITY, Link
 from gee.inference.quantities import Quantities
+from gee.inference.scales import links_of
 from gee.sandwich.covariance import BlindDirections, Covariance, Method
 from gee.sandwich.df import JointDF
 
@@ -29,6 +32,15 @@ class Rubin:
     spare: float
     most: float = sys.float_info.max  # Any df above this count as normal quantiles.
     forced: bool = False  # Whether `spare` replaces the fits' own df too.
+
+    @classmethod
+    def for_model(cls, quantities: Quantities, n_groups: int, n_params: int, most: int) -> "Rubin":
+        """The rules for these estimates of a model, and for all that is derived from them."""
+        spare = n_groups - n_params if n_groups > n_params else max(n_groups - 1, 1)
+        first_parameter = np.eye(1, quantities.gradient.shape[1])
+        if np.isinf(quantities.covariance.dof.each(first_parameter)).all():
+            return cls(spare, most)
+        return cls(spare)
 
     def complete(self, df: Sequence[Array] | Array) -> Array:
         df = np.asarray(df)
@@ -71,17 +83,19 @@ class Rubin:
         pooled = self.pool([part.derive(inverse @ part.values, inverse) for part in parts])
         return pooled.derive(np.mean([part.values for part in parts], axis=0), basis)
 
-    def pool_each(self, parts: Sequence[Quantities]) -> Quantities:
-        """As `pool`, but with no matrix between the quantities, so there can be any number."""
+    def pool_each(self, parts: Sequence[Quantities], level: float) -> Array:
+        """Estimates, errors and limits, with no matrix between them, so there can be any number."""
         scale, linear = _on_common_scale(parts)
         centre, se, df = self.pool_numbers(
             np.array([part.values for part in linear]),
             np.array([part.se for part in linear]),
             np.array([part.df for part in parts]),
         )
-        pooled = replace(parts[0], values=scale.inverse(centre), scale=scale)
-        vars(pooled).update(se=se * np.abs(scale.derivative(centre, pooled.values)), df=df)
-        return pooled
+        values = scale.inverse(centre)
+        slope = scale.derivative(centre, values)
+        half_width = special.stdtrit(df, (1 + confidence_level(level)) / 2) * se * np.sign(slope)
+        limits = scale.inverse(centre - half_width), scale.inverse(centre + half_width)
+        return np.array([values, se * np.abs(slope), *limits])
 
     def pool_numbers(self, values: Array, se: Array, df: Array) -> tuple[Array, Array, Array]:
         """The same three arrays, pooled over their first axis."""
@@ -92,7 +106,8 @@ class Rubin:
 
 
 def _on_common_scale(parts: Sequence[Quantities]) -> tuple[Link, list[Quantities]]:
-    scale = parts[0].scale if len({type(part.scale) for part in parts}) == 1 else IDENTITY
+    kinds = {tuple(map(type, links_of(part.scale, 1))) for part in parts}
+    scale = parts[0].scale if len(kinds) == 1 else IDENTITY
     return scale, [replace(part, scale=scale).linear() for part in parts]
 
 

@@ -14,8 +14,8 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.families.links import IDENTITY, Link
 from gee.imputation.assumptions import Arms, place_of
+from gee.imputation.derived import SHOWN_WARNINGS
 from gee.imputation.imputer import in_arms, matrix_of_each
-from gee.imputation.pool import SHOWN_WARNINGS
 from gee.imputation.rubin import Rubin
 from gee.imputation.trial import Trial
 from gee.report.estimates import Measure
@@ -150,7 +150,7 @@ def by_function(
     n_groups = record.counts.get("n_groups", len(trial.subjects))
     return Analyses(
         np.transpose(numbers).reshape(3, -1, len(grid.points)),
-        Rubin(max(n_groups - quantities.covariance.n_own, 1), most=n_groups),
+        Rubin.for_model(quantities, n_groups, quantities.covariance.n_own, most=n_groups),
         record.measure or ESTIMATE,
         notes=[f"The estimate is {record.names[0]}.", *method_notes(record)],
         scale=quantities.scale,

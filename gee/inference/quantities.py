@@ -71,7 +71,7 @@ class Quantities:
     def adjusted(self, adjust: str) -> "Quantities":
         """The same, with tests and intervals that hold over all of them."""
         changed = copy(self)  # It keeps the df, which may have taken a pass over the data.
-        vars(changed)["adjust"] = adjust
+        object.__setattr__(changed, "adjust", adjust)
         return changed
 
     def take(self, rows: Array) -> "Quantities":

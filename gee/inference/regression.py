@@ -57,6 +57,7 @@ class Regression:
     clustering: Clustering
     tilts: tuple[Tilt, ...] = ()
     from_pooled: Array | None = None  # Takes a pooled result's coefficients to this fit's.
+    covers_missed_visits: bool = False  # Whether a mean over time counts the visits alike.
 
     def on(self, scale: str) -> "Regression":
         return replace(self, response=replace(self.response, scale=scale))

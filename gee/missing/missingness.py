@@ -17,7 +17,6 @@ from gee.missing.patterns import Patterns
 from gee.missing.result import Missingness
 
 MAX_ARMS = 100
-# How SAS, Stata, R, databases and spreadsheets write a missing value as text.
 
 
 def missingness(
@@ -35,7 +34,7 @@ def missingness(
         data: Any table in memory, with a row for each subject and visit.
         outcome: The outcome's column.
         groups: The subject: a column name, a list of names, or an array.
-        time: The visit. The schedule is its distinct values over the whole data.
+        time: The visit. The schedule is its distinct values at which anyone has an outcome.
         by: A column that is constant in each subject, such as the arm.
         subject: What tells the subjects of a cluster apart, where `groups` is a site or the like.
     """
@@ -56,7 +55,8 @@ def missingness(
     # A subject who never came has no time either, but belongs in every denominator.
     never_seen = np.setdiff1d(_without_outcome(panel.ids, has_outcome), visits.subjects)
     subjects = np.append(visits.subjects, never_seen)
-    seen = np.pad(visits.seen, [(0, len(never_seen)), (0, 0)])
+    measured = visits.is_measured | ~visits.seen.any()
+    seen = np.pad(visits.seen[:, measured], [(0, len(never_seen)), (0, 0)])
     rows_used = len(panel.chronological) + np.isin(panel.ids.codes, never_seen).sum()
 
     arm = np.zeros(len(subjects), int)
@@ -70,7 +70,7 @@ def missingness(
         by_name = by if isinstance(by, str) else "group"
     return Missingness(
         _patterns=Patterns.count(seen, arm),
-        _visits=panel.visits,
+        _visits=panel.visits[measured],
         _arms=arms,
         _outcome=outcome,
         _time=time if isinstance(time, str) else "time",

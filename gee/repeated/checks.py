@@ -1,5 +1,6 @@
 """What an MMRM needs of its arguments and its data."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, show
+from gee.base.errors import ConvergenceError, DataError, show
 from gee.correlation.unstructured import MAX_VISITS
 from gee.data.blocks import Block
 from gee.data.sample import Sample
@@ -21,6 +22,7 @@ from gee.sandwich.estimators import Request
 
 MAX_PARAMETERS = 2_500
 MAX_WIDTH = 6_000  # Visits times coefficients, whose square is held in memory for each arm.
+LEAST_ALIKE = 5  # Fewer equal outcomes at a visit may be chance.
 _USER = "an MMRM"
 
 
@@ -83,6 +85,7 @@ def matrices_for(
             f"An MMRM takes up to {MAX_VISITS} visits, and {study.selection.recipe.time!r} has "
             f"{len(used):,}. Pass a visit column as `time`, or use gee.fit."
         )
+    _refuse_constant_visit(study, used[0])
     matrices = Matrices(structure, schedule, used, equal_variances, by, _arms(study, by))
     n_arms, each = matrices.shape
     if n_arms * each > MAX_PARAMETERS:
@@ -97,6 +100,23 @@ def matrices_for(
             f"{MAX_WIDTH / np.sqrt(n_arms):,.0f} for their product. Use fewer terms, or gee.fit."
         )
     return matrices
+
+
+def _refuse_constant_visit(study: Study, visit: int) -> None:
+    """Even with one variance for all visits, such rows would shrink every standard error."""
+
+    def outcomes(block: Block) -> Counter[float]:
+        layout = block.layout
+        y = layout.fold(block.y)[(layout.positions == visit) & layout.fold(block.observed())]
+        return Counter(y[:LEAST_ALIKE].tolist() if (y == y[:1]).all() else [y.min(), y.max()])
+
+    found = study.blocks.total(outcomes)
+    if len(found) == 1 and found.total() >= LEAST_ALIKE:
+        raise ConvergenceError(
+            "The data cannot determine the variance at the visit "
+            f"{show(study.selection.visits[visit])}: every outcome is {show(next(iter(found)))}, "
+            "as with a change that is always zero at baseline. Drop those rows."
+        )
 
 
 def _arms(study: Study, by: str | None) -> pd.Index:

@@ -1,10 +1,12 @@
 """The result of `gee.mmrm`."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import xarray as xr
 
 from gee.inference.criteria import Maximum
+from gee.inference.regression import Regression
 from gee.repeated.solution import MMRMSolution
 from gee.repeated.working import WorkingMatrices
 from gee.results.formula_fit import MarginalFit
@@ -16,6 +18,9 @@ class MMRMFit(MarginalFit):
     solution: MMRMSolution
     working: WorkingMatrices
     maximum: Maximum
+
+    def regressions(self) -> Sequence[Regression]:
+        return [replace(each, covers_missed_visits=True) for each in super().regressions()]
 
 
 class MMRMResult(GEEResult):

@@ -12,7 +12,7 @@ from gee.report.estimates import Presented, Row, abbreviations
 from gee.report.table import Table
 from gee.results.estimates import Estimates
 from gee.results.footnotes import method_notes, size_text, tests_note, warning_notes
-from gee.results.labels import CONTRAST
+from gee.results.labels import CONTRAST, GEOMETRIC, ratio_measure
 from gee.results.means_record import MeansRecord
 from gee.results.presentation import present
 from gee.results.wording import Wording
@@ -21,7 +21,7 @@ from gee.results.wording import Wording
 def means_table(
     means: object,
     contrasts: Sequence[object],
-    exponentiate: bool,
+    exponentiate: bool | None,
     wording: Wording,
     level: float,
     digits: int | None,
@@ -29,6 +29,9 @@ def means_table(
     title: str,
 ) -> Table:
     first, *others = _records(means, contrasts)
+    if exponentiate is None:  # Ratios of geometric means stand beside those means.
+        are_geometric = all(each.measure == GEOMETRIC for each in others)
+        exponentiate = are_geometric and ratio_measure(first.response) == GEOMETRIC
     over = others[0].keys[CONTRAST][0].steps[0].over
     stub = [name for name in first.keys if name not in over]
 

@@ -18,7 +18,7 @@ from gee.report.estimates import Measure, Row
 from gee.results.estimates import Estimates
 from gee.results.footnotes import attributed, method_notes
 from gee.results.groups import Groups
-from gee.results.labels import moved
+from gee.results.labels import moved, shared_ratio
 from gee.results.record import Record
 from gee.results.wording import name_of
 from gee.sandwich.covariance import Method
@@ -35,7 +35,8 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
 
     Args:
         results: Fits, means, contrasts or transforms, by name. The term `treat` of the result
-            `"pain"` becomes `pain:treat`, and `treat` alone stands for that term in all.
+            `"pain"` becomes `pain:treat`, and `treat` alone stands for that term in all. `pain`
+            alone stands for all of that result.
     """
     named = isinstance(results, Mapping) and len(results) > 1
     if not named or not all(isinstance(result, Estimates) for result in results.values()):
@@ -55,6 +56,7 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
         parts = [record.quantities for record in records.values()]
         quantities = _joined(parts, influence, "each result's own df")
     nulls = [each.nulls or [None] * len(each.names) for each in records.values()]
+    measures = tuple(chain(*map(_measures, records.values())))
     ratios = {record.ratio_measure for record in records.values()}
     return Estimates(
         Record(
@@ -64,7 +66,8 @@ def combine(results: Mapping[str, Estimates]) -> Estimates:
             about={name: each.model or each.title for name, each in records.items()},
             origin=_origin(records, influence.n_groups),
             layout=_layout(records),
-            measure=_shared_ratio(records),
+            measure=shared_ratio(measures),
+            measures=measures,
             ratio=ratios.pop() if len(ratios) == 1 else None,
             nulls=tuple(chain(*nulls)) if any(chain(*nulls)) else (),
             terms=_terms(records),
@@ -86,7 +89,8 @@ def _influence(name: str, quantities: Quantities) -> Influence:
     if influence is None:
         raise DataError(
             f"{name!r} has no clusters of its own, as it is pooled or not from data, so it has no "
-            "covariance with the others. Leave it out."
+            "covariance with the others. Combine the results in each imputed data set, and pool "
+            "those."
         )
     influence = influence.gathered()
     if not influence.whole.labels.is_unique:
@@ -160,12 +164,8 @@ def _joined(parts: Sequence[Quantities], influence: Influence, df_label: str) ->
     )
 
 
-def _shared_ratio(records: Mapping[str, Record]) -> Measure | None:
-    """What the estimates are, if all are ratios already, for which no effect is 1."""
-    first, *others = measures = [record.measure for record in records.values()]
-    if not all(each and each.is_ratio for each in measures):
-        return None
-    return first if all(each == first for each in others) else Measure("Ratio", null=1.0)
+def _measures(record: Record) -> Sequence[Measure | None]:
+    return record.measures or [record.measure] * len(record.names)
 
 
 def _origin(records: Mapping[str, Record], n_clusters: int) -> tuple[str, ...]:
@@ -190,6 +190,7 @@ def _layout(records: Mapping[str, Record]) -> list[Row]:
 def _terms(records: Mapping[str, Record]) -> dict[str, list[int]]:
     """The positions of each result's terms, and of each term in all the results that have it."""
     terms: dict[str, list[int]] = {}
+    wholes = {}
     start = 0
     for name, record in records.items():
         own = {term: [at] for at, term in enumerate(record.names)} | dict(record.terms)
@@ -197,5 +198,6 @@ def _terms(records: Mapping[str, Record]) -> dict[str, list[int]]:
             shifted = [start + at for at in positions]
             terms[f"{name}:{term}"] = shifted
             terms[term] = terms.get(term, []) + shifted
+        wholes[name] = list(range(start, start + len(record.names)))
         start += len(record.names)
-    return terms
+    return wholes | terms

@@ -25,6 +25,7 @@ class Estimand:
         weighting: None for a grid.
         condition: The words that narrow the rows.
         is_random: Whether the intervals allow for the sampling of the rows.
+        over_visits: Whether every visit is set on the rows, and all count alike.
     """
 
     noun: str
@@ -35,6 +36,7 @@ class Estimand:
     is_random: bool
     splits: tuple[str, ...]
     fixed: Mapping[str, Any]
+    over_visits: bool = False
 
     @classmethod
     def of(
@@ -60,6 +62,7 @@ class Estimand:
             found.random,
             tuple(plan.splits),
             plan.fixed,
+            over_visits=found.at_each_visit is not None,
         )
 
     def facts(self) -> dict[str, str]:
@@ -72,6 +75,8 @@ class Estimand:
             facts["Averaged over"] = rows if self.is_random else f"{rows}, taken as fixed"
             if weights := self.weighting.describe():
                 facts["Weighted by"] = weights
+        if self.over_visits:
+            facts["Visits"] = "each is set on all rows, and they count alike"
         if self.splits:
             names = " and ".join(self.splits)
             facts["Subgroups"] = f"{names}, each over its own rows, and not adjusted for each other"
@@ -88,6 +93,8 @@ class Estimand:
     def text(self, are_subjects: bool) -> str:
         """What follows "The means are"."""
         clauses = [self._average(are_subjects)]
+        if self.over_visits:
+            clauses.append(", and equally over the visits")
         if self.splits:
             names = listed([name_of(name) for name in self.splits])
             unadjusted = " that are not adjusted for each other"

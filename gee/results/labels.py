@@ -1,5 +1,6 @@
 """Readable labels for coefficients, and the name of what they measure."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -31,6 +32,7 @@ GEOMETRIC = Measure("Ratio", "ratio of geometric means", 1.0, "Ratios of geometr
 _MEAN_RATIO = Measure("Ratio", "ratio of means", 1.0, "Ratios of means for ")
 _RISK_RATIO = Measure("RR", "risk ratio", 1.0, "Risk ratios for ")
 _RATE_RATIO = Measure("RR", "rate ratio, or risk ratio for a binary outcome", 1.0, "Ratios for ")
+_LOGGED = re.compile(r"(?:np\.)?log(?:2|10)?\((.*)\)")
 _RATIOS = {
     ("binomial", "logit"): ODDS_RATIO,
     ("nominal", "logit"): ODDS_RATIO,
@@ -51,6 +53,22 @@ def ratio_measure(response: Response) -> Measure | None:
         return GEOMETRIC
     general = {"log": _MEAN_RATIO, "logit": ODDS_RATIO}
     return _RATIOS.get((response.outcome.family.name, link), general.get(link))
+
+
+def shared_ratio(measures: Sequence[Measure | None]) -> Measure | None:
+    """What the estimates are, if all are ratios already, for which no effect is 1."""
+    if not all(each and each.is_ratio for each in measures):
+        return None
+    return measures[0] if len(set(measures)) == 1 else Measure("Ratio", null=1.0)
+
+
+def label_for(measure: Measure, response: Response) -> str:
+    """What the measure is of. A geometric mean is of the amount, and not of its logarithm."""
+    inner = _LOGGED.fullmatch(response.outcome.text)
+    if measure not in (GEOMETRIC, GEOMETRIC_MEAN) or not inner:
+        return outcome_label(response)
+    formula = response.design.formula
+    return name_of(inner[1], formula.sources(formula.outcome[0].columns))
 
 
 def outcome_name(response: Response) -> str:

@@ -7,15 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import choose
 from gee.columns.guesses.labels import no_order
+from gee.columns.order import names_times
 from gee.families.links import IDENTITY, LOG
+from gee.families.multinomial import Ordinal
 from gee.formula.outcome_scale import outcome_scale
-from gee.inference.means.contrasts import EFFECTS, compare, weighted_sums
+from gee.inference.means.contrasts import EFFECTS, compare, has_positional_weights, weighted_sums
 from gee.results.comparisons import comparisons
 from gee.results.estimates import Estimates
-from gee.results.labels import CATEGORY, CONTRAST, GEOMETRIC, by_text, outcome_label
+from gee.results.labels import (
+    CATEGORY,
+    CONTRAST,
+    GEOMETRIC,
+    ODDS_RATIO,
+    by_text,
+    label_for,
+    ratio_measure,
+)
 from gee.results.means_plots import is_course, plot_course
 from gee.results.means_record import MEASURES, MeansRecord, estimate_members
 from gee.results.plots import Plots
@@ -53,7 +64,8 @@ class Means(Estimates):
                 for each level, a dict from level to weight, or a dict of those by name.
             effect: `"difference"`, `"ratio"` or `"odds_ratio"`. By default a difference, except
                 that ratios are compared by their ratio. For a logged outcome, a ratio is of
-                geometric means.
+                geometric means. For an ordinal outcome's means with `scale="link"`, an odds ratio
+                is that of a higher category.
             adjust: `"holm"`, `"bonferroni"`, `"max-t"` or `"fdr"`, over all rows of the table.
             reference: The reference level; by default the first.
             over: The variable or variables to compare, if not the factor.
@@ -65,10 +77,16 @@ class Means(Estimates):
         method = "reference" if method is None else method
         if isinstance(method, str) and method.lower() == "consecutive":
             self._require_order(over)
+        elif has_positional_weights(method):
+            self._require_order_of_times(over)
         is_ratio = effect != "difference"
         labels, weights = comparisons(keys, record.levels, over, method, reference, is_ratio)
         log_base = self._log_base() if effect == "ratio" else None
-        if log_base:
+        of_log_odds = effect == "odds_ratio" and record.kind == "link"
+        if of_log_odds:
+            labels, weights = self._one_for_all_thresholds(labels, weights, over)
+            parts = [weighted_sums(part, weights).through(LOG) for part in record.parts]
+        elif log_base:
             parts = [weighted_sums(part, log_base * weights).through(LOG) for part in record.parts]
         else:
             parts = [compare(part, weights, effect) for part in record.parts]
@@ -76,7 +94,9 @@ class Means(Estimates):
         compared = (*record.compared, ", ".join(over))
         geometric = log_base or (effect == "ratio" and record.measure == GEOMETRIC)
         measure = GEOMETRIC if geometric else MEASURES[effect]
-        outcome = outcome_label(record.response)
+        if of_log_odds:
+            measure = ratio_measure(record.response) or ODDS_RATIO
+        outcome = label_for(measure, record.response)
         if record.slope:
             outcome = phrase("the slope of ", outcome, " in ", name_of(record.slope))
         variables = [name for step in labels[CONTRAST][0].steps for name in step.over]
@@ -125,19 +145,37 @@ class Means(Estimates):
             if len(levels) > 2 or name == self.record.time:  # Two arms are always neighbours.
                 raise no_order("contrast('consecutive')", name, levels)
 
+    def _require_order_of_times(self, over: Sequence[str]) -> None:
+        """Whoever lists weights for visits has them in their true order."""
+        for name in filter(self.record.lacks_order, over):
+            levels = self.record.levels[name]
+            if name == self.record.time or names_times(levels):
+                raise no_order("A list of weights, unlike a dict by label,", name, levels)
+
     def _effect(self, effect: str | None) -> str:
         kind = self.record.kind
         if effect is None:
             return "ratio" if kind in ("ratio", "odds_ratio") else "difference"
         effect = choose("effect", str(effect).replace(" ", "_"), EFFECTS)
-        if effect == "odds_ratio" and kind != "probability":
+        are_log_odds = kind == "link" and self.record.response.link.name == "logit"
+        if effect == "odds_ratio" and kind != "probability" and not are_log_odds:
             raise DataError(
-                "An odds ratio compares probabilities: those of a binomial, ordinal or nominal "
-                "outcome, on the response scale. Use effect='ratio' or 'difference'."
+                "An odds ratio compares the probabilities or the logits of a binomial, ordinal or "
+                "nominal outcome. Use effect='ratio' or 'difference'."
             )
         if effect == "ratio" and kind == "link":
             raise DataError("A ratio compares means on the response scale. Use scale='response'.")
         return effect
+
+    def _one_for_all_thresholds(
+        self, labels: pd.DataFrame, weights: Array, over: Sequence[str]
+    ) -> tuple[pd.DataFrame, Array]:
+        """Proportional odds have one odds ratio, as the thresholds cancel in a comparison."""
+        is_ordinal = isinstance(self.record.response.outcome.family, Ordinal)
+        if not is_ordinal or CATEGORY in over or not np.allclose(weights.sum(axis=1), 0):
+            return labels, weights
+        first = (labels[CATEGORY] == labels[CATEGORY][0]).to_numpy()
+        return labels[first].drop(columns=CATEGORY).reset_index(drop=True), weights[first]
 
     def _log_base(self) -> float | None:
         """For a ratio of a logged outcome, the log of the base. Other transforms have no ratio."""

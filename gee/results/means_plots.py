@@ -13,7 +13,7 @@ from gee.inference.means.contrasts import Contrast
 from gee.report.axes import MAX_TICKS
 from gee.report.courses import Course, NumbersSeen, draw_course
 from gee.report.estimates import Presented
-from gee.results.labels import CATEGORY, CONTRAST, outcome_label
+from gee.results.labels import CATEGORY, CONTRAST, label_for
 from gee.results.means_record import MeansRecord
 from gee.results.plots import Look, axis_values
 from gee.results.presentation import compared_numbers, present
@@ -105,7 +105,7 @@ def _series_label(record: MeansRecord, shown: Presented, names: Sequence[str]) -
 
 
 def _quantity(record: MeansRecord, shown: Presented, wording: Wording) -> str:
-    outcome = wording.say(outcome_label(record.response))
+    outcome = wording.say(label_for(shown.measure, record.response))
     if record.slope:
         outcome = f"{outcome} in {wording.name(record.slope)}"
     is_difference = record.compared and not shown.measure.is_ratio

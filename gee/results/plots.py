@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import choose
+from gee.report.estimates import Measure
 from gee.report.forest import Entry, forest
 from gee.results.arguments import restrictions
-from gee.results.labels import only_rows
+from gee.results.labels import only_rows, shared_ratio
 from gee.results.presentation import present
 from gee.results.record import Record
 from gee.results.wording import Wording
@@ -52,14 +54,30 @@ def plot_forest(
     numbers: bool = True,
     digits: int | None = None,
 ) -> Any:
-    shown = present(record, look.level, look.exponentiate, look.wording, headed=False)
+    chosen = np.arange(len(record.names))
     if terms is not None:
         matrix, _ = restrictions(terms, None, record.names, record.terms)
-        chosen = set(np.flatnonzero(matrix.any(axis=0)).tolist())
-        shown = replace(shown, rows=only_rows(shown.rows, chosen))
+        chosen = np.flatnonzero(matrix.any(axis=0))
+    shown = present(record, look.level, look.exponentiate, look.wording, headed=False)
+    if record.measures:
+        shown = replace(shown, measure=_common_ratio(record, chosen) or shown.measure)
+    if terms is not None:
+        shown = replace(shown, rows=only_rows(shown.rows, set(chosen.tolist())))
     elif not intercept:
         shown = shown.without_baseline()
     return forest(Entry(shown, str(name), numbers, digits), look.ax)
+
+
+def _common_ratio(record: Record, rows: Array) -> Measure | None:
+    """What these rows of a combined result are, if they are ratios."""
+    measures = [record.measures[row] for row in rows]
+    ratio = shared_ratio(measures)
+    if not ratio and any(each and each.is_ratio for each in measures):
+        raise DataError(
+            "Ratios and differences cannot share an axis, as no effect is 1 for one and 0 for the "
+            "other. Plot each kind on its own, with `terms` to name its results."
+        )
+    return ratio
 
 
 def axis_values(times: pd.Index, name: str, wording: Wording) -> pd.Index:

@@ -45,8 +45,10 @@ def predictions(
             means = sample.spread(means_of(models[0].response, sample, betas))[..., :count]
             return _label_draws(means.reshape(*shape, *means.shape[1:]), index, categories)
         parts = [model.predict(each) for model, each in zip(models, samples, strict=True)]
-        pooled = record.pooling.pool_each(parts) if record.pooling else parts[0]
-        columns = np.array([pooled.values, pooled.se, *pooled.interval(level)])
+        if record.pooling:
+            columns = record.pooling.pool_each(parts, level)
+        else:
+            columns = np.array([parts[0].values, parts[0].se, *parts[0].interval(level)])
     columns = columns.reshape(len(COLUMNS), sample.size, len(categories) or 1).swapaxes(1, 2)
     rows = sample.spread(columns)[..., :count].T.reshape(-1, len(COLUMNS))
     table = pd.DataFrame(rows, index.repeat(len(categories)) if categories else index, COLUMNS)

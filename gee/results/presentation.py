@@ -23,7 +23,7 @@ from gee.results.labels import (
     GEOMETRIC_MEAN,
     MEAN,
     event_label,
-    outcome_label,
+    label_for,
     ratio_measure,
     worded,
 )
@@ -126,7 +126,7 @@ def caption(record: Record, shown: Presented) -> str:
     """Effects are named by what the table shows and by their outcome, and all else by its title."""
     subject = record.subject
     if record.measure is None and record.response:
-        subject = outcome_label(record.response)
+        subject = label_for(shown.measure, record.response)
     return phrase(shown.measure.title, subject) if subject else record.title
 
 

@@ -14,7 +14,7 @@ from gee.inference.regression import Regression
 from gee.inference.response import Response
 from gee.report.estimates import Measure, Presented, Row
 from gee.results.groups import Groups
-from gee.results.labels import coefficient_rows, keyed_rows, moved, ratio_measure
+from gee.results.labels import coefficient_rows, keyed_rows, moved, ratio_measure, shared_ratio
 from gee.results.specification import Specification
 from gee.results.wording import Wording
 from gee.sandwich.solution import Solution
@@ -25,8 +25,8 @@ class Pooling(Protocol):
 
     def pool(self, parts: Sequence[Quantities]) -> Quantities: ...
 
-    def pool_each(self, parts: Sequence[Quantities]) -> Quantities:
-        """As `pool`, but with no matrix between the quantities, so there can be any number."""
+    def pool_each(self, parts: Sequence[Quantities], level: float) -> Array:
+        """Estimates, errors and limits, with no matrix between them, so there can be any number."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,6 +47,7 @@ class Record:
         statistics: The columns of `glance`.
         response: The design and the outcome, where there was a formula.
         measure: What the estimates are, if they are not coefficients.
+        measures: What each is, where they come from several results.
         ratio: What they are once exponentiated, where no formula says.
         exponentiable: Whether exponentiating them could mean anything.
     """
@@ -67,6 +68,7 @@ class Record:
     warnings: tuple[str, ...] = ()
     response: Response | None = None
     measure: Measure | None = None
+    measures: tuple[Measure | None, ...] = ()
     ratio: Measure | None = None
     exponentiable: bool = True
     pooling: Pooling | None = None
@@ -113,6 +115,7 @@ class Record:
 
     def take(self, rows: Array) -> "Record":
         """The record of some of the rows."""
+        measures = tuple(self.measures[row] for row in rows if self.measures)
         return Record(
             **self.members_at(rows),
             layout=self.layout_at(rows),
@@ -124,7 +127,8 @@ class Record:
             ratio=self.ratio,
             statistics=self.counts,
             warnings=self.all_warnings,
-            measure=self.measure,
+            measure=shared_ratio(measures) if measures else self.measure,
+            measures=measures,
             exponentiable=self.exponentiable,
             groups=self.groups,
         )

@@ -22,7 +22,7 @@ from gee.report.summary import Summary, display
 from gee.results.combined import joint_quantities
 from gee.results.estimand import Estimand
 from gee.results.estimates import Estimates
-from gee.results.labels import CONTRAST, outcome_label
+from gee.results.labels import CONTRAST, label_for
 from gee.results.margins import margins
 from gee.results.presentation import present
 from gee.results.record import Record
@@ -125,9 +125,9 @@ def subgroups(
         each_data_set = zip(*(each.parts for each in effects), strict=True)
         parts = [joint_quantities("The fit", parts).take(order) for parts in each_data_set]
     contrast = name_of(factor) if CONTRAST in sections else level_of(CONTRAST, table[CONTRAST][0])
-    subject = phrase(outcome_label(model.response), " by subgroup: ", contrast)
     measure = overall.measure
     assert measure is not None
+    subject = phrase(label_for(measure, model.response), " by subgroup: ", contrast)
     trails = [_trail(row, sections) for row in table.to_dict("records")]
     return Subgroups(
         SubgroupsRecord(

@@ -8,11 +8,12 @@ import numpy as np
 
 from gee.base.errors import DataError
 from gee.base.options import suggestion
+from gee.families.links import Identity
 from gee.report.table import ModelColumn, Table, side_by_side
 from gee.results.by_visit import means_table
 from gee.results.estimates import Estimates
 from gee.results.footnotes import attributed, footnotes
-from gee.results.labels import only_rows
+from gee.results.labels import DIFFERENCE, only_rows, ratio_measure
 from gee.results.presentation import present
 from gee.results.record import Record
 from gee.results.wording import Labels, Wording
@@ -59,7 +60,7 @@ def table(
                 "A table of means has no `terms`. Choose its rows with `at` in means()."
             )
         options = (wording, level, digits, p_values is not False, title)
-        return means_table(fits, contrasts, bool(exponentiate), *options)
+        return means_table(fits, contrasts, exponentiate, *options)
     if not isinstance(fits, Mapping):
         listed = list(fits) if isinstance(fits, Iterable) else [fits]
         fits = {f"Model {n}" * (len(listed) > 1): fit for n, fit in enumerate(listed, 1)}
@@ -106,8 +107,11 @@ def _count_names(
 
 
 def _as_ratios(record: Record, exponentiate: bool | None) -> bool:
-    if record.measure is not None:
-        return False
+    if record.measure is not None:  # Of these, only differences in logs or logits give ratios.
+        is_linear = isinstance(record.quantities.scale, Identity) and record.exponentiable
+        is_difference = record.measure == DIFFERENCE and is_linear
+        has_ratio = record.response and ratio_measure(record.response)
+        return bool(exponentiate and is_difference and has_ratio)
     if record.response is None:
         return bool(exponentiate)
     return exponentiate in (None, True) and record.ratio_measure is not None

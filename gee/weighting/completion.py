@@ -20,6 +20,14 @@ def monotone(visits: Attendance, cut: bool) -> tuple[Attendance, list[str]]:
     gaps = visits.has_gap
     if not gaps.any():
         return visits.of(visits.seen[:, 0]), []
+    measured = visits.is_measured
+    if not measured[: np.flatnonzero(measured)[-1]].all():
+        panel = visits.panel
+        raise DataError(
+            f"Nobody has an outcome at {panel.time_name} = {show(panel.visits[measured.argmin()])}"
+            ", as with a change at baseline, so every subject would seem to miss that visit. Drop "
+            "its rows. To model dropout on a baseline value, make that a column of its own."
+        )
     found = f"{gaps.sum():,} of {len(gaps):,} subjects come back after a missed visit"
     if not cut:
         examples = listing(visits.panel.ids.levels[visits.subjects[gaps]], 3)

@@ -166,3 +166,50 @@ def test_fits_to_other_visits_are_refused():
     data = panel(skipped=0)
     with pytest.raises(gee.DataError, match="other times"):
         gee.pool(gee.fit("y ~ x", data[data["t"] != t], groups="id", time="t") for t in (1, 2))
+
+
+@pytest.mark.parametrize("corr", [gee.OddsRatios("exchangeable"), gee.OddsRatios("unstructured")])
+def test_odds_ratios_between_visits_are_pooled_as_logs(corr):
+    fits = imputed_fits("y ~ arm", corr=corr)
+    each = [fit.alpha_estimates() for fit in fits]
+    logs = [np.log(own.params) for own in each]
+    centre, se = rubin(logs, [own.se / own.params for own in each])
+    for pooled in (gee.pool(fits).alpha_estimates(), gee.pool(each)):
+        assert_allclose(np.log(pooled.params), centre)
+        assert_allclose(pooled.se / pooled.params, se)
+        assert "pooled by Rubin's rules" in " ".join(str(gee.table(pooled)).split())
+
+
+def test_a_pooled_correlation_keeps_its_scale():
+    fit = imputed_fits("y ~ arm", corr="exchangeable")[0]
+    own = fit.alpha_estimates()
+    pooled = gee.pool([fit] * 3).alpha_estimates()
+    assert_allclose(pooled.params, own.params)
+    assert_allclose(gee.pool([own] * 3, df=np.inf).se, own.se)
+    assert_allclose(pooled.conf_int(), own.conf_int(), atol=0.005)
+
+
+def test_combined_results_are_pooled_as_their_parts_are():
+    def effects(fit):
+        means = fit.means("arm")
+        return {"difference": means.contrast(), "ratio": means.contrast(effect="ratio")}
+
+    fits = imputed_fits("y ~ arm + x")
+    each = [gee.combine(effects(fit)) for fit in fits]
+    expected = pd.concat(part.tidy() for part in effects(gee.pool(fits)).values())
+    columns = ["estimate", "std_error", "df", "conf_low", "conf_high", "p_value"]
+    pooled = gee.pool(each)
+    assert_allclose(pooled.tidy()[columns], expected[columns])
+    adjusted = gee.pool(own.select(["difference", "ratio"], adjust="bonferroni") for own in each)
+    assert_allclose(adjusted.tidy()["p_value"], (2 * expected["p_value"]).clip(upper=1))
+    with pytest.raises(gee.DataError, match="Result 2 differs from the first in its 'terms'"):
+        gee.pool([each[0], each[1].select("ratio")])
+    with pytest.raises(gee.DataError, match="pooled already"):
+        gee.pool([pooled, pooled])
+
+
+def test_df_above_the_number_of_subjects_are_kept():
+    options = {"groups": "id", "time": "t", "corr": "exchangeable", "equal_variances": True}
+    fit = gee.mmrm("y ~ arm * C(t)", panel(0, 20, 4, 0, "gaussian"), **options)
+    assert fit.df.max() > fit.n_groups
+    assert_allclose(gee.pool([fit] * 3).df, fit.df * (fit.df + 1) / (fit.df + 3))

@@ -118,6 +118,6 @@ def lacks_order(column: object, levels: pd.Index) -> bool:
 
 def no_order(user: str, name: str, levels: pd.Index) -> DataError:
     return DataError(
-        f"{user} needs the order of {name}, but only the alphabet gives {listing(levels)}. Make "
+        f"{user} needs the order of {name}, which its labels do not give: {listing(levels)}. Make "
         "it pd.Categorical(..., categories=[first, ..., last], ordered=True)."
     )

@@ -9,6 +9,7 @@ from gee.base.arrays import Array
 from gee.families.links import IDENTITY, Link
 from gee.formula.parsing import columns_of
 from gee.inference.means.grid import grid_design
+from gee.inference.means.over_visits import by_visit
 from gee.inference.means.population import Population, no_members
 from gee.inference.means.question import Plan, Question
 from gee.inference.means.settings import Settings
@@ -32,6 +33,7 @@ class Answer:
     Attributes:
         filled: The outputs whose subgroup has any weight. The others mean nothing.
         lone: Whether some subgroup lies in one cluster, which shows nothing of its sampling.
+        at_each_visit: What this is the average of, if it counts the visits alike.
     """
 
     quantities: Quantities
@@ -39,12 +41,15 @@ class Answer:
     population: Population | None = None
     random: bool = False
     lone: bool = False
+    at_each_visit: "Answer | None" = None
 
 
 def answer(question: Question, plan: Plan, model: Regression, random: bool) -> Answer:
     """`random` allows for the sampling of the rows that are averaged over."""
     if question.grid:
         return _on_grid(plan, model)
+    if visits := by_visit(question, plan, model):
+        return _averaged(answer(visits.question, visits.plan, model, random), visits.weights)
     task = _standardization(question, plan, model)
     random = random and task.population.sampled
     averages, slopes = task.averages(by_cluster=random)
@@ -76,6 +81,10 @@ def answer_at_draws(
 ) -> Array:
     """The filled outputs at each β, as (draw, output)."""
     model.require_coefficients("draws=")
+    if found.at_each_visit and (visits := by_visit(question, plan, model)):
+        each = found.at_each_visit
+        drawn = answer_at_draws(visits.question, visits.plan, model, each, betas)
+        return drawn @ visits.weights[np.ix_(found.filled, each.filled)].T
     if model.from_pooled is not None:
         betas = betas @ model.from_pooled.T
     if question.grid:
@@ -96,6 +105,13 @@ def answer_at_draws(
         return values
     noise = asymptotic_draws(errors, len(betas), np.random.default_rng(crc32(betas.tobytes())))
     return own.scale.inverse(own.scale.link(values) + noise - noise.mean(axis=0))
+
+
+def _averaged(each: Answer, weights: Array) -> Answer:
+    known = each.quantities.take(np.flatnonzero(each.filled))
+    weights = weights[:, each.filled]
+    quantities = known.derive(weights @ known.values, weights)
+    return replace(each, quantities=quantities, filled=weights.any(axis=1), at_each_visit=each)
 
 
 def _standardization(question: Question, plan: Plan, model: Regression) -> Standardization:

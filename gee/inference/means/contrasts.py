@@ -92,6 +92,15 @@ def contrast_weights(
     return comparisons, np.eye(count)[first] - np.eye(count)[second]
 
 
+def has_positional_weights(method: Any) -> bool:
+    """Whether any weights are a list over the levels, and not a dict by level."""
+    if isinstance(method, Mapping):
+        return any(np.ndim(row) > 0 for row in method.values())
+    if isinstance(method, list | tuple):
+        return not all(isinstance(row, Mapping) for row in method)
+    return bool(pd.api.types.is_list_like(method))
+
+
 def check_count(count: int) -> None:
     if count > MAX_CONTRASTS:
         raise DataError(
