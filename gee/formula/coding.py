@@ -24,6 +24,7 @@ class Coding:
     contrasts: Contrasts | None = None
     fields: tuple[Hashable, ...] = ()
     spans_intercept: bool = True
+    has_chosen_order: bool = False
 
     @property
     def size(self) -> int:
@@ -68,4 +69,4 @@ def learn_coding(text: str, outlines: Sequence[Values]) -> Coding:
             f"{text} has only the level {show(levels[0])} in the rows used, so it has no effect "
             "to estimate. Remove it from the formula."
         )
-    return Coding(text, levels, first.contrasts)
+    return Coding(text, levels, first.contrasts, has_chosen_order=first.has_chosen_order)

@@ -56,7 +56,7 @@ def missingness(
     never_seen = np.setdiff1d(_without_outcome(panel.ids, has_outcome), visits.subjects)
     subjects = np.append(visits.subjects, never_seen)
     measured = visits.is_measured | ~visits.seen.any()
-    seen = np.pad(visits.seen[:, measured], [(0, len(never_seen)), (0, 0)])
+    seen = np.pad(visits.seen.compress(measured, axis=1), [(0, len(never_seen)), (0, 0)])
     rows_used = len(panel.chronological) + np.isin(panel.ids.codes, never_seen).sum()
 
     arm = np.zeros(len(subjects), int)

@@ -82,6 +82,7 @@ def margins(
             kind=kind,
             factors=tuple(column[name] for name in plan.compared),
             levels={column.get(name, name): each for name, each in plan.cells.levels.items()},
+            listed=tuple(question.given(model)),
             unadjusted=plan.unadjusted,
             slope=question.slope,
             time=time,

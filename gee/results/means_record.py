@@ -40,6 +40,7 @@ class MeansRecord(Record):
         kind: A key of `MEASURES`.
         factors: What `contrast` compares unless it is told otherwise.
         levels: Those of each variable in order, with the variable that varies fastest last.
+        listed: The variables whose levels the user listed in `at`.
         source: The means and their standard errors, by which their contrasts are known.
         compared: What the contrasts so far were over.
         unadjusted: Subgroups that a comparison would wrongly take for adjusted ones.
@@ -53,6 +54,7 @@ class MeansRecord(Record):
     kind: str
     factors: tuple[str, ...]
     levels: Levels
+    listed: tuple[str, ...]
     source: Array
     compared: tuple[str, ...] = ()
     unadjusted: tuple[str, ...] = ()
@@ -63,8 +65,11 @@ class MeansRecord(Record):
 
     def lacks_order(self, name: str) -> bool:
         """Whether only the alphabet put this variable's levels in their order."""
-        column = self.response.design.templates.get(name)
-        return name in self.levels and lacks_order(column, self.levels[name])
+        design = self.response.design
+        own = [text for text, each in design.formula.factors.items() if each.labelled == (name,)]
+        if name in self.listed or any(design.codings[text].has_chosen_order for text in own):
+            return False
+        return name in self.levels and lacks_order(design.templates.get(name), self.levels[name])
 
     @property
     def numbers_seen(self) -> Array | None:

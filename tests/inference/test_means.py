@@ -191,7 +191,7 @@ def test_adjustments(risks):
         (lambda r: r.means("arm", by="arm"), "named twice"),
         (lambda r: r.slopes("t"), "no slope"),
         (lambda r: r.means().contrast(), "nothing to compare"),
-        (lambda r: r.means("arm").contrast(effect="odds_ratio"), "compares probabilities"),
+        (lambda r: r.means("arm").contrast(effect="odds_ratio"), "compares the probabilities"),
         (lambda r: r.means("arm").contrast([1, 0, -1]), "needs 2 weights"),
         (lambda r: r.means("arm").tidy(exponentiate=True), "rates or ratios already"),
     ],

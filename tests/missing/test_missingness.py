@@ -95,7 +95,7 @@ def test_bad_input(data):
         (data, {"time": None}, "`time`"),
         (data.rename(columns={"y": "Y"}), {}, "Did you mean 'Y'"),
         (pd.concat([data, data]), {}, "duplicate rows"),
-        (data.assign(week="week " + data["week"].astype(str)), {}, "order of the visits"),
+        (data.assign(week="draw " + data["week"].astype(str)), {}, "order of the visits"),
         (data[:0], {}, "No rows"),
     ]:
         with pytest.raises(gee.DataError, match=message):
