@@ -57,6 +57,9 @@ def test_the_decay_over_two_periods_is_the_square_of_that_over_one():
         PERIOD + 2000,
         PERIOD / 3,
         pd.to_timedelta(7 * PERIOD, "D"),
+        "Period " + PERIOD.astype(str),
+        ("Period " + PERIOD.astype(str)).astype("category"),
+        ("Week " + (4 * PERIOD - 4).astype(str)).replace("Week 0", "Baseline"),
         MONTHS,
         MONTHS.dt.to_period("M"),
         MONTHS + pd.offsets.MonthEnd(),
@@ -68,6 +71,13 @@ def test_the_way_periods_are_written_changes_nothing(period):
     result = fit(DATA.assign(period=period), estimated("decaying cohort"), "y ~ treat")
     assert_allclose(result.alpha, expected.alpha, rtol=1e-6)
     assert_allclose(result.se, expected.se, rtol=1e-6)
+
+
+def test_labels_that_give_no_distance_are_one_period_apart():
+    data = trial([1, 2, 3, 4])
+    labels = np.array(["Screening", "Week 2", "Week 12", "End of study"])[data["period"] - 1]
+    result = fit(data.assign(period=labels), estimated("decay"), "y ~ treat")
+    assert_allclose(result.alpha, fit(data, estimated("decay"), "y ~ treat").alpha, rtol=1e-6)
 
 
 def test_partitions_that_hold_different_periods_agree_on_the_gaps():
