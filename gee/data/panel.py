@@ -13,7 +13,9 @@ from gee.columns.column import Column, in_days, is_date, level_values, read_colu
 from gee.columns.guesses.labels import refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import looks_dated, refuse_numbers_as_text
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
+from gee.columns.order import are_visits_in_order, spelt_times
 from gee.data.ids import is_rising
+from gee.data.period_gaps import period_positions
 
 SIGNED_BITS = 63
 ONE_SUBJECT = "Check the times, and that the ids identify one subject."
@@ -149,6 +151,17 @@ class Panel:
             return self.visit.astype(float)
         return in_days(self.time) if is_date(self.time) else self.time.astype(float)
 
+    def periods(self) -> Array:
+        """Each row's position for a decay. A category without rows is a period too."""
+        periods = self.visits
+        if (spelt := spelt_times(periods)) is not None:
+            periods = spelt
+        elif isinstance(self.time, Labels) and self.time.kind is Kind.ORDERED:
+            periods = pd.Index(self.time.levels.union(periods, sort=False).get_indexer(periods))
+        elif periods.dtype.kind not in "iufmM":
+            periods = pd.RangeIndex(len(periods))
+        return period_positions(str(self.time_name), periods)[self.visit]
+
     def require_order(self, user: str) -> None:
         """Refuse times whose order only the alphabet would give."""
         if not isinstance(self.time, Labels):
@@ -158,11 +171,13 @@ class Panel:
         if self.time.kind is Kind.ORDERED:
             refuse_alphabetical_ranking(name, levels)
             return
+        if are_visits_in_order(self.visits):
+            return
         if self.time.kind is Kind.TEXT and not looks_dated(levels):
             refuse_numbers_as_text(name, levels, can_be_factor=False)
         raise DataError(
             f"{user} needs the order of the visits, but the time column {name!r} holds "
-            f"text such as {listing(levels, 3)}. Convert it to numbers, to dates with "
+            f"text that does not give it: {listing(levels)}. Convert it to numbers, to dates with "
             "pd.to_datetime, or to an ordered Categorical whose categories you list."
         )
 
