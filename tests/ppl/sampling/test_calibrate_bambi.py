@@ -24,5 +24,5 @@ def test_groups_follow_the_rows_that_bambi_keeps():
     data = data.assign(t=data["t"].where(data.index % 7 > 0))
     priors = dict.fromkeys(["Intercept", "t"], bmb.Prior("Normal", mu=0, sigma=100))
     model = bmb.Model("y ~ t", data, family="bernoulli", priors=priors, dropna=True)
-    result = gee.fit("y ~ t", data, groups="id", family="binomial", cov="robust")
+    result = gee.fit("y ~ t", data, groups="id", family="binomial", cov="robust", dispersion=1)
     assert_allclose(design_effects(model, "id")["t"], design_effects_of(result)[1], rtol=1e-3)

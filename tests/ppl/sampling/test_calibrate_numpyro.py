@@ -76,8 +76,8 @@ def test_a_model_of_a_frame_takes_its_columns_as_outcome_and_groups():
         outcome = rows["y"].astype("Int64")
         numpyro.sample("y", dist.Bernoulli(logits=x @ coefficients()), obs=outcome)
 
-    expected = design_effects_of(study_fit("binomial", cov="robust"))
-    assert_allclose(design_effects(model, "id", (data,))["beta"], expected, rtol=0.01)
+    expected = design_effects_of(study_fit("binomial", cov="robust", dispersion=1))
+    assert_allclose(design_effects(model, "id", (data,))["beta"], expected, rtol=2e-3)
     for rows, options, message in [
         (data.sort_values("t"), {}, "in another order"),
         (data.assign(y=data["y"].where(data["t"] > 1)), {}, "'y' is missing in"),

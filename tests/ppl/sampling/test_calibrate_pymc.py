@@ -108,7 +108,7 @@ def test_a_list_of_groups_is_their_combination():
     with pm.Model() as model:
         pm.Data("site", site)
         pm.Bernoulli("y", logit_p=x @ pm.Flat("beta", shape=3), observed=data["y"])
-    expected = design_effects_of(study_fit("binomial", cov="robust"))
+    expected = design_effects_of(study_fit("binomial", cov="robust", dispersion=1))
     assert_allclose(design_effects(model, ["site", number])["beta"], expected, rtol=1e-3)
     with pytest.raises(gee.DataError, match="Each combination has one row"):
         design_effects(model, [data["id"], data["t"]])
