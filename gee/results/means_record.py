@@ -40,6 +40,7 @@ class MeansRecord(Record):
         kind: A key of `MEASURES`.
         factors: What `contrast` compares unless it is told otherwise.
         levels: Those of each variable in order, with the variable that varies fastest last.
+        listed: The variables whose levels the user listed in `at`.
         source: The means and their standard errors, by which their contrasts are known.
         compared: What the contrasts so far were over.
         unadjusted: Subgroups that a comparison would wrongly take for adjusted ones.
@@ -53,6 +54,7 @@ class MeansRecord(Record):
     kind: str
     factors: tuple[str, ...]
     levels: Levels
+    listed: tuple[str, ...]
     source: Array
     compared: tuple[str, ...] = ()
     unadjusted: tuple[str, ...] = ()
@@ -63,12 +65,15 @@ class MeansRecord(Record):
 
     def lacks_order(self, name: str) -> bool:
         """Whether only the alphabet put this variable's levels in their order."""
-        column = self.response.design.templates.get(name)
-        return name in self.levels and lacks_order(column, self.levels[name])
+        design = self.response.design
+        own = [text for text, each in design.formula.factors.items() if each.labelled == (name,)]
+        if name in self.listed or any(design.codings[text].has_chosen_order for text in own):
+            return False
+        return name in self.levels and lacks_order(design.templates.get(name), self.levels[name])
 
     @property
     def numbers_seen(self) -> Array | None:
-        """For each mean, the subjects; or the rows, where clusters are not subjects."""
+        """For each mean, the subjects; or the rows or trials, where clusters are not subjects."""
         counts = self.seen.counts if self.seen else None
         if counts is None:
             return None
@@ -77,6 +82,8 @@ class MeansRecord(Record):
     def seen_text(self, wording: Wording) -> str:
         """What `numbers_seen` counts, such as "subjects seen"."""
         unit = self.groups.count_names(wording)["n_groups" if self.groups.are_subjects else "n_obs"]
+        if self.seen and self.seen.in_trials:
+            unit = wording.name("Trials")
         return f"{in_sentence(unit)} seen{' or imputed' if self.pooling else ''}"
 
     def statement(self) -> str:
