@@ -1,7 +1,5 @@
 """Batches against loops, in CPU seconds on one thread: many outcomes, and resampling.
 
-It ends with a simulation of adjust="fdr".
-
 python benchmarks/many_outcomes.py [a folder that holds gee 0.1.0]
 """
 
@@ -97,28 +95,6 @@ def compare_with_release(folder):
         print(f"| {name} | {1000 * now:.0f} ms | {1000 * old:.0f} ms | {old / now:.1f} |")
 
 
-def false_discoveries(subjects, runs=300, count=300):
-    """A tenth of the outcomes have an effect of four standard errors, and all are correlated."""
-    rng = np.random.default_rng(1)
-    subject = np.repeat(np.arange(subjects), 4)
-    data = pd.DataFrame({"id": subject, "treat": subject % 2})
-    truth = (np.arange(count) < count / 10) * 4 * np.sqrt(6 / subjects)
-    shares = []
-    for _ in range(runs):
-        own = rng.normal(size=(subjects, count)) + 0.5 * rng.normal(size=(subjects, 1))
-        values = own[subject] + rng.normal(size=(len(data), count))
-        values += np.outer(data["treat"], truth)
-        result = gee.fit_many("~ treat", data, outcomes=values, groups="id")
-        table = result.tidy(adjust="fdr").query("term == 'treat'")
-        found = table["p_value"].to_numpy() <= 0.05
-        missed = (table["conf_low"] > truth) | (table["conf_high"] < truth)
-        errors = np.array([truth == 0, missed])[:, found]
-        shares.append(errors.sum(axis=1) / max(found.sum(), 1))
-    means = 100 * np.mean(shares, axis=0)
-    errors = 100 * np.std(shares, axis=0) / np.sqrt(runs)
-    print(f"| {subjects} | {means[0]:.1f} ({errors[0]:.1f}) | {means[1]:.1f} ({errors[1]:.1f}) |")
-
-
 def memory():
     print("\n| Outcomes | Peak beyond the input and the result |\n|--:|--:|")
     for count in (2_000, 100_000):
@@ -141,6 +117,3 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         compare_with_release(sys.argv[1])
     memory()
-    print("\n| Subjects | False discoveries, % (SE) | Their intervals that miss |\n|--:|--:|--:|")
-    for subjects in (12, 60):
-        false_discoveries(subjects)

@@ -1,4 +1,4 @@
-"""gee.OddsRatios: `python benchmarks/odds_ratios.py coverage`, `speed` or `large`."""
+"""gee.OddsRatios: `python benchmarks/odds_ratios.py speed` or `large`."""
 
 import signal
 import subprocess
@@ -6,84 +6,13 @@ import sys
 import time
 import timeit
 import warnings
-from collections import Counter
-from functools import cache, partial
+from functools import partial
 
-import numpy as np
-import pandas as pd
-from scipy import special
 from studies import duration, header, panel, row
 
 import gee
 
-FORMULA = "y ~ arm + t"
-SLOPES = {"arm": 0.5, "t": -0.2}
-ODDS_RATIO = 4.0
 LIMIT = 6  # Seconds, for statsmodels.
-
-
-def simulate(family, clusters, visits, rng):
-    """A trial whose margins follow the model. Any two binary rows have the same odds ratio.
-
-    Categories are cut from a latent logistic variable with a correlation of 0.5.
-    """
-    arm = np.arange(clusters) % 2
-    eta = SLOPES["arm"] * arm[:, None] + SLOPES["t"] * np.arange(visits)
-    if family == "binomial":
-        y = np.empty((clusters, visits), int)
-        for level in (0, 1):
-            patterns, chances = _joint(tuple(special.expit(eta[level])))
-            y[arm == level] = rng.choice(patterns, (arm == level).sum(), p=chances)
-    else:
-        z = (rng.normal(size=(clusters, 1)) + rng.normal(size=eta.shape)) / np.sqrt(2)
-        y = np.digitize(eta + special.logit(special.ndtr(z)), [-0.8, 0.6])
-    ids, t = np.divmod(np.arange(y.size), visits)
-    return pd.DataFrame({"id": ids, "arm": arm[ids], "t": t, "y": y.ravel()})
-
-
-@cache
-def _joint(mu):
-    """The patterns of outcomes, and their chances, scaled in turn to each pair's table."""
-    patterns = np.indices((2,) * len(mu)).reshape(len(mu), -1).T
-    chances = np.full(len(patterns), 1 / len(patterns))
-    for _ in range(40):
-        for j, k in zip(*np.triu_indices(len(mu), 1), strict=True):
-            b = 1 + (mu[j] + mu[k]) * (ODDS_RATIO - 1)
-            root = np.sqrt(b**2 - 4 * ODDS_RATIO * (ODDS_RATIO - 1) * mu[j] * mu[k])
-            both = (b - root) / (2 * (ODDS_RATIO - 1))
-            table = np.array([1 - mu[j] - mu[k] + both, mu[k] - both, mu[j] - both, both])
-            cell = 2 * patterns[:, j] + patterns[:, k]
-            chances *= (table / np.bincount(cell, chances))[cell]
-    return patterns, chances
-
-
-def coverage(runs=1000):
-    """That of the default intervals for the slopes, and for the first odds ratio."""
-    header("Outcome", "Structure", "Clusters", "arm", "t", "Odds ratio", "Warned", "Refused")
-    for family, structure, clusters in [
-        *[("binomial", s, k) for s in ("exchangeable", "unstructured") for k in (20, 50, 200)],
-        ("ordinal", "unstructured", 30),
-    ]:
-        rng = np.random.default_rng(clusters)
-        options = {"groups": "id", "time": "t", "family": family, "corr": gee.OddsRatios(structure)}
-        covered = []
-        counts = Counter()
-        for _ in range(runs):
-            try:
-                result = gee.fit(FORMULA, simulate(family, clusters, 4, rng), **options)
-                limits = result.conf_int().sel(term=list(SLOPES)).to_numpy()
-                of_ratio = [np.nan, np.nan]
-                if family == "binomial":
-                    of_ratio = result.alpha_estimates().conf_int()[0]
-            except gee.GEEError:
-                counts["refused"] += 1
-                continue
-            counts["warned"] += bool(result.warnings)
-            low, high = np.vstack([limits, of_ratio]).T
-            truth = [*SLOPES.values(), ODDS_RATIO]
-            covered.append(np.where(np.isnan(low), np.nan, (low < truth) & (truth < high)))
-        shares = [f"{each:.1%}".replace("nan%", "") for each in pd.DataFrame(covered).mean()]
-        row(family, structure, clusters, *shares, counts["warned"], counts["refused"])
 
 
 def speed():
@@ -156,4 +85,4 @@ def large():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)
-    {"coverage": coverage, "speed": speed, "large": large}[sys.argv[1]]()
+    {"speed": speed, "large": large}[sys.argv[1]]()

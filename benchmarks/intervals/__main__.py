@@ -37,13 +37,15 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.intervals", description=__doc__)
     parser.add_argument("names", nargs="*", help="by default, all")
     parser.add_argument("--runs", type=int, help="for each size; by default, the study's own")
+    parser.add_argument("--sizes", type=int, nargs=2, help="other numbers of clusters")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", gee.GEEWarning)
     families = list(chosen(arguments.names))
     print(HEADER)
     for title, studies in families:
         print(f"| **{title}** | | | | | | |")
-        for study in studies:
+        for usual in studies:
+            study = usual._replace(sizes=arguments.sizes or usual.sizes)
             runs = range(arguments.runs or study.runs)
             found = [simulate(study, size, runs) for size in study.sizes]
             print(*lines(study, found), sep="\n", flush=True)

@@ -10,7 +10,7 @@ import gee
 
 from . import outcomes
 from .outcomes import clustered, lognormal_sizes
-from .runner import Study, limits
+from .runner import Limits, Study, limits
 
 TITLE = "Each kind of outcome"
 SLOPES = [0.4, 0.2]
@@ -78,6 +78,26 @@ def many_outcomes(rng, subjects):
     return {"Each outcome's effect": limits(result.tidy(), 0, slice(1, None, 2), np.mean)}
 
 
+def discoveries(rng, subjects, count=100):
+    """A tenth of some correlated outcomes have an effect of about four standard errors."""
+    ids = np.repeat(np.arange(subjects), 4)
+    truth = (np.arange(count) < count / 10) * 4 * np.sqrt(6 / subjects)
+    own = rng.normal(size=(subjects, count)) + 0.5 * rng.normal(size=(subjects, 1))
+    values = rng.normal(own[ids] + np.outer(ids % 2, truth))
+    data = pd.DataFrame({"id": ids, "treat": ids % 2})
+    table = gee.fit_many("~ treat", data, outcomes=values, groups="id").tidy(adjust="fdr")[1::2]
+    found = table["p_value"].to_numpy() <= 0.05
+
+    def share(hits):
+        return hits.mean() if len(hits) else 1.0
+
+    zeros = np.zeros(found.sum())
+    return {
+        "The discoveries' intervals": limits(table, truth[found], found, share),
+        "Discoveries that are true": Limits(zeros, zeros + np.inf, truth[found], share),
+    }
+
+
 STUDIES = [
     trial_of("gaussian", "very unequal clusters", outcomes.normal, np.positive, 0),
     trial_of("binary", "the same", outcomes.binary, special.expit, -0.6, family="binomial"),
@@ -108,4 +128,5 @@ STUDIES = [
     Study("firth-binary", "rare events", partial(rare_events, family="binomial"), (10, 100), 1000),
     Study("firth-counts", "rare events", partial(rare_events, family="poisson"), (10, 100), 1000),
     Study("fit-many", "missing values", many_outcomes, (12, 100), 1000),
+    Study("fdr", "100 outcomes", discoveries, (12, 60), 1000),
 ]

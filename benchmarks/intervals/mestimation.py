@@ -1,6 +1,6 @@
 """`mestimate`, `mle` and `huber`, on unequal clusters and on independent rows."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import special, stats
@@ -33,6 +33,15 @@ def stacked_ratio(rng, clusters):
     data["y"] = outcomes.gamma(2 + data["treat"], data["noise"])
     result = gee.mestimate(psi, data, {"m0": 2, "m1": 2, "ratio": 0}, "site")
     return {"Two means and their log ratio": limits(result, [2, 3, np.log(1.5)])}
+
+
+def moments(rng, rows):
+    def psi(theta, y):
+        mean, variance = theta
+        return np.column_stack([y - mean, (y - mean) ** 2 - variance])
+
+    result = gee.mestimate(psi, rng.normal(size=rows), {"mean": 0, "variance": 1})
+    return {"Mean": limits(result, 0, 0), "Variance": limits(result, 1, 1)}
 
 
 def quantiles(rng, rows):
@@ -69,6 +78,28 @@ def normal_regression(rng, clusters):
     return {"Coefficients": limits(result, 0, slice(2)), "Log SD": limits(result, 0, 2)}
 
 
+def broken_stick(rng, rows):
+    def logpdf(theta, data):
+        mean = theta["a"] + theta["b"] * np.maximum(data["x"] - theta["knot"], 0)
+        return -((data["y"] - mean) ** 2) / 2
+
+    x = rng.uniform(-1, 1, rows)
+    data = {"x": x, "y": rng.normal(6 * np.maximum(x, 0))}
+    return {"Parameters": limits(gee.mle(logpdf, data, {"a": 0, "b": 1, "knot": 0.2}), [0, 6, 0])}
+
+
+@cache
+def _lognormal_location():
+    """The value that Huber's estimate tends to, from a fine grid of quantiles."""
+    grid = np.exp(special.ndtri(np.arange(0.5, 200_000) / 200_000))
+    return gee.huber("y ~ 1", {"y": grid}).params.item()
+
+
+def skewed_huber(rng, rows):
+    result = gee.huber("y ~ 1", {"y": rng.lognormal(size=rows)})
+    return {"Location": limits(result, _lognormal_location())}
+
+
 def huber(rng, clusters):
     data = trial(rng, clusters)
     data["y"] = 0.5 * data["treat"] + special.stdtrit(3, special.ndtr(data["noise"]))
@@ -81,10 +112,14 @@ def fitted(name, design, law, truth, runs=2000):
 
 STUDIES = [
     Study("mestimate", "stacked, a quarter treated", stacked_ratio, (12, 100), 1000),
+    Study("moments", "normal rows", moments, (20, 200)),
     Study("quantiles", "lognormal rows", quantiles, (50, 1000), 1000),
     Study("median-regression", "clusters of 10", median_regression, (12, 100), 1000),
     fitted("mle-gamma", "shape 2", stats.gamma(2), [2, 1]),
     fitted("mle-normal", "mean and SD", stats.norm(), [0, 1]),
+    fitted("mle-bernoulli", "a risk of 0.2", stats.bernoulli(0.2), 0.2, 1000),
+    Study("mle-knot", "a broken stick", broken_stick, (50, 500), 1000),
     Study("mle-regression", "normal, a quarter treated", normal_regression, (12, 100), 1000),
     Study("huber", "t₃ errors, a quarter treated", huber, (12, 100), 1000),
+    Study("huber-skewed", "lognormal rows", skewed_huber, (30, 200)),
 ]

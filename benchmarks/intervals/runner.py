@@ -8,7 +8,7 @@ import numpy as np
 import gee
 
 HEADER = """\
-| Study | Interval | Clusters | Few, % | Many, % | Runs | No interval, % |
+| Study | Interval | Clusters | Few, % | Many, % | Runs | Refused, % |
 |---|---|--:|--:|--:|--:|--:|"""
 
 
@@ -33,13 +33,17 @@ class Limits(NamedTuple):
 
 
 class Study(NamedTuple):
-    """`run(rng, size)` draws and analyses one data set, and gives its `Limits` by label."""
+    """`run(rng, size)` draws and analyses one data set, and gives its `Limits` by label.
+
+    If `batched`, it takes a list of generators instead, and gives a list of those.
+    """
 
     name: str
     design: str
-    run: Callable[[np.random.Generator, int], dict[str, Limits]]
+    run: Callable
     sizes: tuple[int, int]
     runs: int = 2000
+    batched: bool = False
 
 
 def limits(result, truth, rows=slice(None), together=None):
@@ -57,9 +61,11 @@ def kept(test):
 
 def simulate(study, size, runs):
     """The limits in each of those runs, with none where the fit is refused or fails."""
+    rngs = [np.random.default_rng([*study.name.encode(), size, run]) for run in runs]
+    if study.batched:
+        return study.run(rngs, size)
     found = []
-    for run in runs:
-        rng = np.random.default_rng([*study.name.encode(), size, run])
+    for rng in rngs:
         try:
             found.append(study.run(rng, size))
         except gee.GEEError:
@@ -81,7 +87,7 @@ def lines(study, found):
     runs = f"{len(found[0]):,}"
     for label in max(found[0], key=len):
         covered, missing = zip(*(coverage(each, label) for each in found), strict=True)
-        without = " / ".join(f"{each:.1f}" for each in missing) if any(missing) else "0"
+        without = " / ".join(f"{each:.2g}" for each in missing) if any(missing) else ""
         cells = [title, label, sizes, *(f"{each:.1f}" for each in covered), runs, without]
         yield "| " + " | ".join(cells) + " |"
         title = sizes = runs = ""

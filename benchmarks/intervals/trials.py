@@ -32,6 +32,19 @@ def parallel(rng, clusters, family, icc):
     return {"ICC": limits(result.alpha_estimates(), icc)}
 
 
+def nested(rng, schools):
+    """Unequal schools, with rooms of 10 pupils."""
+    ids, noise = clustered(rng, 10 * spread_sizes(rng, schools, 4), 0.05 / 0.9)
+    room = np.arange(len(ids)) // 10
+    y = 0.9**0.5 * noise + rng.normal(0, 0.1**0.5, room[-1] + 1)[room]
+    data = pd.DataFrame({"id": ids, "room": room, "treat": ids % 2, "y": y})
+    result = gee.fit("y ~ treat", data, groups="id", corr=gee.Nested("room"))
+    return {
+        "The effect": limits(result, 0, -1),
+        "ICCs": limits(result.alpha_estimates(), [0.15, 0.05]),
+    }
+
+
 def wedge(rng, clusters):
     """Unequal clusters with 12 people a period on average, in four sequences."""
     sizes = spread_sizes(rng, clusters, 12)
@@ -95,6 +108,7 @@ def randomized(rng, clusters):
 STUDIES = [
     Study("icc-gaussian", "ICC 0.05", partial(parallel, family="gaussian", icc=0.05), (12, 60)),
     Study("icc-binary", "ICC 0.02", partial(parallel, family="binomial", icc=0.02), (12, 60)),
+    Study("nested", "pupils in rooms in schools", nested, (12, 60), 1000),
     Study("wedge", "binary, five periods", binary_wedge, (8, 40), 1000),
     Study("wedge-decay", "Gaussian", decaying_wedge, (12, 40), 1000),
     Study("wedge-cohort", "Gaussian", cohort_wedge, (12, 40), 1000),

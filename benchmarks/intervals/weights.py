@@ -14,14 +14,32 @@ from .runner import Study, limits
 TITLE = "Weights and sampling designs"
 
 
+def _seen(stays, visits):
+    """The rows of those who have stayed after every earlier visit."""
+    earlier = stays.reshape(-1, visits)[:, :-1]
+    return np.cumprod(np.c_[np.ones(len(earlier)), earlier], axis=1).ravel() > 0
+
+
 def dropout(rng, subjects):
     """Four visits, subjects who fan out, and no mean slope. Those with high outcomes leave."""
     ids, t = np.divmod(np.arange(4 * subjects), 4)
     y = rng.normal(size=subjects)[ids] * (0.5 + 0.3 * t) + 0.7 * rng.normal(size=len(t))
     stays = rng.random(len(y)) < special.expit(1.8 - 0.6 * y)
-    seen = np.cumprod(np.c_[np.ones(subjects), stays.reshape(-1, 4)[:, :-1]], axis=1)
-    data = pd.DataFrame({"id": ids, "t": t, "y": y})[seen.ravel() > 0]
+    data = pd.DataFrame({"id": ids, "t": t, "y": y})[_seen(stays, 4)]
     result = gee.fit("y ~ t", data, groups="id", time="t", corr="exchangeable", dropout="~ lag(y)")
+    return {"Coefficients": limits(result, 0)}
+
+
+def leaving_clusters(rng, clusters):
+    """Twelve people in each, at three visits. Treated ones with high outcomes leave."""
+    person, t = np.divmod(np.arange(36 * clusters), 3)
+    ids = person // 12
+    y = rng.normal(0, 0.3, clusters)[ids] + rng.normal(0, 0.65, 12 * clusters)[person]
+    y = rng.normal(y, 0.7)
+    stays = rng.random(len(y)) < special.expit(1.5 - 0.7 * y * (ids % 2))
+    data = pd.DataFrame({"id": ids, "person": person, "t": t, "treat": ids % 2, "y": y})
+    leaving = gee.Dropout("~ lag(y) * treat", subject="person")
+    result = gee.fit("y ~ treat * t", data[_seen(stays, 3)], groups="id", time="t", dropout=leaving)
     return {"Coefficients": limits(result, 0)}
 
 
@@ -117,6 +135,7 @@ def propensity(estimand):
 
 STUDIES = [
     Study("dropout", "high outcomes leave", dropout, (40, 500), 1000),
+    Study("dropout-clusters", "people leave their clusters", leaving_clusters, (12, 60), 1000),
     *map(propensity, ["ate", "att", "overlap"]),
     Study("msm", "treatment over four visits, and dropout", treated_over_time, (100, 1000), 1000),
     Study("sampling", "lognormal weights", sampled, (12, 100)),

@@ -1,6 +1,6 @@
-"""Coverage of the default 95% interval for a cluster-level treatment, beside the classic one.
+"""The coverage of a cluster-level treatment's default interval, beside the classic one.
 
-    python benchmarks/few_clusters.py [runs]
+    python -m benchmarks.intervals.figure [runs]
 
 Clusters have 20 rows, or lognormal sizes of mean 20 (coefficient of variation 1.3) that are drawn
 again in each run. Outcomes share a Gaussian copula with correlation 0.15, so exchangeable is the
@@ -17,10 +17,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from studies import header, row
 from threadpoolctl import threadpool_limits
 
 import gee
+
+from . import outcomes
 
 EFFECT = 0.4
 FACTORS = {
@@ -32,22 +33,17 @@ FACTORS = {
 
 
 def simulate(rng, family, clusters, sizes, treated):
-    counts = np.full(clusters, 20)
-    if sizes == "unequal":
-        counts = np.maximum(rng.lognormal(np.log(20) - 0.5, 1, clusters).round(), 2).astype(int)
-    ids = np.repeat(np.arange(clusters), counts)
-    treat, x = 1.0 * (ids < (3 if treated == "3" else clusters // 2)), rng.normal(size=len(ids))
-    noise = np.sqrt(0.15) * rng.normal(size=clusters)[ids] + np.sqrt(0.85) * rng.normal(
-        size=len(ids)
-    )
+    counts = np.full(clusters, 20) if sizes == "equal" else outcomes.lognormal_sizes(rng, clusters)
+    x = rng.normal(size=counts.sum())
+    ids, noise = outcomes.clustered(rng, counts, 0.15)
+    treat = 1.0 * (ids < (3 if treated == "3" else clusters // 2))
     eta = EFFECT * treat + 0.2 * x
     if family == "gaussian":
-        y = eta + noise
+        y = outcomes.normal(eta, noise)
     elif family == "binomial":
-        y = 1 * (special.ndtr(noise) < special.expit(eta - 0.6))
-    else:  # Geometric counts: the variance is μ + μ².
-        mean = np.exp(eta + 1)
-        y = np.floor(special.log_ndtr(noise) / np.log(mean / (1 + mean)))
+        y = outcomes.binary(special.expit(eta - 0.6), noise)
+    else:
+        y = outcomes.geometric(np.exp(eta + 1), -noise)
     return pd.DataFrame({"id": ids, "treat": treat, "x": x, "y": y})
 
 
@@ -80,19 +76,8 @@ def report(table, runs):
     def span(values):
         return f"{values.min():.1f} to {values.max():.1f}"
 
-    header("Clusters", "Treated", "Median df", "Default, %", "Classic, %", "Failed fits")
-    for (treated, clusters), part in table.groupby(["treated", "clusters"], sort=False):
-        df = "normal" if np.isinf(part["df"].min()) else span(part["df"]).replace("inf", "normal")
-        row(
-            clusters,
-            treated,
-            df,
-            span(part["default"]),
-            span(part["classic"]),
-            part["failed"].sum(),
-        )
     enough = table[table["df"] >= 4]
-    print(f"\n{len(table)} designs of {runs:,} runs.")
+    print(f"{len(table)} designs of {runs:,} runs, with {table['failed'].sum()} failed fits.")
     for name in ("default", "classic"):
         print(f"{name}: {span(table[name])}, median {table[name].median():.1f}")
     print(f"default where the median df is 4 or more: {span(enough['default'])}")
@@ -119,7 +104,7 @@ def plot(table):
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("Coverage of the 95% interval, %")
     axes[0].legend(frameon=False, loc="lower right")
-    figure.savefig(Path(__file__).parents[1] / "docs" / "img" / "coverage.png", dpi=130)
+    figure.savefig(Path(__file__).parents[2] / "docs" / "img" / "coverage.png", dpi=130)
 
 
 def main():

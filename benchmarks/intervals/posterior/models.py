@@ -1,4 +1,4 @@
-"""Studies for `bayesian_coverage.py`: a design, a NumPyro prior for its mean, and its outcomes.
+"""Models to calibrate: a design, a NumPyro prior for its mean, and its outcomes.
 
 The outcomes have the right mean, and are joined within clusters by a normal copula.
 """
@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from bayesian_gibbs import Linear
 from scipy import special, stats
+
+from .gibbs import Linear
 
 
 @dataclass(frozen=True)
-class Study:
+class Model:
     """`mean` samples the priors and returns each row's mean. `shown` labels some of its sites."""
 
     groups: np.ndarray
@@ -55,8 +56,8 @@ def normal(name, sd, mean=0.0, shape=()):
     return numpyro.sample(name, dist.Normal(mean, sd).expand(shape))
 
 
-def emax():
-    subject, visit = np.divmod(np.arange(60 * 4), 4)
+def emax(subjects):
+    subject, visit = np.divmod(np.arange(subjects * 4), 4)
     dose = np.array([0, 5, 15, 50, 100])[subject % 5]
 
     def mean():
@@ -64,8 +65,8 @@ def emax():
         curve = normal("emax", 0.75, mean=1.5) * dose / (ed50 + dose)
         return normal("e0", 1) + curve + normal("slope", 0.2) * (visit - 1.5)
 
-    shown = {"emax": "Emax", "ed50": "ED50", "slope": "slope within subjects"}
-    return Study(subject, mean, shown, lambda lag: 0.6)
+    shown = {"emax": "Emax", "ed50": "ED50", "slope": "A slope within subjects"}
+    return Model(subject, mean, shown, lambda lag: 0.6)
 
 
 def two_arms(subjects, centre, inverse_link, family):
@@ -75,25 +76,34 @@ def two_arms(subjects, centre, inverse_link, family):
         between = normal("intercept", 0.7, centre) + normal("treat", 0.7) * (subject % 2)
         return inverse_link(between + normal("slope", 0.2) * (visit - 1.5))
 
-    shown = {"treat": "treatment", "slope": "slope within subjects"}
-    return Study(subject, mean, shown, lambda lag: 0.6, family)
+    shown = {"treat": "The effect", "slope": "A slope within subjects"}
+    return Model(subject, mean, shown, lambda lag: 0.6, family)
 
 
-def twelve_clusters():
+def logistic(subjects):
+    return two_arms(subjects, -0.5, jax.nn.sigmoid, "binomial")
+
+
+def counts(subjects):
+    return two_arms(subjects, 1.5, jnp.exp, "poisson")
+
+
+def unequal_clusters(clusters):
     rng = np.random.default_rng(0)
-    site = np.repeat(np.arange(12), np.ceil(rng.lognormal(np.log(25), 0.5, 12)).astype(int))
+    sizes = np.ceil(rng.lognormal(np.log(25), 0.5, clusters)).astype(int)
+    site = np.repeat(np.arange(clusters), sizes)
     age = rng.normal(size=len(site))
 
     def mean():
         return normal("intercept", 1) + normal("treat", 1) * (site % 2) + normal("age", 0.5) * age
 
-    return Study(site, mean, {"treat": "treatment", "age": "a row's covariate"}, lambda lag: 0.15)
+    return Model(site, mean, {"treat": "The effect", "age": "A row's covariate"}, lambda lag: 0.15)
 
 
-def horseshoe():
+def horseshoe(subjects):
     rng = np.random.default_rng(0)
-    subject = np.arange(40).repeat(5)
-    x = np.hstack([rng.normal(size=(40, 15))[subject], rng.normal(size=(200, 15))])
+    subject = np.arange(subjects).repeat(5)
+    x = np.hstack([rng.normal(size=(subjects, 15))[subject], rng.normal(size=(len(subject), 15))])
 
     def mean():
         overall = numpyro.sample("overall", dist.HalfNormal(0.05))
@@ -101,15 +111,15 @@ def horseshoe():
         adjusters = numpyro.deterministic("adjusters", overall * local * normal("z", 1, shape=[30]))
         return normal("intercept", 1) + normal("treat", 1) * (subject % 2) + x @ adjusters
 
-    shown = {"treat": "treatment", "adjusters": "the adjusters"}
-    design = np.column_stack([np.ones(200), subject % 2, x])
+    shown = {"treat": "The effect", "adjusters": "The adjusters"}
+    design = np.column_stack([np.ones(len(subject)), subject % 2, x])
     picks = {"treat": np.eye(32)[1], "adjusters": np.eye(32)[2:]}
     linear = Linear(design, np.arange(32) > 1, overall=0.05, local=True, shown=picks)
-    return Study(subject, mean, shown, lambda lag: 0.5, linear=linear)
+    return Model(subject, mean, shown, lambda lag: 0.5, linear=linear)
 
 
-def random_walk():
-    subject, visit = np.divmod(np.arange(30 * 10), 10)
+def random_walk(subjects):
+    subject, visit = np.divmod(np.arange(subjects * 10), 10)
 
     def mean():
         steps = numpyro.sample("step", dist.HalfNormal(0.1)) * normal("z", 1, shape=[2, 9])
@@ -121,15 +131,5 @@ def random_walk():
     design = np.hstack([sums[visit], sums[visit] * (subject % 2)[:, None]])
     picks = {"effect": np.hstack([0 * sums, sums])}
     linear = Linear(design, np.arange(20) % 10 > 0, overall=0.1, local=False, shown=picks)
-    shown = {"effect": "treatment at each visit"}
-    return Study(subject, mean, shown, lambda lag: 0.7**lag, linear=linear)
-
-
-STUDIES = {
-    "Emax, 60 subjects": emax,
-    "Logistic, 60 subjects": lambda: two_arms(60, -0.5, jax.nn.sigmoid, "binomial"),
-    "Overdispersed counts, 50 subjects": lambda: two_arms(50, 1.5, jnp.exp, "poisson"),
-    "12 clusters": twelve_clusters,
-    "Horseshoe on 30 adjusters, 40 subjects": horseshoe,
-    "Random walk over 10 visits, 30 subjects": random_walk,
-}
+    shown = {"effect": "The effect at each visit"}
+    return Model(subject, mean, shown, lambda lag: 0.7**lag, linear=linear)

@@ -34,8 +34,6 @@ class Density(NamedTuple):
     @classmethod
     def of(cls, linear, y, adjustment):
         columns = np.vstack([linear.x.T, -y, 0 * y])
-        if adjustment is None:
-            return cls(columns @ columns.T, np.zeros((len(columns),) * 2), len(y))
         distance = np.zeros((len(adjustment.offset), len(columns)))
         distance[:, -2] = adjustment.offset
         for each in adjustment.readings:

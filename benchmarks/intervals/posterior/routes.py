@@ -1,14 +1,10 @@
-"""How often `gee.ppl.calibrate`'s 95% intervals hold a truth that is drawn from the prior.
-
-    python benchmarks/bayesian_coverage.py [runs] [part of a study's name ...]
+"""`gee.ppl.calibrate` on many data sets.
 
 Each data set is corrected by `calibrate`'s own code, and sampled by NumPyro's NUTS. To compile
 only once, the outcome and the adjustment are arguments of the model here. Its density is checked
 against that of the model that `calibrate` would sample. The two large studies use a Gibbs sampler.
 """
 
-import sys
-import warnings
 from copy import copy
 from functools import partial
 
@@ -16,8 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-from bayesian_gibbs import Density, gibbs
-from bayesian_studies import STUDIES
 from numpyro import handlers
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import constrain_fn, potential_energy
@@ -30,20 +24,22 @@ from gee.ppl.libraries import ACCEPTANCE
 from gee.ppl.quasi.outcome import read_outcome
 from gee.sandwich.estimators import Request
 
+from ..runner import Limits
+from . import models
+from .gibbs import Density, gibbs
+
 numpyro.enable_x64()
 WARMUP = 150
 DRAWS = 500
 MOST_DIRECTIONS = 5
-ROUTES = ("uncorrected", "own likelihood", "quasi-likelihood")
 
 
 class Route:
     """One way to analyse a study, compiled on the outcomes `y` and used for any others."""
 
-    def __init__(self, study, name, y):
+    def __init__(self, study, quasi, y):
         self.study = study
-        self.corrected = name != "uncorrected"
-        self.quasi = name == "quasi-likelihood"
+        self.quasi = quasi
         self.program = numpyro_program.NumpyroProgram(self.users_model, (y,), {}, [])
         self.gradient = numpyro_program._compiled(self._gradient)
         if not self.quasi:
@@ -89,22 +85,18 @@ class Route:
         else:
             program._gradient = partial(self.gradient, y)
             program._rows = {"y": partial(self.rows, y)}
-        if not self.corrected:
-            return program, None
         groups = Unstated() if self.quasi else study.groups
         return program, correction_of(program, groups, Request()).adjustment
 
-    def draws(self, outcomes):
+    def draws(self, outcomes, rng):
         """For each data set, the draws of the study's sites."""
         if linear := self.study.linear:
             densities = [Density.of(linear, y, self.corrected_for(y)[1]) for y in outcomes]
-            return gibbs(linear, densities, np.random.default_rng(0))
-        return [self.nuts(y, len(outcomes) + seed) for seed, y in enumerate(outcomes)]
+            return gibbs(linear, densities, rng)
+        return [self.nuts(y, rng.integers(2**31)) for y in outcomes]
 
     def nuts(self, y, seed):
         program, adjustment = self.corrected_for(y)
-        if adjustment is None:
-            return self.chain(seed, program.start, (y, 1.0, {}, np.zeros(1), None, None))
         first = self.scales is None
         arguments = (y, *self._arguments(adjustment, program))
         start = np.concatenate([self._free(adjustment, name) for name in program.sizes])
@@ -170,44 +162,24 @@ def _rows(site, y, inputs, tangents):
     return numpyro_sites.rows_at({**site, "value": y}, inputs, tangents)
 
 
-def data_sets(study, runs):
+def calibrated(rngs, clusters, model, quasi):
+    """The limits of each run, for a truth that is drawn from the prior."""
+    study = getattr(models, model)(clusters)
+
     @jax.jit
     def from_prior(seed):
         with handlers.trace() as trace, handlers.seed(rng_seed=jax.random.key(seed)):
             mu = study.mean()
         return {name: trace[name]["value"] for name in study.shown}, mu
 
-    for seed in range(runs):
-        truth, mu = jax.tree.map(np.asarray, from_prior(seed))
-        yield truth, study.outcomes(mu, np.random.default_rng(seed))
-
-
-def measure(study, name, data):
-    """For each shown site, the share of intervals that cover, and their median width."""
-    truths, outcomes = zip(*data, strict=True)
-    found = {site: [] for site in study.shown}
-    for truth, draws in zip(truths, Route(study, name, outcomes[0]).draws(outcomes), strict=True):
-        for site, rows in found.items():
-            low, high = np.quantile(draws[site], [0.025, 0.975], axis=0)
-            rows.append([np.mean((low < truth[site]) & (truth[site] < high)), np.mean(high - low)])
-    cells = [(np.mean(rows, axis=0)[0], np.median(rows, axis=0)[1]) for rows in found.values()]
-    return [f"{covered:.1%} ({width:.3g})" for covered, width in cells]
-
-
-def main(runs, chosen):
-    warnings.simplefilter("ignore", gee.GEEWarning)
-    print("| Study | Term |", " | ".join(ROUTES), "|\n|---|---|--:|--:|--:|")
-    for title, build in STUDIES.items():
-        if chosen and not any(part.lower() in title.lower() for part in chosen):
-            continue
-        study = build()
-        data = list(data_sets(study, runs))
-        # A quarter of the runs is enough to show the fault.
-        columns = [measure(study, ROUTES[0], data[: runs // 4])]
-        columns += [measure(study, name, data) for name in ROUTES[1:]]
-        for term, *cells in zip(study.shown.values(), *columns, strict=True):
-            print(f"| {title} | {term} |", " | ".join(cells), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:])
+    drawn = [jax.tree.map(np.asarray, from_prior(rng.integers(2**31))) for rng in rngs]
+    truths, means = zip(*drawn, strict=True)
+    outcomes = list(map(study.outcomes, means, rngs))
+    posteriors = Route(study, quasi, outcomes[0]).draws(outcomes, rngs[0])
+    return [
+        {
+            label: Limits(*np.quantile(draws[site], [0.025, 0.975], axis=0), truth[site], np.mean)
+            for site, label in study.shown.items()
+        }
+        for truth, draws in zip(truths, posteriors, strict=True)
+    ]

@@ -1,2 +1,0 @@
-TITLE = "x"
-STUDIES = []
