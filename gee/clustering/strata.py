@@ -11,7 +11,6 @@ import pandas as pd
 from gee.base.arrays import Array, gram
 from gee.base.errors import DataError, listing, show
 from gee.clustering.pooling import sums_by
-from gee.columns.guesses.labels import near_duplicates
 from gee.data.ids import read_ids
 from gee.data.recipe import Recipe
 from gee.data.sample import panel_of
@@ -55,7 +54,7 @@ class Strata:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        warnings = near_duplicates(self.column, self.names)
+        warnings = []
         if len(alone := self.names[self.sizes == 1]):
             warnings.append(
                 f"{len(alone):,} of the {len(self.names):,} strata have one sampling unit "
@@ -128,7 +127,7 @@ class StratifiedInfluence(Influence):
 def read_strata(frame: pd.DataFrame, recipe: Recipe) -> Strata:
     """From all of the user's rows."""
     assert recipe.strata
-    strata = read_ids([recipe.series(frame, recipe.strata)])
+    strata = read_ids([recipe.series(frame, recipe.strata)], are_strata=True)
     ids = panel_of(frame, recipe).ids
     known = (strata.codes >= 0) & (ids.codes >= 0)
     clusters = ids.codes[known]

@@ -9,6 +9,7 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
+from gee.columns.guesses.spellings import refuse_stray_labels
 from gee.columns.labels import (
     Kind,
     Labels,
@@ -34,6 +35,13 @@ def read_column(series: pd.Series, sort: bool = True) -> tuple[Column, Array | N
     else:
         missing = series.isna().to_numpy() | pd.isna(column)
     return column, missing if missing.any() else None
+
+
+def read_labels(name: str, series: pd.Series) -> Labels:
+    """A column whose values divide the rows into groups."""
+    labels = as_labels(*read_column(series))
+    refuse_stray_labels(name, labels)
+    return labels
 
 
 def _without_mask(numbers: pd.Series) -> Array | None:

@@ -29,7 +29,7 @@ def whole_clusters(frame: Frame, groups: Sequence[str]) -> list[Any]:
 
 
 def cluster_keys(frame: pd.DataFrame, groups: Sequence[str]) -> Array:
-    """A hash that is equal for 1 and 1.0, and for ids that the fit warns are nearly equal."""
+    """A hash that is equal for 1 and 1.0, and for ids that the fit refuses as nearly equal."""
     keys = pd.DataFrame({name: _plain(get_column(frame, name)) for name in groups})
     return pd.util.hash_pandas_object(keys, index=False).to_numpy()
 

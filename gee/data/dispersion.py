@@ -35,10 +35,7 @@ class DispersionDesign:
     constant: Array
 
 
-def learn_dispersion(
-    samples: Parts[Sample], formula: Formula, templates: Table
-) -> tuple[Design, list[str]]:
-    """The design, and any warnings."""
+def learn_dispersion(samples: Parts[Sample], formula: Formula, templates: Table) -> Design:
     learned = learn_across(samples, formula)
 
     def describe(sample: Sample) -> dict[str, Values]:

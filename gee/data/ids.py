@@ -10,12 +10,14 @@ from gee.base.errors import DataError
 from gee.columns.column import Column, is_date, read_column
 from gee.columns.guesses.files import refuse_total_row
 from gee.columns.guesses.labels import refuse_ids_with_decimals
+from gee.columns.guesses.missing_codes import NO_ID
+from gee.columns.guesses.spellings import refuse_stray_labels
 from gee.columns.labels import Kind, Labels, as_levels
 
 
-def read_ids(columns: Sequence[pd.Series]) -> Labels:
-    """From one column, or from the combination of several."""
-    parts = [_read_id(column) for column in columns]
+def read_ids(columns: Sequence[pd.Series], are_strata: bool = False) -> Labels:
+    """From one column, or from the combination of several. A stratum may be called "unknown"."""
+    parts = [_read_id(column, are_strata) for column in columns]
     return parts[0] if len(parts) == 1 else _combine(parts)
 
 
@@ -53,12 +55,13 @@ def _combine(parts: Sequence[Labels]) -> Labels:
     return Labels(codes, levels, Kind.FACTOR)
 
 
-def _read_id(series: pd.Series) -> Labels:
+def _read_id(series: pd.Series, is_stratum: bool) -> Labels:
     name = str(series.name or "groups")
     values, missing = read_column(series, sort=False)
     if isinstance(values, Labels):
         refuse_total_row(name, values)
         refuse_ids_with_decimals(name, values)
+        refuse_stray_labels(name, values, () if is_stratum else NO_ID)
         return values
     if missing is None:
         codes, levels = _factorize(values)

@@ -10,7 +10,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.columns.column import conform, read_column
 from gee.columns.frames import as_frame, as_series, as_table, get_column, require_own_rows
-from gee.columns.guesses.labels import refuse_respelt_labels
+from gee.columns.guesses.spellings import refuse_respelt_labels
 from gee.columns.labels import Kind, Labels, known_codes
 from gee.data.panel import Panel
 from gee.data.reader import Reader, any_missing

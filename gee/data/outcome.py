@@ -8,8 +8,9 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.guesses.labels import near_duplicates, refuse_alphabetical_ranking
+from gee.columns.guesses.labels import refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import quoted, refuse_numbers_as_text
+from gee.columns.guesses.spellings import refuse_stray_levels
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
 from gee.data.events import event_of_labels, event_of_numbers, event_value
 from gee.families.multinomial import Multinomial, Ordinal
@@ -36,7 +37,6 @@ class Outcome:
     event: str = ""
     levels: pd.Index | None = None
     numbers: Array | None = None
-    warnings: tuple[str, ...] = ()
     event_value: int | None = None
 
     def encode(self, values: Values) -> Array:
@@ -125,13 +125,14 @@ class CategoryReader:
                 f"has {len(levels):,}: {listing(levels)}. Group them, or use another family."
             )
         levels = self._in_order(levels, censuses[0].kind)
+        if self.family.categories is None and censuses[0].kind is not Kind.LISTED:
+            refuse_stray_levels(text, levels)
         if self.ranked:
             event = f"higher {text}: {' < '.join(map(str, levels))}"
         else:
             event = f"each {text} against {show(levels[0])}"
         family = replace(self.family, categories=tuple(levels.tolist()))
-        warnings = tuple(near_duplicates(text, levels))
-        return Outcome(text, family, event, levels, np.arange(len(levels)), warnings)
+        return Outcome(text, family, event, levels, np.arange(len(levels)))
 
     def _in_order(self, levels: pd.Index, kind: Kind) -> pd.Index:
         text = self.expression.text

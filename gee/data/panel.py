@@ -12,6 +12,7 @@ from gee.base.errors import DataError, listing, show
 from gee.columns.column import Column, in_days, is_date, level_values, read_column
 from gee.columns.guesses.labels import refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import looks_dated, refuse_numbers_as_text
+from gee.columns.guesses.spellings import refuse_stray_labels
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
 from gee.columns.order import are_visits_in_order
 from gee.data.ids import is_rising
@@ -203,6 +204,7 @@ def read_panel(ids: Labels, time_name: str | None, time: pd.Series | None) -> Pa
     if time is None:
         return Panel(ids)
     values, missing = read_column(time)
+    refuse_stray_labels(str(time_name), values)
     declared = isinstance(values, Labels) and values.kind is Kind.ORDERED
     if isinstance(values, Labels) and _stand_for_themselves(values):
         values = level_values(values)

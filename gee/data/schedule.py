@@ -16,7 +16,6 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.columns.column import in_days
-from gee.columns.guesses.labels import near_duplicates
 from gee.correlation.structure import Association
 from gee.data.panel import Panel
 
@@ -86,7 +85,7 @@ class Schedule:
                 f"{user} counts each step as one. For correlation that decays in elapsed time, "
                 "use corr='car1'."
             ]
-        return near_duplicates(str(self.time), self.visits)
+        return []
 
     def check_periods(self, decay: bool) -> list[str]:
         """Warn of odd periods."""
@@ -95,7 +94,7 @@ class Schedule:
                 f"The periods of {self.time!r} are unevenly spaced ({listing(self.visits)}), but "
                 "the decay counts each step as one."
             ]
-        return near_duplicates(str(self.time), self.visits)
+        return []
 
     def require_shared(self, user: str) -> None:
         if self._has_own_times:

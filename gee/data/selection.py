@@ -16,7 +16,9 @@ from gee.columns.frames import (
     frame_to_pickle,
     require_row_order,
 )
-from gee.columns.guesses.labels import near_duplicates, refuse_ids_with_decimals
+from gee.columns.guesses.labels import refuse_ids_with_decimals
+from gee.columns.guesses.missing_codes import NO_ID
+from gee.columns.guesses.spellings import refuse_stray_labels, refuse_stray_levels
 from gee.columns.labels import Labels, observed_levels
 from gee.correlation.independence import Independence
 from gee.correlation.structure import Association
@@ -101,12 +103,12 @@ def select_rows(
     def read(part: _Placed) -> Sample:
         return read_sample(part.frame, recipe, part.panel, by_visit, missing, seen)
 
-    def summarize(sample: Sample) -> tuple[int, int, Counter[str], list[str]]:
-        n_rows = count_given(sample.frame, recipe)
-        return n_rows, sample.size, sample.dropped, _id_warnings(sample, recipe)
+    def summarize(sample: Sample) -> tuple[int, int, Counter[str]]:
+        _refuse_stray_subgroups(sample, recipe)
+        return count_given(sample.frame, recipe), sample.size, sample.dropped
 
     samples = placed.map(read)
-    n_rows, n_kept, dropped, id_warnings = samples.total(summarize)
+    n_rows, n_kept, dropped = samples.total(summarize)
     if not n_kept:
         causes = "; ".join(f"{cause} in {count:,}" for cause, count in dropped.most_common())
         raise DataError(
@@ -115,7 +117,6 @@ def select_rows(
         )
     if len(recipe.groups) > 1 and not recipe.crossed:
         refuse_lone_rows(recipe.groups, placed.total(lambda part: count_repeats(part.panel.ids)))
-    warnings += id_warnings[:1]
     return Selection(recipe, frame, samples, visits, by_visit, n_rows, dropped, tuple(warnings))
 
 
@@ -161,16 +162,13 @@ def _require_order(placed: Parts[_Placed], user: str) -> None:
 def _find_schedule(placed: Parts[_Placed], time: str | None) -> tuple[Parts[_Placed], Schedule]:
     """Partitions that number the visits alike, and those visits."""
     visits = observed_levels(placed.collect(lambda part: part.panel.census))
+    refuse_stray_levels(str(time), visits)
     placed = placed.map(lambda part: _Placed(part.frame, part.panel.among(visits)))
     return placed, Schedule(time, visits, placed.map(lambda part: part.panel.by_subject))
 
 
-def _id_warnings(sample: Sample, recipe: Recipe) -> list[str]:
-    ids = sample.panel.ids.levels
-    levels = ids.levels if isinstance(ids, pd.MultiIndex) else [ids]
-    columns = dict(zip(recipe.groups, levels, strict=False))  # There may be no `groups`.
+def _refuse_stray_subgroups(sample: Sample, recipe: Recipe) -> None:
     for name in recipe.subgroups:
         if isinstance(subgroups := sample.table[name], Labels):
             refuse_ids_with_decimals(name, subgroups)
-            columns[name] = subgroups.levels
-    return [warning for name, each in columns.items() for warning in near_duplicates(name, each)]
+            refuse_stray_labels(name, subgroups, NO_ID)

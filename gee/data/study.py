@@ -104,11 +104,10 @@ def build_study(
     try_user_code(samples, formula, learned)
     outcome = reader.learn([each.outcome for each in outlines])
     factors = [each.factors for each in outlines]
-    design, warnings = learn_design(formula, learned, factors, outlines[0].templates)
+    design = learn_design(formula, learned, factors, outlines[0].templates)
     spread = None
     if recipe.dispersion:
-        spread, more = learn_dispersion(samples, recipe.dispersion, design.templates)
-        warnings += [each for each in more if each not in warnings]
+        spread = learn_dispersion(samples, recipe.dispersion, design.templates)
     depth = outcome.family.n_predictors**2
 
     def gather(each: _Evaluated) -> list[Block]:
@@ -139,13 +138,12 @@ def build_study(
 
     blocks = evaluated.flat_map(gather).keep()
     _check_counts(blocks, design, recipe)
-    warnings = [*selection.warnings, *outcome.warnings, *warnings]
     if formula.curve:  # It reads the columns as they are, and they may well be collinear.
         basis = metric = np.eye(len(design.names))
     else:
         blocks, basis, metric = condition(blocks, design)
     blocks, dispersion = condition_dispersion(blocks, spread) if spread else (blocks, None)
-    return Study(selection, design, outcome, blocks, basis, metric, tuple(warnings), dispersion)
+    return Study(selection, design, outcome, blocks, basis, metric, selection.warnings, dispersion)
 
 
 def total_offset(

@@ -10,6 +10,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.columns.guesses.labels import lacks_order, no_order, refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import refuse_numbers_as_text
+from gee.columns.guesses.spellings import refuse_stray_levels
 from gee.columns.labels import Kind, Labels, observed_levels
 from gee.formula.adapter import Contrasts
 from gee.formula.values import Numbers, Values
@@ -60,6 +61,8 @@ def learn_coding(text: str, outlines: Sequence[Values]) -> Coding:
     levels = observed_levels([each for each in outlines if isinstance(each, Labels)])
     if first.kind is Kind.TEXT:
         refuse_numbers_as_text(text, levels)
+    if first.kind is not Kind.LISTED:
+        refuse_stray_levels(text, levels)
     if first.kind is Kind.ORDERED:
         refuse_alphabetical_ranking(text, levels)
     if first.contrasts and first.contrasts.needs_order and lacks_order(first, levels):

@@ -12,7 +12,6 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.columns.guesses.labels import near_duplicates, near_miss
 from gee.columns.labels import Labels, known_codes
 from gee.formula.adapter import Product, Term, choose_columns
 from gee.formula.coding import Coding, learn_coding
@@ -151,15 +150,15 @@ def _plain_column(factors: Product, encoded: Encoded) -> Array | None:
 
 def learn_design(
     formula: Formula, state: State, outlines: Sequence[Mapping[str, Values]], templates: Table
-) -> tuple[Design, list[str]]:
-    """The design for all partitions' levels, and any warnings."""
+) -> Design:
+    """The design for all partitions' levels."""
     codings = {
         text: learn_coding(text, [each[text] for each in outlines]) for text in formula.factors
     }
     design = Design(formula, state, codings, templates)
     check_width(design)
     _check_columns(design)
-    return design, list(dict.fromkeys(_label_warnings(design)))
+    return design
 
 
 def check_width(design: Design) -> None:
@@ -185,20 +184,6 @@ def _check_columns(design: Design) -> None:
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise DataError(f"Two terms would be named {twice!r}. Rename that column.")
-
-
-def _label_warnings(design: Design) -> list[str]:
-    warnings = []
-    for text, coding in design.codings.items():
-        if coding.levels is not None:
-            warnings += near_duplicates(text, coding.levels)
-    for expression in (*design.formula.outcome, *design.formula.factors.values()):
-        for name, constant in expression.compared:
-            column = design.templates.get(name)
-            if isinstance(column, Labels):
-                warnings += near_duplicates(name, column.levels)
-                warnings += near_miss(name, column.levels, constant)
-    return warnings
 
 
 def check_size(design: Design, rows: int) -> None:

@@ -12,6 +12,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError, show
 from gee.columns.column import Column, describe, is_date, is_integer, value_at
 from gee.columns.guesses.numbers import quoted, refuse_numbers_as_text
+from gee.columns.guesses.spellings import merged_spellings, refuse_strays_in_code, spelt_twice
 from gee.columns.labels import Kind, Labels
 from gee.formula.calls import OPERANDS, Calls
 from gee.formula.captured import Captured
@@ -78,7 +79,10 @@ class Expression:
         for name, constant in self.compared:
             self._check_comparison(name, table[name], constant)
         self.require_unchanged()
-        return self._compute(table, size, state, learn)
+        values = self._compute(table, size, state, learn)
+        if learn:
+            self._refuse_stray_labels(values, table, size, state)
+        return values
 
     def numbers(self, table: Table, size: int, state: State, learn: bool = False) -> Array:
         """The result, where only one column of numbers will do."""
@@ -141,6 +145,19 @@ class Expression:
                 if isinstance(column, Labels) and column.kind is Kind.TEXT:
                     refuse_numbers_as_text(name, column.levels, can_be_factor=False)
             raise DataError(f"Cannot evaluate {self.text}: {error}") from error
+
+    def _refuse_stray_labels(self, values: Values, table: Table, size: int, state: State) -> None:
+        """Code may read a label with two spellings only if it treats them alike."""
+        for name in self.columns:
+            column = table[name]
+            if name in self.labelled or not isinstance(column, Labels):
+                continue
+            wanted = [each for own, each in self.compared if own == name and isinstance(each, str)]
+            refuse_strays_in_code(name, column, self.source, wanted)
+            for spellings, merged in merged_spellings(column):
+                tidy = self._compute({**table, name: merged}, size, state, learn=False)
+                if not same_values(values, tidy):
+                    raise spelt_twice(name, spellings)
 
     def _check_comparison(self, name: str, column: Column, constant: object) -> None:
         """Refuse text against a number, which pandas finds unequal in every row."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.column import read_column
+from gee.columns.column import read_column, read_labels
 from gee.columns.copies import positions_of
 from gee.columns.frames import get_column, index_names
 from gee.columns.labels import as_labels
@@ -52,7 +52,7 @@ class Trial:
     def per_subject(self, name: str) -> tuple[Array, pd.Index]:
         """Each subject's value of a column, as a code into its levels, or −1 if it has none."""
         self.fit.study.selection.column(name)  # Its error says if a pickle has lost the column.
-        labels = as_labels(*read_column(get_column(self.frame, name)))
+        labels = read_labels(name, get_column(self.frame, name))
         known = (labels.codes >= 0) & (self.owners >= 0)
         owners = self.owners[known]
         own = np.full(len(self.subjects), -1)

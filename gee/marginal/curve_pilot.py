@@ -239,7 +239,7 @@ def _require_solution(study: Study, mean: CurveMean, ends: Ends, best: int) -> N
             f"The data do not determine {listing(names[hidden])}: the fit reached {values}, and "
             f"other values fit as well. {UNSEEN} Do the same if parameters stand in for each other."
         )
-        raise DataError(" ".join([message, *study.warnings]))
+        raise DataError(message)
     if not ends.settled[best]:
         if (corners := _corners(study.blocks, mean.curve, mean.pilot)).any():
             raise ConvergenceError(

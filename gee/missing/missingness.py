@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
-from gee.columns.column import read_column
+from gee.columns.column import read_column, read_labels
 from gee.columns.frames import as_frame
-from gee.columns.guesses.missing_codes import refuse_missing_codes
-from gee.columns.labels import Labels, as_labels
+from gee.columns.guesses.missing_codes import refuse_missing_outcomes
+from gee.columns.labels import Labels
 from gee.data.attendance import attendance
 from gee.data.recipe import read_recipe
 from gee.data.sample import panel_of
@@ -83,7 +83,7 @@ def _has_outcome(column: pd.Series, name: str) -> Array:
     values, missing = read_column(column, sort=False)
     if isinstance(values, Labels):
         used = values.levels[values.census().codes]
-        refuse_missing_codes(name, [str(label).strip() for label in used])
+        refuse_missing_outcomes(name, used.astype(str).str.strip())
     return np.ones(len(column), bool) if missing is None else ~missing
 
 
@@ -97,7 +97,7 @@ def _without_outcome(ids: Labels, has_outcome: Array) -> Array:
 
 def _arms(ids: Labels, subjects: Array, column: pd.Series, name: str) -> tuple[Array, list[object]]:
     """Each subject's arm as a code, from whichever of their rows have one, and the arms."""
-    labels = as_labels(*read_column(column))
+    labels = read_labels(name, column)
     known = (ids.codes >= 0) & (labels.codes >= 0)
     subject_of_row = ids.codes[known]
     level_of_row = labels.codes[known]

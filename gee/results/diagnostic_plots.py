@@ -9,9 +9,8 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import whole_number
-from gee.columns.column import read_column
+from gee.columns.column import read_labels
 from gee.columns.guesses.labels import lacks_order, no_order
-from gee.columns.labels import as_labels
 from gee.families.multinomial import Nominal
 from gee.inference.deletion import deletion_diagnostics
 from gee.inference.means.question import Question
@@ -47,7 +46,7 @@ def plot_subjects(fit: MarginalFit, look: Look, by: str | None = None, subjects:
     arm = np.zeros(len(rows), int)
     arms = [""]
     if by is not None:
-        groups = as_labels(*read_column(selection.column(by)))
+        groups = read_labels(by, selection.column(by))
         arms = [*(wording.level(by, level) for level in groups.levels.tolist()), "(missing)"]
         arm = groups.codes[rows] % len(arms)
     time = panel.time_name or NO_TIME

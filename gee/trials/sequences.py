@@ -91,7 +91,7 @@ def _codes(selection: Selection, role: str, given: Any) -> Array:
         columns = [selection.column(name) for name in names]
     else:
         columns = [as_series(role, given, sample.frame.index)]
-    labels = read_ids(columns)
+    labels = read_ids(columns, are_strata=role == "strata")
     codes = sample.take(labels.codes)
     if (codes < 0).any():
         raise DataError(f"`{role}` is missing in {(codes < 0).sum():,} row(s). Fill them in.")

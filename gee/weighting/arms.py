@@ -7,7 +7,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
-from gee.columns.guesses.labels import near_duplicates
+from gee.columns.guesses.spellings import refuse_stray_labels
 from gee.columns.labels import Labels, as_labels, observed_levels
 from gee.data.events import event_of_labels
 from gee.data.sample import Sample
@@ -39,10 +39,6 @@ class Arms:
             )
         return matches[0]
 
-    @property
-    def warnings(self) -> list[str]:
-        return near_duplicates(self.name, self.levels)
-
 
 def read_arms(treatment: Treatment, sample: Sample) -> Arms:
     name = treatment.name
@@ -50,6 +46,7 @@ def read_arms(treatment: Treatment, sample: Sample) -> Arms:
     if isinstance(values, Numbers) and len(values.columns) > 1:
         raise DataError(f"The treatment {name} must be one column.")
     labels = as_labels(values.columns[0]) if isinstance(values, Numbers) else values
+    refuse_stray_labels(name, labels)
     levels = observed_levels([labels.census()])
     if len(levels) < 2:
         raise DataError(

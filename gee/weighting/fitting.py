@@ -154,7 +154,7 @@ def _weighted_for_treatment(
     if (used > weights.cap).any():
         how.append(f"capped at {weights.cap:.3g}")
     of_models = [each for assignment in weights.assignments for each in assignment.study.warnings]
-    found = [*record.warnings, *weights.arms.warnings, *of_models, *warnings]
+    found = [*record.warnings, *of_models, *warnings]
     return replace(
         record,
         model=phrase(record.model, ", weighted for ", name_of(weights.arms.name), *given, among),

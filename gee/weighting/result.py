@@ -8,8 +8,8 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.columns.column import read_column
-from gee.columns.labels import as_labels, observed_levels
+from gee.columns.column import read_labels
+from gee.columns.labels import observed_levels
 from gee.data.sample import Sample
 from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult
@@ -109,7 +109,7 @@ class PropensityResult(GEEResult, DropoutMembers):
             return balance_table(treatment)
         sample = treatment.decisions.sample
         column = self.record.study.selection.column(by).reset_index(drop=True)
-        labels = as_labels(*read_column(column.reindex(sample.take(np.arange(len(sample.frame))))))
+        labels = read_labels(by, column.reindex(sample.take(np.arange(len(sample.frame)))))
         levels = observed_levels([labels.census()])
         if not 0 < len(levels) <= MAX_SUBGROUPS:
             raise DataError(

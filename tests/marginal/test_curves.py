@@ -191,7 +191,7 @@ def test_a_boundary_and_a_corner_are_named():
     ("curve", "start", "names"),
     [
         ("a * d * days / (b + days)", {"a": 9, "d": 9, "b": 900}, "'a', 'd':"),
-        ("a + d * (kind == 'Odd')", {"a": 9, "d": 0}, "'d':.*Did you mean 'odd'"),
+        ("a + d * (kind == 'Odd')", {"a": 9, "d": 0}, "'Odd', but it holds 'odd'"),
         ("c + a * wave**0.2 / (b + wave**0.2)", {"c": 0, "a": 300, "b": 2}, "'a', 'b':"),
     ],
 )

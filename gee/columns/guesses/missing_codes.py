@@ -1,17 +1,41 @@
-"""Text in an outcome that probably stands for a missing value."""
+"""Text that probably stands for a missing value."""
 
 import re
+from collections.abc import Collection
+from string import ascii_lowercase
+
+import pandas as pd
 
 from gee.base.errors import DataError, listing
 
-_MISSING_CODE = re.compile(r"[.?]+|\.[a-z]|#?n/?a|n\.a\.|nan|null|<na>|missing", re.IGNORECASE)
+# As SAS, Stata, R, databases, spreadsheets and people write it, in lower case.
+CODES = frozenset(
+    [mark * count for mark in ".?-" for count in (1, 2, 3)]
+    + [f".{letter}" for letter in ascii_lowercase]
+    + ["na", "n/a", "n.a.", "#na", "#n/a", "<na>", "nan", "null"]
+)
+NO_ID = ("missing", "unknown", "unk", "none")  # These can be a covariate's levels, but no cluster.
+_ABBREVIATION = re.compile("[A-Z]{2}")
 
 
-def refuse_missing_codes(name: str, labels: list[str]) -> None:
-    codes = list(filter(_MISSING_CODE.fullmatch, labels))
-    if "-" in labels and "+" not in labels:  # Beside +, it is a negative result.
-        codes.append("-")
-    if codes:
+def missing_codes(levels: pd.Index, folded: pd.Index, words: Collection[str] = ()) -> list[str]:
+    """The labels that mean no value. `folded` has them in lower case, with no spaces around."""
+    is_code = folded.isin([*CODES, *words])
+    others = levels[~is_code]
+    return [label for label in levels[is_code].tolist() if not _is_real(label, others)]
+
+
+def _is_real(label: str, others: pd.Index) -> bool:
+    """A negative result beside "+", sodium, or North America beside "EU"."""
+    if set(label) == {"-"}:
+        return any("+" in other for other in others)
+    if label == "NA":
+        return len(others) > 0 and all(map(_ABBREVIATION.fullmatch, others))
+    return label == "Na"
+
+
+def refuse_missing_outcomes(name: str, labels: pd.Index) -> None:
+    if codes := missing_codes(labels, labels.str.lower(), ["missing"]):
         raise DataError(
             f"The outcome {name!r} holds the text {listing(codes)}, which would count as seen. "
             "If it stands for a missing value, set it to NaN or read the file with na_values=. "

@@ -11,11 +11,14 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError, show
-from gee.columns.column import Column, as_pandas, read_column
+from gee.columns.column import Column, as_pandas, read_column, read_labels
 from gee.columns.frames import as_series, column_names, get_column
+from gee.columns.guesses.spellings import refuse_strays_in_code
 from gee.columns.labels import Labels, as_labels
 from gee.data.sample import Sample
 from gee.data.selection import Selection
+
+_QUOTED = re.compile(r"""("[^"]*"|'[^']*')""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +47,17 @@ class Columns:
         return read_column(self.series(sample, name))
 
     def labels(self, sample: Sample, name: str) -> Labels:
-        return as_labels(*self.read(sample, name))
+        if name in sample.table:
+            return as_labels(sample.table[name])
+        return read_labels(name, self.series(sample, name))
 
     def meeting(self, sample: Sample, condition: "Condition") -> Array:
         """Which kept rows meet a condition."""
         frame = pd.DataFrame({name: self.series(sample, name) for name in condition.names})
+        for name, series in frame.items():
+            if series.dtype.kind == "O":
+                column = as_labels(*read_column(series))
+                refuse_strays_in_code(name, column, condition.text, condition.labels)
         try:
             met = frame.eval(condition.text, local_dict=dict(condition.scope), engine="python")
         except GEEError:
@@ -71,9 +80,15 @@ class Condition:
     names: tuple[str, ...]
     scope: Mapping[str, Any]
 
+    @property
+    def labels(self) -> list[str]:
+        """The text that it may test for."""
+        written = [quoted[1:-1] for quoted in _QUOTED.findall(self.text)]
+        return written + [each for each in self.scope.values() if isinstance(each, str)]
+
     @classmethod
     def read(cls, text: str, scope: Mapping[str, Any]) -> "Condition":
-        code = re.sub(r"""("[^"]*"|'[^']*')""", " ", text)
+        code = _QUOTED.sub(" ", text)
         # A word before a bracket is a function, and one after a dot is an attribute.
         found = re.findall(r"`([^`]*)`|(?<![\w.])(@?[^\W\d]\w*)\b(?!\s*(?:\(|=[^=]))", code)
         words = dict.fromkeys(quoted or plain for quoted, plain in found)

@@ -10,10 +10,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing, show, warn
+from gee.base.errors import DataError, listing, show
 from gee.base.options import suggestion
 from gee.columns.frames import as_series
-from gee.columns.guesses.labels import near_duplicates
 from gee.data.ids import count_repeats, read_ids, refuse_lone_rows
 from gee.ppl.calibration.program import Program, no_rows
 from gee.ppl.quasi.outcome import Outcome
@@ -116,8 +115,6 @@ def _ids(
             f"{missing.argmax()}. Fill them in, or drop those rows from the model's data."
         )
     refuse_lone_rows([f"column {at + 1}" for at in range(len(columns))], count_repeats(ids))
-    if len(columns) == 1:
-        warn(*near_duplicates("groups", ids.levels))
     return ids.levels.to_flat_index()[ids.codes]
 
 

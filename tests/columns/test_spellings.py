@@ -1,0 +1,148 @@
+"""Labels that are spelt in two ways, or that stand for no value."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from panels import panel
+
+import gee
+
+DATA = panel(0, 40, 4, 0, "gaussian").sort_values(["id", "t"], ignore_index=True)
+DATA["g"] = np.where(DATA["id"] % 2, "active", "placebo")
+VISITS = {"groups": "id", "time": "t"}
+STRAYS = {"Active ": "'Active '", "n/a": "label 'n/a'.*missing"}
+
+
+def fit(formula, data, **options):
+    return gee.fit(formula, data, **VISITS | options)
+
+
+def with_stray(label):
+    return DATA.assign(g=DATA["g"].mask(DATA["id"].isin([1, 3, 5]), label))
+
+
+def labelled(labels):
+    return DATA.assign(g=np.resize(labels, len(DATA)))
+
+
+USES = {
+    "factor": lambda d: fit("y ~ g", d),
+    "category": lambda d: fit("y ~ C(g)", d.astype({"g": "category"})),
+    "comparison": lambda d: fit("y ~ I(g == 'active')", d),
+    "method": lambda d: fit("y ~ g.str.startswith('a')", d),
+    "variable": lambda d, wanted="active": gee.fit("y ~ I(g == wanted)", d, **VISITS),
+    "lag": lambda d: fit("y ~ lag(g == 'active')", d),
+    "event": lambda d: fit("I(g == 'active') ~ x", d, family="binomial"),
+    "nominal": lambda d: fit("g ~ x", d, family="nominal"),
+    "absorbed": lambda d: fit("y ~ x | g", d),
+    "dispersion": lambda d: fit("y ~ x", d, dispersion="~ g"),
+    "strata": lambda d: fit("y ~ x", d, strata="g"),
+    "crossed": lambda d: fit("y ~ x", d, groups=gee.Crossed("id", "g")),
+    "nested": lambda d: fit("y ~ x", d, corr=gee.Nested("g")),
+    "treatment": lambda d: fit("y ~ x", d, weights=gee.Propensity("g ~ id")),
+    "mmrm": lambda d: gee.mmrm("y ~ C(t)", d, by="g", **VISITS),
+    "missingness": lambda d: gee.missingness(d, "y", by="g", **VISITS),
+    "over": lambda d: fit("y ~ x", d).means(over="g"),
+    "population": lambda d: fit("y ~ x", d).means(population="g == 'active'"),
+    "plot": lambda d: fit("y ~ x", d).plot("trajectories", by="g", ax=Figure().subplots()),
+    "new data": lambda d: fit("y ~ I(g == 'active')", DATA).predict(d),
+    "dask": lambda d: fit("y ~ I(g == 'active')", dd.from_pandas(d.iloc[::-1], 2, sort=False)),
+}
+
+
+@pytest.mark.parametrize("label", STRAYS)
+@pytest.mark.parametrize("use", USES)
+def test_a_stray_label_is_refused_wherever_it_is_used(use, label):
+    with pytest.raises(gee.DataError, match=STRAYS[label]):
+        USES[use](with_stray(label))
+
+
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ I(g == 'active')"])
+def test_spellings_in_different_partitions(formula):
+    data = DATA.assign(g=DATA["g"].mask(DATA.index >= 80, DATA["g"].str.title()))
+    with pytest.raises(gee.DataError, match="'Active'"):
+        fit(formula, dd.from_pandas(data, 2))
+
+
+@pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.parametrize("odd", ["S2", "s2 ", ".", "n/a", "NA", "?", "-", "Unknown", "nan"])
+def test_odd_ids_are_refused(width, odd):
+    ids = "s" + (DATA.index * width // 4).astype(str)
+    data = DATA.assign(id=ids.where(DATA.index >= 2, odd))
+    for ask in (lambda: fit("y ~ x", data), lambda: gee.missingness(data, "y", **VISITS)):
+        with pytest.raises(gee.DataError, match=r"^id has") as caught:
+            ask()
+        assert repr(odd) in str(caught.value)
+
+
+@pytest.mark.parametrize("odd", ["v1 ", "n/a"])
+def test_odd_visits_are_refused(odd):
+    data = DATA.assign(t=("v" + DATA["t"].astype(str)).mask(DATA.index == 0, odd))
+    with pytest.raises(gee.DataError, match=f"^t has .*{odd!r}"):
+        fit("y ~ x", data, corr="unstructured")
+
+
+@pytest.mark.parametrize("others", [0, 120])
+def test_an_accent_stored_in_two_ways(others):
+    data = labelled(["Zo\u00e9", "Zoe\u0301", *(f"s{number}" for number in range(others))])
+    with pytest.raises(gee.DataError, match="g has labels that differ"):
+        gee.fit("y ~ x", data, groups="g")
+
+
+def test_a_label_misspelt_in_the_formula():
+    with pytest.raises(gee.DataError, match="g is tested for 'Active', but it holds 'active'"):
+        fit("y ~ g.isin(['Active', 'other'])", DATA)
+
+
+@pytest.mark.parametrize(
+    ("label", "term"),
+    [
+        ("Active ", "I(g.str.strip().str.lower() == 'active')"),
+        ("Active ", "g.isin(['active', 'Active '])"),
+        ("Active ", "I(g != 'placebo')"),
+        ("n/a", "g.isin(['active', 'n/a'])"),
+    ],
+)
+def test_code_that_allows_for_them_gives_the_clean_result(label, term):
+    expected = fit("y ~ I(g == 'active')", DATA)
+    assert_allclose(fit(f"y ~ {term}", with_stray(label)).params, expected.params)
+
+
+@pytest.mark.parametrize("label", STRAYS)
+def test_a_category_whose_rows_were_dropped_does_no_harm(label):
+    data = with_stray(label).astype({"g": "category"}).query("g != @label")
+    assert_allclose(fit("y ~ g", data).params[1], -fit("y ~ I(g == 'active')", data).params[1])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["AA", "Aa", "aa"],
+        ["AABB", "AaBb", "aabb"],
+        ["+", "++", "-"],
+        ["AS", "EU", "NA"],
+        ["Ca", "K", "Na"],
+        ["missing", "none", "unknown"],
+    ],
+)
+def test_labels_that_only_look_stray(labels):
+    data = labelled(labels)
+    means = data.groupby("g")["y"].mean()
+    assert_allclose(fit("y ~ 0 + g", data).params, means)
+    assert_allclose(fit(f"y ~ 0 + I(g == {labels[0]!r})", data).params, means.iloc[0])
+
+
+def test_listed_levels_are_taken_as_meant():
+    data = labelled(["B", "b", "n/a"])
+    result = fit("y ~ 0 + C(g, levels=['B', 'b', 'n/a'])", data)
+    assert_allclose(result.means("g").params, data.groupby("g")["y"].mean())
+    with pytest.raises(gee.DataError, match="'GG', 'gg'"):
+        fit("y ~ g", labelled(["AA", "AG", "GG", "gg"]))
+
+
+def test_a_stratum_may_be_unknown():
+    renamed = DATA.assign(g=DATA["g"].replace("placebo", "unknown"))
+    pd.testing.assert_frame_equal(*(fit("y ~ x", d, strata="g").tidy() for d in (DATA, renamed)))
