@@ -14,8 +14,9 @@ from gee.columns.guesses.labels import refuse_alphabetical_ranking
 from gee.columns.guesses.numbers import looks_dated, refuse_numbers_as_text
 from gee.columns.guesses.spellings import refuse_stray_labels
 from gee.columns.labels import Kind, Labels, as_labels, observed_levels
-from gee.columns.order import are_visits_in_order
+from gee.columns.order import are_visits_in_order, spelt_times
 from gee.data.ids import is_rising
+from gee.data.period_gaps import period_positions
 
 SIGNED_BITS = 63
 ONE_SUBJECT = "Check the times, and that the ids identify one subject."
@@ -150,6 +151,17 @@ class Panel:
         if self.time is None:
             return self.visit.astype(float)
         return in_days(self.time) if is_date(self.time) else self.time.astype(float)
+
+    def periods(self) -> Array:
+        """Each row's position for a decay. A category without rows is a period too."""
+        periods = self.visits
+        if (spelt := spelt_times(periods)) is not None:
+            periods = spelt
+        elif isinstance(self.time, Labels) and self.time.kind is Kind.ORDERED:
+            periods = pd.Index(self.time.levels.union(periods, sort=False).get_indexer(periods))
+        elif periods.dtype.kind not in "iufmM":
+            periods = pd.RangeIndex(len(periods))
+        return period_positions(str(self.time_name), periods)[self.visit]
 
     def require_order(self, user: str) -> None:
         """Refuse times whose order only the alphabet would give."""

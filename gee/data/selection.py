@@ -95,8 +95,6 @@ def select_rows(
         visits = schedule.visits
         if corr.axis == "visit" and corr.distinct:
             warnings = schedule.check_for(corr)
-        elif corr.period is not None:
-            warnings = schedule.check_periods(corr.ordered)
         if recipe.formula.lags:
             by_visit = schedule.lags_by_visit()
 
