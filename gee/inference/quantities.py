@@ -13,6 +13,7 @@ from gee.families.links import IDENTITY, Link
 from gee.inference.multiplicity import adjusted_p_values, critical_values
 from gee.inference.scales import links_of, scale_of, without_null
 from gee.sandwich.covariance import Covariance
+from gee.sandwich.df import ConstantDF
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,12 @@ class Quantities:
     def derive(self, values: Array, jacobian: Array) -> "Quantities":
         """Functions of these quantities, by the delta method."""
         return Quantities(values, jacobian @ self.gradient, self.covariance)
+
+    @property
+    def df_label(self) -> str:
+        """The rule for the df, unless it gives none of these any."""
+        is_normal = np.isposinf(self.df).any() and not np.isfinite(self.df).any()
+        return (ConstantDF(np.inf) if is_normal else self.covariance.dof).label
 
     def adjusted(self, adjust: str) -> "Quantities":
         """The same, with tests and intervals that hold over all of them."""

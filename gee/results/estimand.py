@@ -76,7 +76,7 @@ class Estimand:
             if weights := self.weighting.describe():
                 facts["Weighted by"] = weights
         if self.over_visits:
-            facts["Visits"] = "each is set on all rows, and they count alike"
+            facts["Visits"] = "weighted equally, each with all subjects"
         if self.splits:
             names = " and ".join(self.splits)
             facts["Subgroups"] = f"{names}, each over its own rows, and not adjusted for each other"

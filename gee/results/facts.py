@@ -21,7 +21,7 @@ def covariance_fact(record: Record) -> str:
     name = covariance.method.name
     described = description_of(covariance.method)
     short = "" if name in described.split() or name == described else f" ({name})"
-    return f"{described}{short}, {covariance.dof.label}"
+    return f"{described}{short}, {record.quantities.df_label}"
 
 
 def adjustment_fact(record: Record) -> dict[str, str]:

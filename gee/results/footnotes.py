@@ -95,7 +95,7 @@ def inference_text(record: Record) -> str:
     covariance = record.quantities.covariance
     name = covariance.method.name
     errors = _STANDARD_ERRORS.get(name, f"{description_of(covariance.method)} standard errors")
-    dof = covariance.dof.label
+    dof = record.quantities.df_label
     if dof == errors.replace("standard errors", "df"):  # Kenward and Roger's, say.
         dof = "df"
     return f"{errors} and {dof}"

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from panels import panel
 
 import gee
 
@@ -104,3 +105,14 @@ def test_ratios_and_differences_do_not_share_a_null_line():
         for result, terms in [(both, name), (both.select(name), None)]:
             axes = result.plot(ax=Figure().subplots(), terms=terms)
             assert axes.lines[0].get_xdata()[0] == null
+
+
+def test_welch_df_are_named_only_where_there_are_any():
+    fit = gee.fit("y ~ arm + x", panel(0, 1_000, 3, 0, "gaussian"), groups="id")
+    means = fit.means("arm")
+    assert np.isfinite(means.df).all()
+    assert "Welch df" in str(means)
+    assert np.isinf(means.contrast().df).all()
+    for text in (str(means.contrast()), " ".join(str(gee.table(means.contrast())).split())):
+        assert "normal quantiles" in text
+        assert "Welch" not in text
