@@ -22,6 +22,8 @@ from scipy.special import expit
 import gee
 
 WEDGE = "y ~ C(period) + treat"
+SINCE = np.arange(6) - np.arange(1, 5)[:, None]  # Periods since each sequence's switch.
+TRANSITION = np.where(SINCE == 0, np.nan, SINCE > 0)
 
 
 def unequal(clusters, mean):
@@ -130,6 +132,7 @@ def power(runs):
     wedge = partial(gee.trial_layout, "stepped_wedge", 12, 10)
     parallel = partial(gee.trial_layout, "parallel", 12)
     margin = {"null": -0.4, "alternative": "greater"}
+    gapped = gee.trial_layout(TRANSITION, 12, 10).query("period != 4")
     for name, layout, family, corr, effect, test in [
         ("parallel", parallel(30), "gaussian", exchangeable, 0.5, {}),
         ("parallel", parallel(30), "binomial", exchangeable, 1.0, {}),
@@ -140,6 +143,7 @@ def power(runs):
         ("wedge", wedge(5), "binomial", periods, 0.9, {}),
         ("decay", wedge(5), "gaussian", decay, 0.5, {}),
         ("cohort", wedge(4, cohort=True), "gaussian", cohort, 0.45, {}),
+        ("gaps", gapped, "gaussian", decay, 0.75, {}),
     ]:
         formula = WEDGE if layout["period"].max() > 1 else "y ~ treat"
         options = {"groups": "cluster", "family": family}
@@ -158,28 +162,28 @@ def power(runs):
         )
         yield _beside(name, family, planned.power("treat", **test), simulated)
 
-    layout = gee.trial_layout("parallel", 60, periods=4, cohort=True)
+    eyes = gee.Periods("period", "person", alpha=(0.5, 0.35, 0.6))
+    yield _with_dropout("dropout", 1, gee.AR1(0.6), 0.3, runs, rng)
+    yield _with_dropout("eyes", 2, eyes, 0.2, runs, rng)
+
+
+def _with_dropout(name, size, corr, slope, runs, rng):
+    """Sixty subjects, each with `size` rows a visit, who leave for good."""
+    formula = "y ~ treat * period"
+    layout = gee.trial_layout("parallel", 60, size, periods=4, cohort=True)
     lost = np.array([0, 0.1, 0.2, 0.3])
     options = {"groups": "cluster", "time": "period"}
-    planned = gee.design(
-        "y ~ treat * period",
-        layout,
-        coefficients={"treat:period": 0.3},
-        corr=gee.AR1(0.6),
-        dispersion=1,
-        dropout=lost,
-        **options,
-    )
-
-    drawn = trials(rng, layout, 0.3 * layout["treat"] * layout["period"], "gaussian", gee.AR1(0.6))
+    truth = {"coefficients": {"treat:period": slope}, "corr": corr, "dispersion": 1}
+    planned = gee.design(formula, layout, dropout=lost, **truth, **options)
+    drawn = trials(rng, layout, slope * layout["treat"] * layout["period"], "gaussian", corr)
 
     def leaving(rng, _):
         data = next(drawn)
         return data[rng.random(60)[data["cluster"] - 1] > lost[data["period"] - 1]]
 
-    fit = partial(gee.fit, "y ~ treat * period", corr="ar1", **options)
+    fit = partial(gee.fit, formula, corr=corr.replace(alpha=None), **options)
     simulated = gee.power(leaving, fit, "treat:period", runs=runs)
-    yield _beside("dropout", "gaussian", planned.power("treat:period"), simulated)
+    return _beside(name, "gaussian", planned.power("treat:period"), simulated)
 
 
 def _beside(name, family, planned, simulated):
@@ -213,10 +217,9 @@ def randomization(runs):
 def transition(runs):
     rng = np.random.default_rng(6)
     corr = gee.Periods("period", alpha=(0.1, 0.07))
-    since = np.arange(6) - np.arange(1, 5)[:, None]  # Periods since each sequence's switch.
     designs = {
-        "transition": np.where(since == 0, np.nan, since > 0),
-        "staircase": np.where((since == -1) | (since == 0), since == 0, np.nan),
+        "transition": TRANSITION,
+        "staircase": np.where((SINCE == -1) | (SINCE == 0), SINCE == 0, np.nan),
     }
     for kind, family, working, clusters, effect in [
         ("transition", "gaussian", "exchangeable", 8, 0.0),

@@ -73,14 +73,15 @@ def names_times(levels: pd.Index) -> bool:
 
 
 def spelt_times(levels: pd.Index) -> pd.Index | None:
-    """The rising numbers in labels such as "Period 1" and "Period 3", if all have one."""
+    """The time since the first of labels such as "Period 1" and "Period 3", if they all tell."""
     if not are_visits_in_order(levels):
         return None
     places = [place for label in levels if (place := _place(label))]
     times = pd.Index([0.0 if each.value == _JUST_BEFORE else each.value for each in places])
     series = {place.series for place in places}
     has_baseline = series == {None, "days"} and not any(map(math.isinf, times))  # It is at zero.
-    return times if (None not in series or has_baseline) and times.is_unique else None
+    are_known = (None not in series or has_baseline) and times.is_unique
+    return times - times[0] if are_known else None
 
 
 def are_visits_in_order(levels: pd.Index) -> bool:
@@ -93,7 +94,9 @@ def are_visits_in_order(levels: pd.Index) -> bool:
 
 def _is_visit(label: str) -> bool:
     text = label.strip().casefold()
-    return text in _ENDS or bool(_NUMBERED_TIME.fullmatch(text))
+    date = _date(text)
+    is_calendar_period = date is not None and date.series != "dates"  # A day may be a person's own.
+    return text in _ENDS or is_calendar_period or bool(_NUMBERED_TIME.fullmatch(text))
 
 
 def _as_far_as_known(labels: list[str]) -> list[str]:
@@ -152,10 +155,13 @@ def _date(label: str) -> _Place | None:
     for spelling in _DATES:
         if match := spelling.fullmatch(label.strip().casefold()):
             parts = match.groupdict()
-            in_year = parts.get("month") or parts.get("quarter") or _MONTH_NUMBERS[parts["name"]]
-            day = int(parts.get("day") or 0)
-            series = "quarters" if "quarter" in parts else "dates"
-            return _Place(series, 10_000 * int(parts["year"]) + 100 * int(in_year) + day)
+            year = int(parts["year"])
+            if "quarter" in parts:
+                return _Place("quarters", 4 * year + int(parts["quarter"]))
+            month = 12 * year + int(parts.get("month") or _MONTH_NUMBERS[parts["name"]])
+            if parts.get("day"):
+                return _Place("dates", 100 * month + int(parts["day"]))
+            return _Place("months", month)
     return None
 
 

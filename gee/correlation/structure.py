@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError
+from gee.base.errors import DataError, listing
 from gee.base.parts import Largest
 from gee.correlation.layout import Layout, Outline
 
@@ -194,7 +194,8 @@ class Correlation(Association, ABC):
         held = self.held() if np.asarray(self.alpha).dtype.kind in "iuf" else None
         if held is None or len(held) != expected or not np.isfinite(held).all():
             raise DataError(
-                f"corr={self.name!r} needs {expected} number(s) as `alpha` on these data."
+                f"corr={self.name!r} needs {expected} number(s) as `alpha` on these data: "
+                f"{listing(self.labels(expected))}."
             )
         if not self.smallest_eigenvalue(held) > SINGULAR:
             raise DataError(

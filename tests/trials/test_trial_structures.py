@@ -216,7 +216,7 @@ def test_a_cohort_may_be_too_large_for_a_matrix():
         ("periods", {}, r"gee.Periods\(column\)"),
         (gee.Periods("period"), {"time": "x"}, "Leave out `time`"),
         (gee.Periods("period", "room"), {}, "tells the people of a cluster apart"),
-        (gee.Periods("period", "person", alpha=(0.1, 0.05)), {}, "needs 3 number"),
+        (gee.Periods("period", "person", alpha=(0.1, 0.05)), {}, "3 number.*within person"),
         (gee.Periods("period", "person", alpha=(0.5, 0.1, 0.8)), {}, "does not give a valid"),
         (gee.Periods("period", alpha=(0.05, 0.8)), {}, "does not give a valid"),
         (gee.Periods("season", decay=True), {}, "needs the order"),
