@@ -15,7 +15,13 @@ from gee.columns.order import names_times
 from gee.families.links import IDENTITY, LOG
 from gee.families.multinomial import Ordinal
 from gee.formula.outcome_scale import outcome_scale
-from gee.inference.means.contrasts import EFFECTS, compare, has_positional_weights, weighted_sums
+from gee.inference.means.contrasts import (
+    EFFECTS,
+    METHODS,
+    compare,
+    has_positional_weights,
+    weighted_sums,
+)
 from gee.results.comparisons import comparisons
 from gee.results.estimates import Estimates
 from gee.results.labels import (
@@ -72,6 +78,8 @@ class Means(Estimates):
         """
         record = self.record
         effect = self._effect(effect)
+        if isinstance(method, str) and method in record.factors and method not in METHODS:
+            raise DataError(f"To compare the levels of {method}, write contrast(over={method!r}).")
         over = self._over(over)
         keys = pd.DataFrame(record.keys, range(len(record.names)))
         method = "reference" if method is None else method

@@ -72,7 +72,7 @@ def test_09_weekly_dates_with_staggered_entry():
 
 def test_10_times_as_text():
     data = DATA.assign(visit="week " + (DATA["visit"] + 7).astype(str))
-    assert_refused("'visit' holds text.*week 10.*ordered Cat", data, time="visit", corr="ar1")
+    assert_same(fit_ar1(data), fit_ar1(DATA))
     order = pd.CategoricalDtype([f"week {week}" for week in range(8, 13)], ordered=True)
     assert_same(fit_ar1(data.astype({"visit": order})), fit_ar1(DATA))
 

@@ -43,3 +43,18 @@ def test_months_and_quarters_are_in_the_order_of_the_calendar(labels):
     result = fit(data, estimated("periods"))
     assert result.means("period").tidy()["period"].tolist() == labels
     assert_allclose(result.params, fit(PEOPLE, estimated("periods")).params, rtol=1e-6)
+
+
+def test_totals_give_rates_over_all_the_time_at_risk():
+    totals = COUNTS.assign(days=30 * COUNTS["n"])
+    options = {"family": "poisson", "exposure": "days", "time": "period"}
+    result = fit(totals, "exchangeable", "k ~ C(period) + treat", **options)
+    rates = result.means("treat", at={"days": 1000})
+    expected = [result.predict(totals.assign(treat=arm))["estimate"].sum() for arm in (0, 1)]
+    assert_allclose(rates.params, 1000 * np.array(expected) / totals["days"].sum())
+
+
+def test_a_factor_given_as_the_method_of_a_contrast_is_pointed_to_over():
+    means = fit(PEOPLE, estimated("periods")).means(["period", "treat"])
+    with pytest.raises(gee.DataError, match=r"contrast\(over='treat'\)"):
+        means.contrast("treat")

@@ -17,6 +17,7 @@ from gee.base.options import choose
 from gee.families.links import IDENTITY, LOG, LOGIT
 from gee.inference.quantities import Quantities
 
+METHODS = ["pairwise", "reference", "consecutive"]
 EFFECTS = {"difference": IDENTITY, "ratio": LOG, "odds_ratio": LOGIT}
 MAX_CONTRASTS = 5_000
 CANCELLED = 1e-12
@@ -73,7 +74,7 @@ def contrast_weights(
     if pd.api.types.is_list_like(method):
         names, weights = _custom(method, levels)
         return [Comparison(over, name=name) for name in names], weights
-    method = choose("method", method, ["pairwise", "reference", "consecutive"])
+    method = choose("method", method, METHODS)
     count = len(levels)
     if count < 2:
         raise DataError("A contrast needs at least two means. Name a factor in means().")
