@@ -108,8 +108,8 @@ def test_ratios_and_differences_do_not_share_a_null_line():
 
 
 def test_welch_df_are_named_only_where_there_are_any():
-    fit = gee.fit("y ~ arm + x", panel(0, 1_000, 3, 0, "gaussian"), groups="id")
-    means = fit.means("arm")
+    data = panel(0, 1_000, 3, 0, "gaussian")
+    means = gee.fit("y ~ arm + x", data, groups="id").means("arm", population="id < 20")
     assert np.isfinite(means.df).all()
     assert "Welch df" in str(means)
     assert np.isinf(means.contrast().df).all()
