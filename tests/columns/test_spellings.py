@@ -92,6 +92,13 @@ def test_an_accent_stored_in_two_ways(others):
         gee.fit("y ~ x", data, groups="g")
 
 
+def test_a_factor_with_many_levels():
+    sites = [f"s{number}" for number in np.arange(3_000) // 10]
+    data = pd.DataFrame({"site": ["S1", *sites[1:]], "y": np.arange(3_000) % 7})
+    with pytest.raises(gee.DataError, match="'S1', 's1'"):
+        gee.fit("y ~ site", data, groups=np.arange(3_000) // 2)
+
+
 def test_a_label_misspelt_in_the_formula():
     with pytest.raises(gee.DataError, match="g is tested for 'Active', but it holds 'active'"):
         fit("y ~ g.isin(['Active', 'other'])", DATA)
