@@ -228,7 +228,7 @@ def test_small_runs_and_no_kept_totals_change_nothing(result, monkeypatch):
             r"means\('arm', by='t'\)",
         ),
         (FORMULA, lambda r: r.means("t", by="arm").contrast(over="arm"), "lose the adjustment"),
-        (FORMULA, lambda r: r.means(population="arm == 'Drug'"), "no row meets"),
+        (FORMULA, lambda r: r.means(population="arm == 'other'"), "no row meets"),
         (FORMULA, lambda r: r.means(population="age"), "true or false"),
         (FORMULA, lambda r: r.means(population="aeg > 3"), "aeg"),
         (FORMULA, lambda r: r.means(over="olde"), "Did you mean 'older'"),

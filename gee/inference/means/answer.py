@@ -111,7 +111,8 @@ def _averaged(each: Answer, weights: Array) -> Answer:
     known = each.quantities.take(np.flatnonzero(each.filled))
     weights = weights[:, each.filled]
     quantities = known.derive(weights @ known.values, weights)
-    return replace(each, quantities=quantities, filled=weights.any(axis=1), at_each_visit=each)
+    filled = np.asarray(weights.any(axis=1))
+    return replace(each, quantities=quantities, filled=filled, at_each_visit=each)
 
 
 def _standardization(question: Question, plan: Plan, model: Regression) -> Standardization:
