@@ -5,9 +5,9 @@ So only the rest is corrected, which is Hᵢ less the stratum's mean.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,8 +39,7 @@ class _Shares(GeneralClusters):
 
     pulls: GeneralClusters
 
-    def __getitem__(self, which: Any) -> Self:
-        return replace(super().__getitem__(which), pulls=self.pulls[which])
+    by_cluster = (*GeneralClusters.by_cluster, "pulls")
 
     def couplings(self, contrasts: Array) -> Array:
         return self.pulls.couplings(contrasts)

@@ -1,8 +1,8 @@
 """Leverages Hᵢ = A⁻¹Aᵢ of any estimating equation. They sum to I, but need not be symmetric."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import fractional_matrix_power
@@ -28,14 +28,7 @@ class GeneralClusters(Clusters):
     matrices: Array
     working_root: Array
 
-    def __getitem__(self, which: Any) -> Self:
-        return replace(
-            self,
-            codes=self.codes[which],
-            steps=self.steps[which],
-            matrices=self.matrices[which],
-            copies=self.copies_of(which),
-        )
+    by_cluster: ClassVar[tuple[str, ...]] = ("steps", "matrices")
 
     def influence(self, power: float) -> Array:
         if not power:
@@ -127,8 +120,7 @@ class GeneralClusters(Clusters):
 class SlightClusters(GeneralClusters):
     """Clusters whose leverage counts as zero, so that one matrix of zeros stands for all."""
 
-    def __getitem__(self, which: Any) -> "SlightClusters":
-        return replace(self, codes=self.codes[which], steps=self.steps[which])
+    by_cluster = ("steps",)
 
     def influence(self, power: float) -> Array:
         return self.steps

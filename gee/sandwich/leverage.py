@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -41,9 +41,13 @@ class Clusters(ABC):
     codes: Array
     copies: Array | None = field(default=None, kw_only=True)
 
-    @abstractmethod
+    by_cluster: ClassVar[tuple[str, ...]]  # The other fields whose first axis is the cluster.
+
     def __getitem__(self, which: Any) -> Self:
         """Some of these clusters."""
+        fields = {name: getattr(self, name) for name in ("codes", "copies", *self.by_cluster)}
+        taken = {name: each[which] for name, each in fields.items() if each is not None}
+        return replace(self, **taken)
 
     @abstractmethod
     def influence(self, power: float) -> Array:

@@ -5,7 +5,7 @@ FᵢᵀFᵢ has the same nonzero eigenvalues as FᵢFᵢᵀ, so the work is done
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,14 +25,7 @@ class SymmetricClusters(Clusters):
     design: Array
     residuals: Array
 
-    def __getitem__(self, which: Any) -> "SymmetricClusters":
-        return SymmetricClusters(
-            self.labels,
-            self.codes[which],
-            self.design[which],
-            self.residuals[which],
-            copies=self.copies_of(which),
-        )
+    by_cluster: ClassVar[tuple[str, ...]] = ("design", "residuals")
 
     def influence(self, power: float) -> Array:
         if not power:

@@ -5,9 +5,10 @@ weight pulls the fit towards itself by Hᵢ, and yet holds far more than that sh
 The coordinates are those in which the Vᵢ sum to I.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,8 +21,25 @@ NO_VARIANCE = 1e-10  # As a share of the cluster's largest.
 NO_SQUARE = 1e-14  # The same for a product of two variances.
 
 
+class _OwnVariances(Clusters):
+    """Their df are those of clusters whose leverages are the Vᵢ."""
+
+    @property
+    @abstractmethod
+    def _by_variance(self) -> Clusters: ...
+
+    def shares(self, contrasts: Array) -> Array:
+        return self._by_variance.shares(contrasts)
+
+    def cross_shares(self, contrasts: Array) -> Array:
+        return self._by_variance.cross_shares(contrasts)
+
+    def couplings(self, contrasts: Array) -> Array:
+        return self._by_variance.couplings(contrasts)
+
+
 @dataclass(frozen=True, eq=False)
-class WeightedClusters(GeneralClusters):
+class WeightedClusters(_OwnVariances, GeneralClusters):
     """`variances` is (cluster, parameter, parameter).
 
     `with_total` is each step's covariance with the sum of all, where they are not independent.
@@ -30,16 +48,7 @@ class WeightedClusters(GeneralClusters):
     variances: Array
     with_total: Array | None = None
 
-    def __getitem__(self, which: Any) -> Self:
-        return replace(
-            self,
-            codes=self.codes[which],
-            steps=self.steps[which],
-            matrices=self.matrices[which],
-            variances=self.variances[which],
-            with_total=None if self.with_total is None else self.with_total[which],
-            copies=self.copies_of(which),
-        )
+    by_cluster: ClassVar[tuple[str, ...]] = ("steps", "matrices", "variances", "with_total")
 
     def influence(self, power: float) -> Array:
         """For the power −½, the least change that gives each step its working variance Vᵢ."""
@@ -66,15 +75,6 @@ class WeightedClusters(GeneralClusters):
     def bounds(self) -> Array:
         return super().bounds() + np.einsum("kpp->k", self.variances)
 
-    def shares(self, contrasts: Array) -> Array:
-        return self._by_variance.shares(contrasts)
-
-    def cross_shares(self, contrasts: Array) -> Array:
-        return self._by_variance.cross_shares(contrasts)
-
-    def couplings(self, contrasts: Array) -> Array:
-        return self._by_variance.couplings(contrasts)
-
     @cached_property
     def _residual_variances(self) -> Array:
         """The variance of each step at the estimate."""
@@ -89,7 +89,7 @@ class WeightedClusters(GeneralClusters):
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedRows(Clusters):
+class WeightedRows(_OwnVariances):
     """The same held as rows, so that only clusters that matter get matrices of their own.
 
     Hᵢ = leftᵢᵀ rightᵢ and Vᵢ = carriedᵢᵀ carriedᵢ, where each is (cluster, row, parameter). A
@@ -102,16 +102,7 @@ class WeightedRows(Clusters):
     carried: Array
     negligible: float
 
-    def __getitem__(self, which: Any) -> Self:
-        return replace(
-            self,
-            codes=self.codes[which],
-            steps=self.steps[which],
-            left=self.left[which],
-            right=self.right[which],
-            carried=self.carried[which],
-            copies=self.copies_of(which),
-        )
+    by_cluster = ("steps", "left", "right", "carried")
 
     def influence(self, power: float) -> Array:
         if not power:
@@ -159,15 +150,6 @@ class WeightedRows(Clusters):
         own, axes = suspects._in_own_axes()
         found = [(axes[cluster] @ right).T for cluster, (right, _) in own.blind.items()]
         return np.vstack([np.empty((0, self.steps.shape[1])), *found])
-
-    def shares(self, contrasts: Array) -> Array:
-        return self._by_variance.shares(contrasts)
-
-    def cross_shares(self, contrasts: Array) -> Array:
-        return self._by_variance.cross_shares(contrasts)
-
-    def couplings(self, contrasts: Array) -> Array:
-        return self._by_variance.couplings(contrasts)
 
     def chosen_couplings(self, contrasts: Array, floor: float) -> Chosen:
         return self._by_variance.chosen_couplings(contrasts, floor)

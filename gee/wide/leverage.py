@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -129,9 +128,7 @@ class _WithDeletions(SymmetricClusters):
         block = hat.block
         return cls(block.labels, block.clusters, hat.fold(design), residuals, deletions=deletions)
 
-    def __getitem__(self, which: Any) -> "_WithDeletions":
-        arrays = self.codes[which], self.design[which], self.residuals[which]
-        return _WithDeletions(self.labels, *arrays, deletions=self.deletions[which])
+    by_cluster = (*SymmetricClusters.by_cluster, "deletions")
 
     def influence(self, power: float) -> Array:
         return self.deletions if power == -1 else super().influence(power)
