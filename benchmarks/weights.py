@@ -142,15 +142,16 @@ def surveyed(rng, strata, units, exposed):
 def survey(runs):
     header("Design", "Bias / SD", "Default", "`robust`", "Refused")
 
-    def fit(data):
-        return gee.fit("y ~ x", data, groups="unit", strata="stratum", weights="w")
+    def fit(data, formula="y ~ x"):
+        return gee.fit(formula, data, groups="unit", strata="stratum", weights="w")
 
     def coefficient(data):
         result = fit(data)
         return result, result.with_cov("robust")
 
     def subgroup(data):
-        return [each.means(population="group") for each in coefficient(data)]
+        result = fit(data, "y ~ x + group")
+        return [each.means(population="group") for each in (result, result.with_cov("robust"))]
 
     for strata, units in [(15, 2), (5, 8)]:
         design = f"{strata} strata of {units}"

@@ -30,10 +30,15 @@ from gee.results.working import WorkingOfCounts
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.estimators import Request
 from gee.weighting.dropout import Dropout, read_subject
-from gee.weighting.fitting import fit_weighted, select_weighted
-from gee.weighting.given import solve_given, with_spread
+from gee.weighting.fitting import fit_weighted, select_weighted, weighted_result
+from gee.weighting.given import probability_weights, solve_given, with_spread
 from gee.weighting.propensity import split_weights
-from gee.wide.fitting import fit_wide, refuse_unabsorbable, with_small_levels_judged
+from gee.wide.fitting import (
+    fit_wide,
+    naming_perfect_levels,
+    refuse_unabsorbable,
+    with_small_levels_judged,
+)
 
 
 @with_hints
@@ -162,7 +167,9 @@ def fit(
         if dropout is not None or propensity:
             leaving = dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
             rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
-            return announced(fit_weighted(model, rows, clustering_of(rows.selection), request))
+            weighted = fit_weighted(model, rows, clustering_of(rows.selection), request)
+            weighted = with_small_levels_judged(weighted, model, probability_weights)
+            return announced(weighted_result(weighted))
         selection = select_rows(frame, recipe, model.structure, missing)
         if wide := fit_wide(model, selection, request):
             return announced(wide)
@@ -170,9 +177,10 @@ def fit(
         study = build_study(selection, model.family, model.structure)
         weight_kind = settle_weight_kind(study, model.structure)
         study = model.with_people(study, weight_kind)
-        solution = solve_given(model, study, weight_kind).under(clustering)
+        with naming_perfect_levels(model, selection):
+            solution = solve_given(model, study, weight_kind).under(clustering)
         record = marginal_fit(model, study, solution, request, weight_kind)
-        record = with_small_levels_judged(record, model, selection)
+        record = with_small_levels_judged(record, model, probability_weights)
         if model.has_people(study, weight_kind):
             solve = partial(_solve_for_people, model, study, weight_kind, clustering)
             record = replace(record, working=WorkingOfCounts(solution, selection, solve))

@@ -39,11 +39,11 @@ class Stratified(Clustering):
 
     def facts(self) -> dict[str, str]:
         strata = self.placement.strata
-        sizes = f"{len(strata.names):,} ({strata.column.strip('()')})"
-        fact = f"{sizes}, with {len(strata.units):,} sampling units"
+        units = f"{len(strata.units):,} sampling units"
         if empty := self.placement.empty.sum():
-            fact += f", of which {empty:,} have no rows here"
-        return {"Strata": f"{fact}; {self.placement.df:,} df in the design"}
+            units += f" ({empty:,} with no rows here)"
+        sets = f"{len(strata.names):,} strata ({strata.column.strip('()')})"
+        return {"Strata": f"{units} in {sets}, which leave {self.placement.df:,} df"}
 
     def obstacle(self, cov: str) -> str:
         return "" if cov in COVARIANCES else "it has no form for `strata`"

@@ -29,6 +29,13 @@ class Attendance:
         """Which subjects come back after a missed visit."""
         return np.asarray((self.seen[:, 1:] & ~self.seen[:, :-1]).any(axis=1))
 
+    @property
+    def at_risk(self) -> Array:
+        """The visits that could have been the first one missed. With no time, the only one is."""
+        if self.panel.time_name is None:
+            return np.ones_like(self.seen)
+        return np.pad(self.seen[:, :-1], [(0, 0), (1, 0)])
+
     def of(self, subjects: Array | np.bool_) -> "Attendance":
         return Attendance(
             self.panel, self.subjects[subjects], self.row[subjects], self.seen[subjects]
@@ -55,6 +62,12 @@ def attendance(panel: Panel, has_outcome: Array, user: str, advice: str = "") ->
         schedule.refuse_strays(user, counts=_beside_full_visits(panel, int(placed.sum())))
     everyone = Attendance(panel, np.arange(len(row)), row, has_row & has_outcome[row])
     return everyone.of(placed)
+
+
+def single_visit(panel: Panel, has_outcome: Array) -> Attendance:
+    """Where each row is another subject."""
+    rows = np.flatnonzero(panel.ids.codes >= 0)
+    return Attendance(panel, panel.ids.codes[rows], rows[:, None], has_outcome[rows, None])
 
 
 def _beside_full_visits(panel: Panel, n_subjects: int) -> Counts:

@@ -75,9 +75,6 @@ class Estimand:
         if self.splits:
             names = " and ".join(self.splits)
             facts["Subgroups"] = f"{names}, each over its own rows, and not adjusted for each other"
-        if self._unmodelled:
-            names = " and ".join(self._unmodelled)
-            facts["Assumes"] = f"no effect of {names} beyond the model's own variables"
         facts["Scale"] = response.scale
         if self._is_transformed:
             facts["Scale"] += f", which is that of {response.outcome.text}"
@@ -92,9 +89,6 @@ class Estimand:
             names = listed([name_of(name) for name in self.splits])
             unadjusted = " that are not adjusted for each other"
             clauses.append(phrase(", within subgroups of ", names, unadjusted))
-        if self._unmodelled:
-            names = listed([name_of(name) for name in self._unmodelled])
-            clauses.append(phrase(" (the model assumes no further effect of ", names, ")"))
         if self.fixed:
             settings = [phrase(name_of(n), " = ", level_of(n, at)) for n, at in self.fixed.items()]
             clauses.append(phrase(", at ", listed(settings)))
@@ -104,11 +98,6 @@ class Estimand:
         elif self._is_transformed:
             clauses.append(phrase(", on the scale of ", outcome_name(self.response)))
         return phrase(*clauses)
-
-    @property
-    def _unmodelled(self) -> list[str]:
-        covariates = self.response.design.formula.covariates
-        return [name for name in self.splits if name not in covariates]
 
     @property
     def _is_transformed(self) -> bool:

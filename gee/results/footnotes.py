@@ -39,6 +39,7 @@ _STANDARD_ERRORS = {
 }
 _OPENINGS = {  # They make a sentence of a fact in the summary.
     "Steps": "There are steps ",
+    "Strata": "Standard errors allow for a design of ",
     "Treatment weights": "Treatment weights were ",
 }
 _ADJUSTED = {

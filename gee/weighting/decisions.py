@@ -71,7 +71,7 @@ def find_decisions(
         chosen = history.until(chosen)
     once = _given_once(treatment, selection, columns, chosen)
     if once:
-        chosen = _first_of_each(panel, used)
+        chosen = _first_of_each(panel, used if selection.recipe.time else chosen)
     kept = None if chosen.all() else np.flatnonzero(chosen)
     cause = "not the first row used of a cluster" if once else "not used for the outcome"
     sample = Sample(

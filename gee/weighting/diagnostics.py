@@ -8,6 +8,8 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import SeparationError, show
+from gee.results.labels import term_label
+from gee.results.wording import level_of, name_of, phrase
 from gee.weighting.treatment import TreatmentWeights, may_be_sure
 
 # A chance of an arm, as a share of its mean chance, and how much of the population may be below.
@@ -15,6 +17,7 @@ NO_CHANCE = 1e-3, 0.1
 SLIM_CHANCE = 1e-2, 0.05
 THIN = 0.1  # An effective size, as a share of the arm's.
 NO_SPREAD = 1e-9  # A standard deviation, as a share of the largest value.
+MEANS = ["mean_before", "reference_before", "mean_after", "reference_after"]
 
 
 def spread_table(weights: TreatmentWeights) -> pd.DataFrame:
@@ -46,7 +49,7 @@ def balance_table(weights: TreatmentWeights, rows: Array | None = None) -> pd.Da
     count = len(arms.levels)
     before, after = (_shares(each, arms.codes, count) for each in (before, after))
     found = []
-    for name, x in _covariates(weights):
+    for name, _, x in _covariates(weights):
         means = before @ x
         variances = np.einsum("an,an->a", before, np.square(x - means[:, None]))
         sd = np.sqrt(variances.mean())
@@ -55,11 +58,28 @@ def balance_table(weights: TreatmentWeights, rows: Array | None = None) -> pd.Da
         if not sd > NO_SPREAD * np.abs(x).max():
             continue
         weighted = after @ x
-        for first, second in combinations(range(count), 2):
-            contrast = f"{arms.levels[second]} - {arms.levels[first]}"
+        for contrast, (first, second) in arm_pairs(weights).items():
             gaps = [(each[second] - each[first]) / sd for each in (means, weighted)]
-            found.append([name, contrast, *gaps])
-    return pd.DataFrame(found, columns=["term", "contrast", "before", "after"])
+            found.append(
+                [name, contrast, *gaps, *means[[second, first]], *weighted[[second, first]]]
+            )
+    return pd.DataFrame(found, columns=["term", "contrast", "before", "after", *MEANS])
+
+
+def arm_pairs(weights: TreatmentWeights) -> dict[str, tuple[int, int]]:
+    levels = weights.arms.levels
+    pairs = combinations(range(len(levels)), 2)
+    return {f"{levels[second]} - {levels[first]}": (first, second) for first, second in pairs}
+
+
+def covariate_labels(weights: TreatmentWeights) -> dict[str, str]:
+    """For each term of the balance, a phrase that takes the user's labels."""
+    return {name: label for name, label, _ in _covariates(weights)}
+
+
+def indicators(weights: TreatmentWeights) -> frozenset[str]:
+    """The terms of the balance that are 0 or 1."""
+    return frozenset(name for name, _, x in _covariates(weights) if np.isin(x, (0, 1)).all())
 
 
 def check_overlap(weights: TreatmentWeights) -> list[str]:
@@ -123,15 +143,24 @@ def _shares(weights: Array, codes: Array, count: int) -> Array:
     return by_arm / np.where(totals > 0, totals, np.nan)
 
 
-def _covariates(weights: TreatmentWeights) -> Iterator[tuple[str, Array]]:
-    """The treatment model's columns, with every level of a factor that has more than two."""
+def _covariates(weights: TreatmentWeights) -> Iterator[tuple[str, str, Array]]:
+    """The treatment model's columns, with every level of a factor that has more than two.
+
+    Each has its name, its label and its values.
+    """
     study = weights.assignments[0].study
     design = study.design
     (sample,) = study.selection.samples.items
     encoded = design.evaluate(design.formula.factors, sample.table, sample.size)
     for term, factors, names in design.products:
         if len(term) == 1 and (levels := design.codings[term[0]].levels) is not None:
+            variable = next(iter(design.formula.factors[term[0]].labelled), term[0])
             for code in range(int(len(levels) == 2), len(levels)):
-                yield f"{term[0]}[{levels[code]}]", 1.0 * (encoded[term[0]] == code)
+                level = level_of(variable, levels[code])
+                label = phrase(term_label(design.formula, term), ": ", level)
+                yield f"{term[0]}[{levels[code]}]", label, 1.0 * (encoded[term[0]] == code)
         elif term:
-            yield from zip(names, 1.0 * design.multiply(factors, encoded, slice(None)), strict=True)
+            columns = 1.0 * design.multiply(factors, encoded, slice(None))
+            for name, x in zip(names, columns, strict=True):
+                label = name_of(name, design.formula.covariates)
+                yield name, term_label(design.formula, term) if len(names) == 1 else label, x

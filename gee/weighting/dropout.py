@@ -16,12 +16,14 @@ from gee.columns.copies import with_own_columns
 from gee.columns.frames import as_series, column_names
 from gee.correlation.independence import Independence
 from gee.correlation.structure import Association
-from gee.data.attendance import attendance
+from gee.data.attendance import Attendance, attendance, single_visit
+from gee.data.panel import Panel
+from gee.data.reader import Gaps, any_missing
 from gee.data.recipe import Recipe
 from gee.data.sample import count_given, panel_of, read_columns, read_sample
 from gee.data.selection import Selection, select_rows
 from gee.formula.binding import Binder
-from gee.formula.parsing import columns_of, read_formula
+from gee.formula.parsing import Formula, columns_of, read_formula
 from gee.marginal.model import Model
 from gee.results.gee import GEEResult
 from gee.weighting.completion import Completion, monotone, without_unknown
@@ -34,6 +36,7 @@ class Dropout:
 
     Attributes:
         formula: The right side of a logistic model for staying in, such as `"~ lag(y) + treat"`.
+            With no `time`, each subject has one row, and it is a model for having an outcome.
         level: `"observation"` weights each row by one over the chance that it is seen, and
             `"subject"` each subject by one over the chance of their whole pattern.
         truncate: The largest weight allowed or, if below 1, the quantile at which to cap them.
@@ -92,6 +95,11 @@ class Schedule:
         return self.selection.samples.items[0].size == self.completion.visits.seen.size
 
     @property
+    def is_single(self) -> bool:
+        """Whether each subject has one outcome, so that those who are lost have none."""
+        return not self.selection.recipe.time
+
+    @property
     def at_risk(self) -> Array:
         """The rows of the completed frame at which a subject could have left."""
         return self.stay.record.rows.sample.position >= 0
@@ -121,7 +129,7 @@ def complete_schedule(
     # Without a correlation, a missed visit has no part in the equation, and such weights and their
     # treatments are seldom known there.
     weighted = recipe.also_read or (recipe.weights and not recipe.frequency)
-    whole = not (weighted and isinstance(model.structure, Independence))
+    whole = not (weighted and recipe.time and isinstance(model.structure, Independence))
     frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing, whole)
     stay = fit_staying(frame, replace(stay_recipe, arrays={}), completion)
     seen = completion.visits.seen
@@ -159,8 +167,8 @@ def _require_known(selection: Selection, completion: Completion, whole: bool) ->
 def _refuse_undefined(model: Model, recipe: Recipe, given: Any, options: Dropout) -> None:
     if not isinstance(given, pd.DataFrame):
         raise DataError("`dropout` needs data in memory. Call .compute() on the frame.")
-    if not recipe.groups or not recipe.time:
-        raise DataError("`dropout` needs `groups` for the subject and `time` for the visit.")
+    if recipe.time and not recipe.groups:
+        raise DataError("With `time` for the visit, `dropout` needs `groups` for the subject.")
     if recipe.crossed:
         raise DataError("`dropout` is not defined with gee.Crossed. Pass the subject as `groups`.")
     if model.penalty.active:
@@ -184,6 +192,8 @@ def _recipes(
     formula = read_formula(text, binder, [*recipe.groups, *columns_of(recipe.formula.outcome)])
     vectors = {name: as_series(name, each, given.index) for name, each in binder.vectors.items()}
     recipe = replace(recipe, arrays={**recipe.arrays, **vectors})
+    if not recipe.time:
+        _require_baseline(formula, recipe)
     stay = Recipe(formula, recipe.groups, recipe.time, None, None, None, (), recipe.arrays)
     stay = replace(stay, subject=recipe.subject)
     if recipe.frequency:
@@ -204,15 +214,16 @@ def _complete(
     no_terms = replace(formula, factors={}, offsets=())
     only_outcome = replace(recipe, formula=no_terms, subgroups=(), dispersion=None)
     has_outcome = read_sample(given, only_outcome, panel).position >= 0
-    advice = "For subjects within clusters, name them: gee.Dropout(formula, subject=...)."
-    visits = attendance(panel.by_subject, has_outcome, "`dropout`", advice)
-    visits, warnings = monotone(visits, options.gaps == "cut")
+    visits, warnings = _attendance(panel.by_subject, has_outcome, options)
     required = [name for name in recipe.predictors if name not in formula.lags]
     _, gaps = read_columns(given, recipe, [*required, *recipe.also_read], panel, True)
-    if missing == "drop":
+    if not recipe.time:
+        gaps |= read_columns(given, stay, stay.predictors, panel, True)[1]
+        visits = _with_baseline(visits, given, recipe, gaps, missing)
+    elif missing == "drop":
         visits = without_unknown(visits, [gap for gap in gaps.values() if gap is not None])
-    if not len(visits.seen) or visits.seen.all():
-        found = "No subject drops out" if len(visits.seen) else "No subject has a first visit"
+    if not visits.seen.any() or visits.seen.all():
+        found = "No subject drops out" if visits.seen.any() else "No subject has a first visit"
         raise DataError(f"{found}, so there are no weights to estimate. Leave out `dropout`.")
     completion = Completion(visits, len(given), panel.ids.codes if recipe.subject else None)
     columns = {}
@@ -228,6 +239,43 @@ def _complete(
         else:
             series = series.where(series != 0) if name == recipe.weights else series
             columns[name] = completion.covariate(name, series, whole and name in required)
-    at_risk = np.pad(visits.seen[:, :-1], [(0, 0), (1, 0)])
-    columns[stayed] = completion.spread(np.where(at_risk, visits.seen, np.nan), np.nan)
+    columns[stayed] = completion.spread(np.where(visits.at_risk, visits.seen, np.nan), np.nan)
     return pd.DataFrame(columns, copy=False), completion, warnings
+
+
+def _attendance(panel: Panel, has_outcome: Array, options: Dropout) -> tuple[Attendance, list[str]]:
+    advice = "For subjects within clusters, name them: gee.Dropout(formula, subject=...)."
+    if panel.time_name:
+        return monotone(attendance(panel, has_outcome, "`dropout`", advice), options.gaps == "cut")
+    visits = single_visit(panel, has_outcome)
+    if len(pd.unique(visits.subjects)) < len(visits.subjects):
+        raise DataError(f"`dropout` needs `time` for the visit, or one row a subject. {advice}")
+    return visits, []
+
+
+def _require_baseline(stay: Formula, recipe: Recipe) -> None:
+    """With one row for each subject, only what was known of everyone can predict their loss."""
+    if stay.lags:
+        raise DataError("lag() in the dropout model needs `groups` and `time`.")
+    if not set(columns_of(recipe.formula.outcome)).isdisjoint(stay.covariates):
+        raise DataError(
+            "The dropout model has the outcome, which is unknown for those who were lost. Use what "
+            "was known of everyone."
+        )
+
+
+def _with_baseline(
+    visits: Attendance, given: pd.DataFrame, recipe: Recipe, gaps: Gaps, missing: str
+) -> Attendance:
+    """The subjects whose one row has all covariates, and some weight."""
+    for name, gap in gaps.items() if missing == "raise" else ():
+        if gap is not None:
+            raise DataError(
+                f"Weights for dropout need {name} for every subject, but it is missing in "
+                f"{gap.sum():,}. Fill it in, or pass missing='drop'."
+            )
+    unused = any_missing(gaps, len(given))
+    if recipe.weights:
+        table, _ = read_columns(given, recipe, [recipe.weights], visits.panel, True)
+        unused = unused | (table[recipe.weights] == 0)
+    return visits.of(~unused[visits.row[:, 0]])

@@ -62,7 +62,7 @@ def select_weighted(
     if dropout:
         schedule = complete_schedule(model, recipe, frame, dropout, scope, missing)
         selection = schedule.selection
-        if treatment and schedule.depends_on(treatment.columns):
+        if treatment and (schedule.is_single or schedule.depends_on(treatment.columns)):
             at_risk = schedule.at_risk
     else:
         selection = select_rows(frame, recipe, model.structure, missing)
@@ -70,12 +70,13 @@ def select_weighted(
         decisions, selection = find_decisions(treatment, selection, missing, at_risk)
         if not decisions.once:
             _require_independence(model, treatment)
-    if schedule and not (schedule.is_complete and (not decisions or decisions.once)):
+    decided_for_all = not decisions or decisions.once or not recipe.time
+    if schedule and not (schedule.is_complete and decided_for_all):
         selection = schedule.only_seen()
     return Rows(selection, schedule, treatment, decisions)
 
 
-def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Request) -> GEEResult:
+def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Request) -> WeightedFit:
     selection = rows.selection
     factors: list[Factor] = []
     treatment = leaving = None
@@ -102,8 +103,11 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
     if rows.schedule and leaving:
         record = weighted_for_dropout(record, rows.schedule, leaving)
     reasons = " and ".join(["treatment"] * bool(treatment) + ["dropout"] * bool(leaving))
-    record = replace(record, title=f"{record.title}, weighted for {reasons}")
-    return PropensityResult(record) if treatment else DropoutResult(record)
+    return replace(record, title=f"{record.title}, weighted for {reasons}")
+
+
+def weighted_result(record: WeightedFit) -> GEEResult:
+    return PropensityResult(record) if record.treatment else DropoutResult(record)
 
 
 def _require_same_population(recipe: Recipe) -> None:

@@ -16,7 +16,7 @@ from gee.marginal.model import Model
 from gee.marginal.solution import MarginalSolution
 from gee.results.facts import specification_facts
 from gee.results.formula_fit import MarginalFit
-from gee.weighting.blocks import averaging_one, reinterpret, weigh_people
+from gee.weighting.blocks import WeightedBlock, averaging_one, reinterpret, weigh_people
 from gee.weighting.solution import UnstatedSolution, WeightedSolution
 
 
@@ -71,6 +71,21 @@ def with_spread(record: MarginalFit) -> MarginalFit:
         f"effective size {total**2 / squares:,.0f} of {count:,} rows"
     )
     return replace(record, facts={**record.facts, "Weights": fact})
+
+
+def probability_weights(record: MarginalFit) -> Array | None:
+    """Over the rows of a fit in memory: all that may be such weights, given or estimated."""
+    blocks = record.solution.equation.blocks.items
+    (sample,) = record.study.selection.samples.items
+    if not isinstance(blocks[0], WeightedBlock):
+        name = record.specification.weights
+        return _weights(sample, name) if name and not record.specification.weight_kind else None
+    weights = np.zeros(sample.size)
+    for block in blocks:
+        assert isinstance(block, WeightedBlock)
+        real = block.observed()
+        weights[block.rows[real]] = block.probability_weight[real]
+    return weights
 
 
 def _weights(sample: Sample, name: str) -> Array:

@@ -123,18 +123,11 @@ def weighted_for_dropout(
     seen = weights.seen
     used = np.where(seen, weights.on_grid(weights.stay.estimate), np.nan)
     selection = record.study.selection
+    rows = "all subjects, seen or not" if schedule.is_single else "all scheduled visits"
     n_obs = record.solution.n_obs
-    n_visits = seen.shape[1]
-    clusters = f"{record.n_groups:,}, with {n_visits} visits each"
-    n_subjects = record.n_groups
-    if selection.recipe.subject:
-        n_subjects = count_given(
-            selection.samples.items[0].frame, selection.recipe, completion.first_visits
-        )
-        clusters = f"{record.n_groups:,}, with {n_subjects:,} subjects of {n_visits} visits each"
-    if absent := len(completion.visits.panel.ids.census()) - len(seen):
-        clusters += f"; {absent:,} with no first visit or covariate left out"
-    scheme = f"{'' if options.truncate is None else 'truncated '}{options.level}-level weights"
+    scheme = "weights" if schedule.is_single else f"{options.level}-level weights"
+    if options.truncate is not None:
+        scheme = f"truncated {scheme}"
     span = f"from {np.nanmin(used):.3g} to {np.nanmax(used):.3g}"
     tilts = record.tilts
     if weights.only_seen:
@@ -151,15 +144,33 @@ def weighted_for_dropout(
         specification=replace(specification, options={**specification.options, "dropout": as_read}),
         facts={
             **record.facts,
-            "Rows": f"{n_obs:,} seen of {n_subjects * n_visits:,} scheduled",
-            "Clusters": clusters,
+            **_sizes(record, schedule),
             "Dropout": f"{schedule.stay.formula}; {scheme} {span}",
         },
         n_dropped=schedule.n_given - n_obs,
-        rows_text=record.rows_text if weights.only_seen else "all scheduled visits",
+        rows_text=record.rows_text if weights.only_seen else rows,
         tilts=tilts,
         staying=Staying(schedule.stay, completion.spread(used, np.nan)[: len(selection.given)]),
     )
+
+
+def _sizes(record: WeightedFit, schedule: Schedule) -> dict[str, str]:
+    completion = schedule.completion
+    visits = completion.visits
+    selection = record.study.selection
+    frame = selection.samples.items[0].frame
+    n_subjects = count_given(frame, selection.recipe, completion.first_visits)
+    n_obs = record.solution.n_obs
+    absent = len(visits.panel.ids.census()) - len(visits.seen)
+    if schedule.is_single:
+        left_out = f"; {absent:,} with a missing covariate left out" if absent else ""
+        return {"Rows": f"{n_obs:,} with an outcome, of {n_subjects:,}{left_out}"}
+    n_visits = visits.seen.shape[1]
+    subjects = f"{n_subjects:,} subjects of " if selection.recipe.subject else ""
+    clusters = f"{record.n_groups:,}, with {subjects}{n_visits} visits each"
+    if absent:
+        clusters += f"; {absent:,} with no first visit or covariate left out"
+    return {"Rows": f"{n_obs:,} seen of {n_subjects * n_visits:,} scheduled", "Clusters": clusters}
 
 
 def _extreme(weights: Array) -> list[str]:

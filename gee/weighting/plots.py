@@ -7,7 +7,7 @@ import numpy as np
 from gee.base.errors import DataError
 from gee.report.axes import COLOURS, GREY, legend, prepare, reference_line, text
 from gee.results.plots import Look
-from gee.weighting.diagnostics import balance_table
+from gee.weighting.diagnostics import balance_table, covariate_labels
 from gee.weighting.treatment import TreatmentWeights
 
 MAX_TERMS = 100
@@ -31,7 +31,9 @@ def balance_plot(weights: TreatmentWeights, look: Look) -> Any:
     before = ax.plot(largest["before"], y, "o", color=COLOURS[1], markerfacecolor="white")
     after = ax.plot(largest["after"], y, "s", color=COLOURS[0], clip_on=False)
     reference_line(ax, BALANCED, vertical=True)
-    ax.set_yticks(y, [text(look.wording.name(term), 38) for term in largest.index])
+    labels = covariate_labels(weights)
+    names = [look.wording.given.get(term, look.wording.say(labels[term])) for term in largest.index]
+    ax.set_yticks(y, [text(name, 38) for name in names])
     ax.set_ylim(len(largest) - 0.5, -0.5)
     ax.set_xlim(left=0)
     pairs = ", largest of the pairs" if len(weights.arms.levels) > 2 else ""

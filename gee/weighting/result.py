@@ -14,6 +14,7 @@ from gee.data.sample import Sample
 from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult
 from gee.results.plots import Look, Plots
+from gee.weighting.balance import Balance, exportable
 from gee.weighting.diagnostics import balance_table, spread_table
 from gee.weighting.plots import balance_plot, overlap_plot
 from gee.weighting.treatment import TreatmentWeights
@@ -98,15 +99,17 @@ class PropensityResult(GEEResult, DropoutMembers):
         """
         return spread_table(self._treatment)
 
-    def balance(self, by: str | None = None) -> pd.DataFrame:
+    def balance(self, by: str | None = None) -> Balance:
         """Each confounder's standardised difference between the arms, `before` and `after`.
+
+        The table has `export`, which adds each arm's means.
 
         Args:
             by: A column, such as the visit, within whose values to compare the arms.
         """
         treatment = self._treatment
         if by is None:
-            return balance_table(treatment)
+            return exportable(balance_table(treatment), treatment, by)
         sample = treatment.decisions.sample
         column = self.record.study.selection.column(by).reset_index(drop=True)
         labels = as_labels(*read_column(column.reindex(sample.take(np.arange(len(sample.frame))))))
@@ -121,7 +124,7 @@ class PropensityResult(GEEResult, DropoutMembers):
         table = pd.concat(tables, ignore_index=True)
         name = f"{by}_" if by in table else by
         table.insert(0, name, levels.repeat([len(each) for each in tables]))
-        return table
+        return exportable(table, treatment, by)
 
     @property
     def _treatment(self) -> TreatmentWeights:
@@ -145,7 +148,7 @@ class PropensityResult(GEEResult, DropoutMembers):
             for row in spread.itertuples()
         ]
         facts["Effective size"] = ", ".join(sizes)
-        if len(balance := self.balance()):
+        if len(balance := balance_table(self._treatment)):
             before, after = balance[["before", "after"]].abs().max()
             facts["Balance"] = f"largest standardised difference {after:.3f}, from {before:.3f}"
         return facts

@@ -60,7 +60,7 @@ def _record(study: Study, solution: MarginalSolution) -> MarginalFit:
 
 
 def _at_risk(frame: pd.DataFrame, recipe: Recipe, completion: Completion) -> Selection:
-    at_risk = completion.place[:, 1:][completion.visits.seen[:, :-1]]
+    at_risk = completion.place[completion.visits.at_risk]
     try:
         selection: Selection | None = select_rows(frame, recipe, MODEL.structure)
     except DataError:

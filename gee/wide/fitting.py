@@ -1,10 +1,15 @@
 """Which fits have wide factors, and what those cannot go with."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 import pandas as pd
 
-from gee.base.errors import DataError
+from gee.base.arrays import Array
+from gee.base.errors import DataError, SeparationError
+from gee.base.parts import Parts
 from gee.columns.frames import Frame
 from gee.correlation.structure import Correlation
 from gee.data.recipe import Recipe
@@ -15,7 +20,9 @@ from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult
 from gee.sandwich.estimators import Request
 from gee.wide.absorbed import fit_absorbed
-from gee.wide.reported import fit_sparsely, judge_small_levels
+from gee.wide.reported import fit_sparsely, judge_small_levels, noisy_factor, refuse_perfect_levels
+
+Fit = TypeVar("Fit", bound=MarginalFit)
 
 
 def refuse_unabsorbable(model: Model, recipe: Recipe, frame: Frame, weighted: bool) -> None:
@@ -39,14 +46,42 @@ def fit_wide(model: Model, selection: Selection, request: Request) -> GEEResult 
     return fit_sparsely(model, selection, request)
 
 
+@contextmanager
+def naming_perfect_levels(model: Model, selection: Selection) -> Iterator[None]:
+    """Around a dense fit, whose separation a bar may cure."""
+    try:
+        yield
+    except SeparationError:
+        if not _obstacle(model, selection.recipe, selection.given):
+            refuse_perfect_levels(model, selection)
+        raise
+
+
 def with_small_levels_judged(
-    record: MarginalFit, model: Model, selection: Selection
-) -> MarginalFit:
-    """A dense fit, with what a sparse one would say of small levels."""
-    if _obstacle(model, selection.recipe, selection.given):
+    record: Fit, model: Model, weights: Callable[[Fit], Array | None]
+) -> Fit:
+    """A dense fit, with what a sparse one would say of small levels.
+
+    `weights` gives its rows' probability weights, if it has any. Such a fit, or one with a design,
+    is judged by the plain fit to its rows with an outcome.
+    """
+    selection = record.study.selection
+    recipe = selection.recipe
+    plain = replace(recipe, strata=None, crossed=False)
+    if record.specification.weight_kind in (None, "probability"):
+        plain = replace(plain, weights=None, weight_kind=None)
+    if _obstacle(model, plain, selection.given) or not noisy_factor(model, selection):
         return record
-    warnings = judge_small_levels(model, selection)
-    return replace(record, warnings=(*record.warnings, *warnings)) if warnings else record
+    (sample,) = selection.samples.items
+    of_rows = weights(record)
+    may_absorb = of_rows is None and not _obstacle(model, recipe, selection.given)
+    if of_rows is not None and sample.seen is not None:
+        of_rows = of_rows[sample.seen]
+        unseen = sample.spread(1.0 * sample.seen) == 0
+        sample = replace(sample, seen=None).without({"not seen": unseen}, plain)
+    selection = replace(selection, recipe=plain, samples=Parts([sample]))
+    warnings = judge_small_levels(model, selection, weights=of_rows, may_absorb=may_absorb)
+    return replace(record, warnings=(*record.warnings, *warnings))
 
 
 def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:

@@ -24,6 +24,7 @@ from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import CHUNK_VALUES, Leverage
 from gee.sandwich.satterthwaite import Satterthwaite
 from gee.wide.df import RowDF
+from gee.wide.few_clusters import FewClustersDF
 from gee.wide.hat import Hat
 from gee.wide.nuisance import AdjustedForLevels, SparseAdjusted, SparseNuisance
 from gee.wide.solution import AbsorbedSolution
@@ -31,6 +32,7 @@ from gee.wide.solution import AbsorbedSolution
 NO_PART = 1e-20  # As a share of a contrast's variance.
 DOMINANT = 0.25  # One level's share, from which the closed form of the df holds.
 MAX_DIFFUSE = 40  # Each contrast without such a level takes a pass over the rows.
+MAX_EXACT_CLUSTERS = 40  # Each contrast's exact df take a matrix between the clusters.
 BIAS_TOLERANCE = 1e-4
 
 
@@ -175,9 +177,9 @@ class _SparseLeverage(Leverage):
 
 @dataclass(frozen=True, eq=False)
 class _SparseDF:
-    """Exact for the other terms, and for a mean, which is spread over the levels.
+    """Exact among few clusters, for the other terms, and for a mean over many levels.
 
-    Where one level leads, Welch's rule adds the levels' part, which has a closed form.
+    Otherwise one level leads, and Welch's rule adds the levels' part, which has a closed form.
     """
 
     absorbed: AbsorbedSolution
@@ -187,6 +189,8 @@ class _SparseDF:
 
     def each(self, contrasts: Array) -> Array:
         absorbed = self.absorbed
+        if absorbed.n_groups <= MAX_EXACT_CLUSTERS:
+            return self._exact.each(contrasts)
         squares = np.square(contrasts)
         leading = squares[:, len(absorbed.axes) :].max(axis=1) / squares.sum(axis=1)
         diffuse = (leading > NO_PART) & (leading < DOMINANT)
@@ -229,6 +233,10 @@ class _SparseDF:
         axes = self.absorbed.axes
         others = np.linalg.solve(axes.T, contrasts[:, : len(axes)].T).T
         return others, np.square(contrasts[:, len(axes) :])
+
+    @cached_property
+    def _exact(self) -> FewClustersDF:
+        return FewClustersDF.of(self.absorbed.hat)
 
     @cached_property
     def _form(self) -> sparse.csr_array | Array:

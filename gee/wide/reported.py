@@ -34,6 +34,7 @@ WORTH_A_WARNING = 0.25  # A bias of so many standard errors.
 GROSS_BIAS = 1.0  # One of so many is refused, if it is this share of the estimate too:
 GROSS_SHARE = 0.15
 MIN_NOISY_LEVELS = 20
+MIN_ABSORBED_LEVELS = 10  # A factor with fewer is seldom a nuisance.
 FEW_LEVELS = 0.1  # Times the root of the rows. Their bias is not worth a look.
 FEW_CLUSTERS = 100
 QUICK_WORK = 2e10  # Multiplications, in one pass and in the clusters' leverages.
@@ -80,25 +81,24 @@ def fit_sparsely(model: Model, selection: Selection, request: Request) -> GEERes
 
 
 def judge_small_levels(
-    model: Model, selection: Selection, solved: AbsorbedSolution | None = None
+    model: Model,
+    selection: Selection,
+    solved: AbsorbedSolution | None = None,
+    weights: Array | None = None,
+    may_absorb: bool = True,
 ) -> list[str]:
     """Refuse, or warn of, the bias from a term with many small levels.
 
     It is measured under independence, as `solved` may be, so every kind of fit has one verdict.
+    Probability `weights` over the rows add to the levels' noise, by Kish's design effect.
     """
-    if model.link.name in UNBIASED_LINKS:
-        return []
-    (sample,) = selection.samples.items
-    formula = selection.recipe.formula
-    found = _widest(formula, sample, max(MIN_NOISY_LEVELS, int(FEW_LEVELS * sample.size**0.5)))
+    found = noisy_factor(model, selection)
     if found is None:
         return []
     term, factor = found
     if solved is None or not isinstance(model.structure, Independence):
         model = replace(model, structure=Independence(), start=None, progress=False)
         study = _without(term, model, selection)
-        if not _takes_weights(study, model):
-            return []
         try:
             solved = AbsorbedSolution(solve_absorbing(model, study, [factor]))
         except GEEError:  # Nothing is known of the bias, and a bar is no remedy.
@@ -106,11 +106,14 @@ def judge_small_levels(
     with np.errstate(all="ignore"):
         bias = Bias.of(solved.hat, solved.dispersion)
         assert bias is not None
-        value = bias.value()
-        sizes = solved.each_in_errors(value)
+        inflation = 1.0 if weights is None else _design_effect(weights, factor)
+        value = bias.value() * inflation
+        sizes = solved.each_in_errors(value) / np.sqrt(inflation)
         shares = np.abs(solved.basis @ value / (solved.basis @ solved.estimate))
     cause = f"The noise in the {factor.size:,} effects of {factor.name} biases the other"
     remedy = f"To correct that, absorb it: 'y ~ x | {factor.name}'."
+    if not may_absorb:
+        remedy = "The identity and log links have no such bias, so use one of them."
     if (gross := (sizes >= GROSS_BIAS) & (shares >= GROSS_SHARE)).any():
         worst = np.argmax(sizes * gross)
         raise DataError(
@@ -120,6 +123,30 @@ def judge_small_levels(
     if not sizes.max() >= WORTH_A_WARNING:
         return []
     return [f"{cause} coefficients by up to {sizes.max():.1f} standard errors. {remedy}"]
+
+
+def noisy_factor(model: Model, selection: Selection) -> tuple[Term, Factor] | None:
+    """The term, if any, whose levels may be small enough to bias the others."""
+    if model.link.name in UNBIASED_LINKS:
+        return None
+    (sample,) = selection.samples.items
+    least = max(MIN_NOISY_LEVELS, int(FEW_LEVELS * sample.size**0.5))
+    return _widest(selection.recipe.formula, sample, least)
+
+
+def refuse_perfect_levels(model: Model, selection: Selection) -> None:
+    """Name the levels of a factor that is worth absorbing, if their effects are infinite."""
+    (sample,) = selection.samples.items
+    formula = selection.recipe.formula
+    if found := _widest(formula, sample, MIN_ABSORBED_LEVELS):
+        _refuse_perfect(model, formula, found[1], sample)
+
+
+def _design_effect(weights: Array, factor: Factor) -> float:
+    """How many times the weights multiply the variance of a level's effect, on average."""
+    sizes, totals, squares = (np.bincount(factor.codes, weights**power) for power in range(3))
+    used = totals > 0
+    return float(np.average((sizes * squares)[used] / totals[used] ** 2, weights=totals[used]))
 
 
 def _without(term: Term, model: Model, selection: Selection) -> Study:

@@ -121,12 +121,12 @@ def test_means_allow_for_both_sides():
     x, y = np.c_[np.ones(len(data)), data["x"]], data["y"].to_numpy()
 
     def psi(theta):
-        return np.c_[x * (y - x @ theta[:2])[:, None], (data["z"] > 0) * (x @ theta[:2] - theta[2])]
+        return np.c_[x * (y - x @ theta[:2])[:, None], (data["x"] > 0) * (x @ theta[:2] - theta[2])]
 
     _, shifts = stacked_influence(psi, np.zeros(3))
     expected = two_way(data, lambda ids: sums_by(ids, shifts))
     assert np.linalg.eigvalsh(expected)[0] > 0
-    means = fit(data, "y ~ x", cov="robust").means(population="z > 0")
+    means = fit(data, "y ~ x", cov="robust").means(population="x > 0")
     assert_allclose(means.se**2, expected[2, 2], rtol=1e-6)
 
 

@@ -130,7 +130,8 @@ def test_the_bootstrap_draws_within_strata():
 
 def test_subgroups_keep_the_whole_design():
     data = survey()
-    means = fit(data, cov="robust").means("arm", over="site", population="t > 1")
+    data["band"] = np.digitize(data["x"], [-0.3, 0.3])
+    means = fit(data, cov="robust").means("arm", over="band", population="x < 1")
     used = data.dropna()
     x = np.c_[np.ones(len(used)), used["arm"] == "drug", used["x"]]
     y, w = used["y"].to_numpy(), used["w"].to_numpy()
@@ -138,10 +139,10 @@ def test_subgroups_keep_the_whole_design():
     def psi(theta):
         beta, rest = theta[:3], iter(theta[3:])
         columns = [
-            (used["site"] == site)
-            * (used["t"] > 1)
+            (used["band"] == band)
+            * (used["x"] < 1)
             * (x[:, ::2] @ beta[::2] + arm * beta[1] - next(rest))
-            for site in "abc"
+            for band in range(3)
             for arm in (0, 1)
         ]
         return w[:, None] * np.c_[x * (y - x @ beta)[:, None], np.transpose(columns)]
@@ -268,7 +269,7 @@ def test_a_national_survey_against_survey():
     by_race = result.with_cov("robust").means(over="race")
     assert_allclose(by_race.params, [0.121649205, 0.07864006, 0.101491665, 0.099678609], rtol=1e-5)
     assert_allclose(by_race.se, [0.006604134, 0.010384645, 0.006245843, 0.024666227], rtol=1e-5)
-    assert "Strata: 15 (stratum), with 31 sampling units" in str(gee.table(result))
+    assert "a design of 31 sampling units in 15 strata (stratum)" in gee.table(result).footnote
 
     lonely = people.query("stratum != 75 or unit != 1")
     with pytest.warns(gee.GEEWarning, match="one sampling unit"):

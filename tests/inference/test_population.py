@@ -86,7 +86,8 @@ def test_another_table_is_a_fixed_population_with_its_own_weights(result):
     pd.testing.assert_frame_equal(result.means("arm", by="t", population=DATA).tidy(), own)
 
 
-def test_a_subgroup_without_rows_has_no_mean_and_no_contrast(result):
+def test_a_subgroup_without_rows_has_no_mean_and_no_contrast():
+    result = fit(DATA, "y ~ arm + site")
     means = result.means(over=["arm", "site"], population="arm == 'drug' or site != 'a'")
     assert len(means.params) == 5
     assert means.contrast(over="arm").tidy()["site"].tolist() == ["b", "c"]
@@ -143,7 +144,7 @@ def test_weights_count_unless_they_are_precisions():
 
 
 def test_dropout_weights_do_not_count_and_other_columns_are_completed():
-    full = panel(0, 60, 4, 0).assign(base=lambda d: d["id"] % 7, high=lambda d: d["id"] % 3 == 0)
+    full = panel(0, 60, 4, 0).assign(base=lambda d: d["id"] % 7, high=lambda d: d["base"] > 4)
     seen = full[full["t"] <= 2 + full["id"] % 5]
     result = fit(seen, "y ~ arm * base + t", family="gaussian", dropout="~ lag(y)")
     expected = [average(result, rows, arm="drug") for _, rows in full.groupby("high")]
@@ -307,7 +308,7 @@ def test_slopes_over_time_compare_where_no_other_covariate_matters():
 def test_a_baseline_column_counts_for_all_of_a_subjects_rows():
     first = DATA["t"] == DATA.groupby("id")["t"].transform("min")
     data = DATA.assign(once=DATA["site"].where(first), y=DATA["y"].mask(first & (DATA["id"] < 9)))
-    result = fit(data)
+    result = fit(data, f"{FORMULA} + site")
     assert_allclose(result.means("arm", by="once").cov, result.means("arm", by="site").cov)
 
 
@@ -318,8 +319,8 @@ def test_trials_count_once_and_names_do_not_collide():
     shares = fit(data, "I(k / n) ~ x", weights="n", weight_kind="precision")
     for means in (counts.means(weights="n"), shares.means(), shares.means(weights="n")):
         assert_allclose(means.params, counts.means().params)
-    chosen = counts.means(weights="population", population=data["older"])
-    assert_allclose(chosen.params, counts.means(weights="w", population="older").params)
+    chosen = counts.means(weights="population", population=data["smokes"])
+    assert_allclose(chosen.params, counts.means(weights="w", population="smokes").params)
 
 
 def test_few_clusters_that_lie_apart_by_chance_are_adjusted():
@@ -331,7 +332,7 @@ def test_few_clusters_that_lie_apart_by_chance_are_adjusted():
 
 def test_only_the_combinations_that_occur_are_cells():
     data = cohort("gaussian", 200).assign(clinic=lambda d: d["id"] // 2, doctor=lambda d: d["id"])
-    result = fit(data, "y ~ x", family="gaussian")
+    result = fit(data, "y ~ x + clinic + doctor", family="gaussian")
     means = result.means(over=["clinic", "doctor"], covariates="fixed")
     assert_allclose(means.params, result.fitted.groupby(data["id"]).mean())
 
@@ -357,8 +358,27 @@ def test_contrasts_keep_the_order_of_the_levels_when_the_first_subgroup_lacks_on
     assert_allclose(means.contrast(over="dose").params, [mid - low, high - low])
 
 
-def test_subgroups_of_a_variable_that_the_model_lacks_state_what_they_assume():
-    fit = gee.fit("outcome ~ treat + age", gee.datasets.load("respiratory"), groups="subject")
-    assert "no effect of sex beyond" in str(fit.means(over="sex"))
-    assert "no further effect of sex" in gee.table(fit.means(over="sex")).footnote
-    assert "Assumes" not in str(fit.means(over="treat"))
+@pytest.mark.parametrize(
+    "question",
+    [
+        {"over": "site"},
+        {"by": "site"},
+        {"population": "site == 'a'"},
+        {"population": "older and site == 'a'"},
+        {"population": "y == 1"},
+        {"population": "w > 1"},
+        {"population": DATA["site"] == "a"},
+    ],
+    ids=lambda question: str(question)[:40],
+)
+def test_rows_that_the_model_cannot_tell_apart_have_no_mean(result, question):
+    with pytest.raises(gee.DataError, match=r"with \+ arm \* (site|y|w)\.|as text"):
+        result.means("arm", **question)
+
+
+def test_bands_and_sets_of_levels_of_a_models_variable_are_subgroups():
+    data = DATA.assign(north=DATA["site"] != "b", months=12 * DATA["age"])
+    result = fit(data, "y ~ arm + site + age")
+    for condition in ("north", "band == 2", "months > 500", "older and north"):
+        expected = average(result, data.query(condition), arm="drug")
+        assert_allclose(result.means("arm", population=condition).params[1], expected)

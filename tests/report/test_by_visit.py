@@ -74,7 +74,7 @@ def test_who_is_counted():
     assert counts(result.means("arm", at={"t": 3})) == by_visit[4:]
     assert counts(result.means("arm")) == DATA.groupby("arm")["id"].nunique().tolist()
     chosen = DATA[DATA["x"] > -1].groupby(["site", "t", "arm"]).size()
-    means = result.means("arm", by=["site", "t"], population="x > -1")
+    means = fit("y ~ arm * C(t) + x + site").means("arm", by=["site", "t"], population="x > -1")
     assert counts(pickle.loads(pickle.dumps(means))) == chosen.tolist()
     assert b"unused" not in pickle.dumps(means)
 

@@ -92,7 +92,7 @@ def test_overlapping_subgroups_have_their_joint_covariance():
 
 def test_sizes_are_of_the_population_whatever_visit_is_set():
     data = trial()
-    result = fit("y ~ arm * (C(t) + site)", data)
+    result = fit("y ~ arm * (C(t) + site) + older", data)
     table = result.subgroups("arm", "site", at={"t": 3}, population="older == 1").tidy()
     sizes = data[data["older"] == 1].groupby("site")["id"].nunique()
     assert table["n_groups"].tolist() == [sizes.sum(), *sizes]

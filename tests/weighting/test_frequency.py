@@ -56,7 +56,7 @@ def test_the_fit_and_what_follows_from_it(options):
     counts = [each.glance().drop(columns="iterations") for each in (brief, long)]
     pd.testing.assert_frame_equal(*counts, rtol=1e-6)
     assert_allclose(brief.alpha, long.alpha, rtol=1e-6)
-    assert_same(brief, long, lambda r: r.means("arm", over="site").contrast())
+    assert_same(brief, long, lambda r: r.means("arm", population="x > 0").contrast())
     assert_same(brief, long, lambda r: r.means("arm", average="grid"))
     assert_same(brief, long, lambda r: r.slopes("x", weights="w"))
     pd.testing.assert_frame_equal(gee.compare([brief]), gee.compare([long]), rtol=1e-6)

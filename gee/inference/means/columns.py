@@ -17,6 +17,8 @@ from gee.columns.labels import Labels, as_labels
 from gee.data.sample import Sample
 from gee.data.selection import Selection
 
+CHOSEN = "(rows of the population)"  # The name of a condition that was given as an array.
+
 
 @dataclass(frozen=True, eq=False)
 class Columns:

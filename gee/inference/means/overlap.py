@@ -1,7 +1,7 @@
 """Variables that cannot be set on everyone, as no one has some of the combinations."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,12 +22,14 @@ FIRST_LOOK = 500  # So many rows nearly always show that two variables overlap.
 BY_CHANCE = 1e-3  # A few clusters are often apart by chance, even in a randomised trial.
 MANY_VALUES = 10  # Among more, one that two levels share is a rounded boundary.
 
+Values = dict[object, set[Any]]
+
 
 @dataclass(frozen=True)
 class _Extents:
     """By level of one variable: another's labels or its extremes, and the number of clusters."""
 
-    values: dict[object, set[Any]]
+    values: Values
     clusters: Counter[object]
     labelled: bool
     many_values: bool
@@ -80,10 +82,9 @@ def _extents(
         names = first.levels.tolist()
         in_clusters = pd.unique(ids * len(names) + first.codes) % len(names)
         clusters = Counter(dict(zip(names, np.bincount(in_clusters).tolist(), strict=False)))
-        if isinstance(second, Labels):
-            return _Extents(_labels_within(first, second), clusters, True, False)
-        many_values = len(pd.unique(second)) > MANY_VALUES
-        return _Extents(_extremes_within(first, second), clusters, False, many_values)
+        labelled = isinstance(second, Labels)
+        many_values = not labelled and len(pd.unique(second)) > MANY_VALUES
+        return _Extents(values_within(first, second), clusters, labelled, many_values)
 
     return tuple([extents(levels[name], columns[other])] for name, other in pairs)
 
@@ -93,17 +94,41 @@ def _levels(column: Column) -> Labels | None:
     return as_labels(column) if few else None
 
 
-def _labels_within(levels: Labels, other: Labels) -> dict[object, set[Any]]:
+def values_within(levels: Labels, other: Column) -> Values:
+    """At each level, the other column's labels, or its least and largest number."""
+    if isinstance(other, Labels):
+        return _labels_within(levels, other)
+    return _extremes_within(levels, other)
+
+
+def merged_values(partitions: Iterable[Values]) -> Values:
+    merged: Values = {}
+    for each in partitions:
+        for level, values in each.items():
+            merged.setdefault(level, set()).update(values)
+    return merged
+
+
+def are_disjoint(sets: list[set[Any]], labelled: bool, rounded: bool) -> bool:
+    """Ranges of `rounded` numbers may share their ends."""
+    if labelled:
+        return sum(map(len, sets)) == len(set().union(*sets))
+    low, high = np.transpose(sorted((min(values), max(values)) for values in sets))
+    may_touch = rounded and (low < high).all()
+    return bool((low[1:] >= high[:-1] if may_touch else low[1:] > high[:-1]).all())
+
+
+def _labels_within(levels: Labels, other: Labels) -> Values:
     names = levels.levels.tolist()
     labels = other.levels.tolist()
-    found: dict[object, set[Any]] = {}
+    found: Values = {}
     for pair in pd.unique(levels.codes * len(labels) + other.codes).tolist():
         level, label = divmod(pair, len(labels))
         found.setdefault(names[level], set()).add(labels[label])
     return found
 
 
-def _extremes_within(levels: Labels, other: Column) -> dict[object, set[Any]]:
+def _extremes_within(levels: Labels, other: Column) -> Values:
     names = levels.levels.tolist()
     values = in_days(other) if is_date(other) else other.astype(float, copy=False)
     low = np.full(len(names), np.inf)
@@ -121,10 +146,7 @@ def _apart(partitions: list[_Extents | None], has_levels: bool, whole: bool) -> 
     found = [each for each in partitions if each is not None]
     if len(found) < len(partitions):
         return False
-    merged: dict[object, set[Any]] = {}
-    for each in found:
-        for level, values in each.values.items():
-            merged.setdefault(level, set()).update(values)
+    merged = merged_values(each.values for each in found)
     if len(merged) < 2:
         return not whole
     if whole and _chance(sum((each.clusters for each in found), Counter())) > BY_CHANCE:
@@ -133,11 +155,8 @@ def _apart(partitions: list[_Extents | None], has_levels: bool, whole: bool) -> 
     if all(len(values) == 1 for values in sets):
         # A measurement of whole sites fixes whatever else belongs to a site, and does no harm.
         return has_levels or len(sets) == 2 or not whole
-    if found[0].labelled:
-        return sum(map(len, sets)) == len(set().union(*sets))
-    low, high = np.transpose(sorted((min(values), max(values)) for values in sets))
-    rounded = (any(each.many_values for each in found) or not whole) and (low < high).all()
-    return bool((low[1:] >= high[:-1] if rounded else low[1:] > high[:-1]).all())
+    rounded = any(each.many_values for each in found) or not whole
+    return are_disjoint(sets, found[0].labelled, rounded)
 
 
 def _chance(clusters: Counter[object]) -> float:

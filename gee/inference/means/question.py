@@ -17,7 +17,8 @@ from gee.data.weights import TRIALS
 from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
 from gee.inference.means.cells import EVERYONE, Cells, Levels, Subgroups
-from gee.inference.means.columns import Columns, Condition, columns_for
+from gee.inference.means.columns import CHOSEN, Columns, Condition, columns_for
+from gee.inference.means.modelled import require_modelled, require_standardisable
 from gee.inference.means.overlap import require_overlap
 from gee.inference.means.population import Population, Weighting, no_members
 from gee.inference.means.times import is_time, may_be_time
@@ -26,7 +27,6 @@ from gee.inference.regression import Regression
 
 Names = str | Sequence[str] | None
 WEIGHTS = "(weights of the means)"
-CHOSEN = "(rows of the population)"
 _LOG = re.compile(r"(np\.)?log\(")
 
 
@@ -109,12 +109,14 @@ class Question:
         return Plan(cells, tuple(compared), subgroups, tuple(unadjusted), fixed)
 
     def _subgroups(self, model: Regression, sets: Levels, split: list[str]) -> Subgroups:
-        if not split:
+        if not split and (self.population is None or not _is_condition(self.population)):
             return EVERYONE
         rows = self.rows(model, sets, split)
         subgroups = rows.find_subgroups(split, [name for name in split if is_factor(model, name)])
         if not len(subgroups.observed):
             raise no_members(rows, split)
+        if rows.sampled:
+            require_modelled(model, rows, sets, split)
         return subgroups
 
     def _follows_change(self, model: Regression, changing: list[str], split: list[str]) -> bool:
@@ -203,6 +205,7 @@ class Question:
         frame = as_frame(as_table(self.population), recipe.formula.covariates)
         if not len(frame):
             raise DataError("`population` has no rows to average over.")
+        require_standardisable(model, frame, sets)
         present = set(column_names(frame))
         of_trials = set(columns_of(recipe.formula.outcome)) if weighting.trials else set()
         if of_trials & present and of_trials - present:
