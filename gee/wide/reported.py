@@ -110,7 +110,9 @@ def judge_small_levels(
         value = bias.value() * inflation
         sizes = solved.each_in_errors(value) / np.sqrt(inflation)
         shares = np.abs(solved.basis @ value / (solved.basis @ solved.estimate))
-    cause = f"The noise in the {factor.size:,} effects of {factor.name} biases the other"
+    cause = (
+        f"Estimating {factor.size:,} effects of {factor.name} from few rows each biases the other"
+    )
     remedy = f"To correct that, absorb it: 'y ~ x | {factor.name}'."
     if not may_absorb:
         remedy = "The identity and log links have no such bias, so use one of them."
