@@ -89,10 +89,14 @@ def test_the_model_in_words(formula, options, expected):
     ("formula", "options", "expected"),
     [
         ("y ~ arm", {}, "Means are averaged over the observations analysed."),
-        ("y ~ arm", {"population": "x > 0"}, "analysed where Age > 0."),
+        ("y ~ arm + x", {"population": "x > 0"}, "analysed where Age > 0."),
         ("y ~ arm", {"population": DATA[:9]}, "over another population (taken as fixed)."),
         ("y ~ arm", {"covariates": "fixed", "weights": "w"}, "(taken as fixed), weighted by size."),
-        ("y ~ arm", {"by": "site"}, "subgroups of Region that are not adjusted for each other"),
+        (
+            "y ~ arm + site",
+            {"by": "site"},
+            "subgroups of Region that are not adjusted for each other",
+        ),
         ("y ~ arm + x", {"at": {"x": 1.5}}, ", at Age = 1.5."),
         ("y ~ arm", {"average": "grid"}, "over an equal-weight grid"),
         ("sqrt(y) ~ arm", {}, ", on the scale of sqrt(pain)."),

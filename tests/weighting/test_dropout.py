@@ -127,7 +127,9 @@ def test_extreme_weights_warn():
         ({"dropout": "~ y"}, r"as in lag\(y\)"),
         ({"dropout": "~ x"}, "needs x on every row at risk"),
         ({"dropout": "y ~ arm"}, "no left side"),
-        ({"time": None}, "needs `groups` for the subject and `time`"),
+        ({"time": None}, "needs `groups` and `time`|needs `time`"),
+        ({"time": None, "dropout": "~ arm"}, "needs `time` for the visit, or one row a subject"),
+        ({"groups": None}, "needs `groups`"),
         ({"cov": "naive"}, "'naive' is not defined here"),
     ],
 )

@@ -48,7 +48,7 @@ def test_weightit(case):
 @pytest.mark.parametrize("arms", [2, 3])
 @pytest.mark.parametrize("estimand", ["ate", "att", "overlap"])
 def test_the_fit_and_its_means_are_stacked_on_a_model_of_the_subjects(estimand, arms):
-    data = treated_once(arms=arms)
+    data = treated_once(arms=arms).assign(older=lambda d: 1 * (d["age"] > 0))
     options = {"estimand": estimand} | ({"treated": arms - 1} if estimand == "att" else {})
     result = fit(data, "y ~ a * age", weights=options)
     model = Logit("age + sex", data, once(data))
@@ -61,14 +61,14 @@ def test_the_fit_and_its_means_are_stacked_on_a_model_of_the_subjects(estimand, 
             data["a"] == arms - 1 if estimand == "att" else tilt(estimand, model.chances(gamma))
         )
         return [
-            target * (data["sex"] == sex) * (b[1] + b[3] * data["age"] - means[sex])
-            for sex in (0, 1)
+            target * (data["older"] == older) * (b[1] + b[3] * data["age"] - means[older])
+            for older in (0, 1)
         ]
 
     assert_stacked(result, *stacked_fit(data, "a * age", [model], weigh))
     effects = stacked_fit(data, "a * age", [model], weigh, averaged, 2)
-    assert_stacked(result.means("a", by="sex", at={"a": [0, 1]}).contrast(), *effects)
-    assert_stacked(result.slopes("a", by="sex"), *effects)
+    assert_stacked(result.means("a", by="older", at={"a": [0, 1]}).contrast(), *effects)
+    assert_stacked(result.slopes("a", by="older"), *effects)
     assert result.propensity_model.n_obs == 120
 
 
