@@ -36,6 +36,11 @@ class Attendance:
             return np.ones_like(self.seen)
         return np.pad(self.seen[:, :-1], [(0, 0), (1, 0)])
 
+    @property
+    def is_measured(self) -> Array:
+        """The visits at which anyone has an outcome. A change has none at baseline."""
+        return np.asarray(self.seen.any(axis=0))
+
     def of(self, subjects: Array | np.bool_) -> "Attendance":
         return Attendance(
             self.panel, self.subjects[subjects], self.row[subjects], self.seen[subjects]
