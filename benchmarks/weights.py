@@ -1,6 +1,6 @@
 """Bias and coverage of 95% intervals under each kind of weight and design, and the cost.
 
-python benchmarks/weights.py sampling|point|varying|survey|crossed [runs]
+python benchmarks/weights.py sampling|point|varying|extreme|survey|crossed [runs]
 python benchmarks/weights.py speed
 """
 
@@ -93,7 +93,7 @@ def point(runs):
         study(label, runs, partial(treated_once, subjects=subjects, arms=arms), estimators, truth)
 
 
-def treated_over_time(rng, subjects):
+def treated_over_time(rng, subjects, strength=0.6):
     """Treatment lowers `sick`, which brings on treatment. Those with low outcomes leave."""
     frailty = rng.normal(size=subjects)
     prev, dose = np.zeros((2, subjects))
@@ -101,7 +101,7 @@ def treated_over_time(rng, subjects):
     visits = []
     for t in range(4):
         sick = 0.7 * frailty - 0.6 * prev + 0.7 * rng.normal(size=subjects)
-        a = 1.0 * (rng.random(subjects) < special.expit(0.6 * sick + 0.6 * prev - 0.3))
+        a = 1.0 * (rng.random(subjects) < special.expit(strength * sick + 0.6 * prev - 0.3))
         dose = dose + a
         y = 0.5 * dose - frailty + rng.normal(size=subjects)
         columns = {"id": np.arange(subjects), "t": t, "sick": sick, "a": a, "dose": dose, "y": y}
@@ -122,6 +122,52 @@ def varying(runs):
 
     for subjects in (150, 1000):
         study(f"{subjects:,}", runs, partial(treated_over_time, subjects=subjects), estimators, 0.5)
+
+
+def strongly_confounded(rng, subjects, strength):
+    """No effect. `strength` is the standard deviation of the treatment's log odds."""
+    z = rng.normal(size=subjects)
+    a = rng.random(subjects) < special.expit(strength * z - 0.5)
+    return pd.DataFrame({"z": z, "a": 1 * a, "y": z + rng.normal(size=subjects)})
+
+
+def leaving(rng, subjects, strength):
+    """No trend over four visits, and those with low outcomes leave."""
+    y = 0.8 * rng.normal(size=(subjects, 1)) + 0.6 * rng.normal(size=(subjects, 4))
+    stays = rng.random((subjects, 3)) < special.expit(1.5 + strength * y[:, :3])
+    seen = np.c_[np.ones(subjects), stays].cumprod(axis=1).ravel() > 0
+    ids, t = np.divmod(np.arange(y.size), 4)
+    return pd.DataFrame({"id": ids, "t": t, "y": y.ravel()})[seen]
+
+
+def extreme(runs):
+    header("Weights", "Bias / SD", "Coverage", "Refused")
+
+    def fitting(formula, **options):
+        return lambda data: [gee.fit(formula, data, **options)]
+
+    once = partial(fitting, groups=None)
+    visits = partial(fitting, groups="id", time="t")
+    propensity = partial(gee.Propensity, "a ~ z")
+    history = gee.Propensity("a ~ sick + lag(a)", numerator="~ lag(a)", cumulative=True)
+    by_subject = gee.Dropout("~ lag(y)", level="subject")
+    designs = {
+        "ate": (strongly_confounded, once("y ~ a", weights=propensity()), 0),
+        "att": (strongly_confounded, once("y ~ a", weights=propensity("att")), 0),
+        "ate, capped": (strongly_confounded, once("y ~ a", weights=propensity(truncate=0.99)), 0),
+        "ate, adjusted": (strongly_confounded, once("y ~ z + a", weights=propensity()), 0),
+        "cumulative": (
+            treated_over_time,
+            visits("y ~ t + dose", weights=history, dropout="~ lag(y)"),
+            0.5,
+        ),
+        "dropout": (leaving, visits("y ~ t", dropout="~ lag(y)"), 0),
+        "dropout by subject": (leaving, visits("y ~ t", dropout=by_subject), 0),
+    }
+    for label, (simulate, estimators, truth) in designs.items():
+        for strength in (1, 1.5, 2):
+            sample = partial(simulate, subjects=500, strength=strength)
+            study(f"{label}, strength {strength}", runs, sample, estimators, truth)
 
 
 def surveyed(rng, strata, units, exposed):
@@ -254,5 +300,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "speed":
         speed()
     else:
-        studies = {each.__name__: each for each in (sampling, point, varying, survey, crossed)}
+        kinds = sampling, point, varying, extreme, survey, crossed
+        studies = {each.__name__: each for each in kinds}
         studies[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 1000)

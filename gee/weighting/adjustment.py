@@ -1,19 +1,25 @@
 """What the outcome model must adjust for, and must not, beside treatment weights."""
 
+import numpy as np
+import pandas as pd
+
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
+from gee.columns.labels import Labels
+from gee.data.sample import Sample
 from gee.data.selection import Selection
 from gee.formula.parsing import columns_of
 from gee.weighting.arms import Arms
 from gee.weighting.confounders import comparable, varies
 from gee.weighting.decisions import Decisions
+from gee.weighting.history import History
 from gee.weighting.propensity import Treatment
 
 
 def check_adjustment(
     treatment: Treatment, decisions: Decisions, arms: Arms, outcome: Selection
-) -> list[str]:
-    """Refuse a numerator that brings back confounding. Returns warnings of what may bias the fit.
+) -> None:
+    """Refuse a numerator that brings back confounding, and a term that blocks the effect.
 
     The weights do not balance what the numerator holds, so the outcome model must adjust for it.
     """
@@ -22,7 +28,7 @@ def check_adjustment(
     history = decisions.history
     if history is None:
         _refuse_unadjusted(above, adjusted)
-        return []
+        return
 
     sample = decisions.sample
     subjects = sample.take(sample.panel.ids.codes)
@@ -42,22 +48,22 @@ def check_adjustment(
         )
     _refuse_unadjusted(confounders, adjusted)
 
-    warnings = []
     shared = [name for name in treatment.formulas[0].covariates if name in adjusted]
-    if mediators := differing(differing(shared, patterns), subjects):
-        warnings.append(
+    changing = differing(differing(shared, patterns), subjects)
+    if mediators := [name for name in changing if not _follows_the_clock(sample, name)]:
+        raise DataError(
             f"The outcome model adjusts for {listing(mediators)}, which changes over time. If "
             "earlier treatment moves it, that blocks a part of the effect. The weights allow for "
             "it already, so leave it out, or use its value at baseline."
         )
     earlier = differing([name for name in above if name not in confounders], history.rank)
     if earlier and not _may_hold_history(treatment, outcome, adjusted):
-        warnings.append(
+        raise DataError(
             f"The numerator has {listing(earlier)}, but the outcome model has no earlier "
             f"treatment, so any effect of that is ascribed to the present {arms.name}. Add a term "
-            "for the history, such as the doses so far, or use numerator='~ 1'."
+            f"for the history, such as lag({arms.name}) or the doses so far, or use "
+            "numerator='~ 1'."
         )
-    return warnings
 
 
 def _refuse_unadjusted(confounders: list[str], adjusted: list[str]) -> None:
@@ -67,6 +73,20 @@ def _refuse_unadjusted(confounders: list[str], adjusted: list[str]) -> None:
             "outcome model does not adjust for it either. Add it to the outcome's formula, or "
             "leave it out of the numerator."
         )
+
+
+def _follows_the_clock(sample: Sample, name: str) -> bool:
+    """Whether a number moves alike for everyone from visit to visit, as age does."""
+    column = sample.table[name]
+    if isinstance(column, Labels) or column.dtype.kind not in "iuf":
+        return False
+    history = History.within(sample)
+    visits = sample.take(sample.panel.times.codes)
+    later = history.rank > 0
+    steps = (column.astype(float) - history.previous(column))[later]
+    pairs = pd.factorize((history.previous(visits) * (visits.max() + 1) + visits)[later])[0]
+    usual = np.bincount(pairs, steps) / np.bincount(pairs)
+    return np.allclose(steps, usual[pairs])
 
 
 def _may_hold_history(treatment: Treatment, outcome: Selection, adjusted: list[str]) -> bool:

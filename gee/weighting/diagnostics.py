@@ -10,7 +10,7 @@ from gee.base.arrays import Array
 from gee.base.errors import SeparationError, show
 from gee.results.labels import term_label
 from gee.results.wording import level_of, name_of, phrase
-from gee.weighting.treatment import TreatmentWeights, may_be_sure
+from gee.weighting.treatment import TreatmentWeights
 
 # A chance of an arm, as a share of its mean chance, and how much of the population may be below.
 NO_CHANCE = 1e-3, 0.1
@@ -42,7 +42,7 @@ def balance_table(weights: TreatmentWeights, rows: Array | None = None) -> pd.Da
     A numerator is divided out again, as it leaves its own terms unbalanced on purpose.
     """
     arms = weights.arms
-    before = _sampling(weights) * _open(weights) * (1 if rows is None else rows)
+    before = weights.sampling * weights.unsettled * (1 if rows is None else rows)
     after = before * weights.capped
     for each in weights.assignments[1:]:
         after /= weights.of_own_arm(each.chances(each.solution.estimate))
@@ -86,7 +86,7 @@ def check_overlap(weights: TreatmentWeights) -> list[str]:
     """Refuse arms that cannot stand for much of the population, and warn where they barely do."""
     arms = weights.arms
     chances = weights.chances
-    target = weights.tilt(chances) * _sampling(weights) * _open(weights)
+    target = weights.tilt(chances) * weights.sampling * weights.unsettled
     target /= target.sum()
     remedy = "Leave out those rows, or a term that only decides the treatment"
     if not weights.options.cumulative:
@@ -111,7 +111,7 @@ def check_overlap(weights: TreatmentWeights) -> list[str]:
             warnings.append(
                 f"The treatment weights are extreme: the {len(own):,} with {arms.label(arm)} count "
                 f"as {size:.3g}, and the largest weight is {show(float(f'{own.max():.3g}'))}. See "
-                "result.weight_summary(), and `numerator`, `truncate` and `estimand` in "
+                "result.weight_summary(), and `numerator` and `estimand` in "
                 "gee.Propensity."
             )
     return warnings[:1]
@@ -121,19 +121,6 @@ def _by_arm(weights: TreatmentWeights) -> Iterator[Array]:
     capped = weights.capped
     for arm in range(len(weights.arms.levels)):
         yield capped.compress(weights.in_use & (weights.arms.codes == arm))
-
-
-def _sampling(weights: TreatmentWeights) -> Array:
-    name = weights.assignments[0].study.selection.recipe.weights
-    sample = weights.decisions.sample
-    return sample.table[name].astype(float) if name else np.ones(sample.size)
-
-
-def _open(weights: TreatmentWeights) -> Array | bool:
-    """The decisions that the history had not settled."""
-    if weights.options.cumulative and weights.assignments[0].in_the_limit:
-        return ~may_be_sure(weights.options, weights.decisions, weights.arms)
-    return True
 
 
 def _shares(weights: Array, codes: Array, count: int) -> Array:

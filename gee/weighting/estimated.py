@@ -22,6 +22,7 @@ from gee.sandwich.leverage import Leverage
 from gee.sandwich.solution import Input
 from gee.sandwich.stack import stack
 from gee.weighting.blocks import averaging_one
+from gee.weighting.imbalance import Course
 from gee.weighting.solution import WeightedSolution
 
 # Under treatment weights the sandwich is the small difference of two parts, so in simulations it
@@ -50,6 +51,12 @@ class Factor(Protocol):
 
     def log_slopes(self) -> Sequence[Slopes]:
         """One for each model, at its estimate."""
+
+    def courses(self) -> Sequence[Course]:
+        """What the weights are the inverse chances of."""
+
+    def carried(self, changes: Array) -> Array:
+        """From relative changes in the weights of the courses' occasions, those of the rows."""
 
 
 def own_estimate(model: MarginalSolution) -> Array:
@@ -149,6 +156,19 @@ class EstimatedWeightsSolution(WeightedSolution):
             return model.estimate
 
         return self.refit_on(self.weights.blocks(again), weights)
+
+    def calibration_shift(self) -> Array:
+        """How far the coefficients would move if the weights balanced exactly."""
+        changes = sum(
+            factor.carried(course.calibration())
+            for factor in self.weights.factors
+            for course in factor.courses()
+        )
+        slopes = [partial(np.take, np.atleast_2d(changes), axis=1)]
+        (score,) = self.equation.blocks.total(
+            partial(_score_slopes, self.equation, self.point, slopes)
+        )
+        return self.basis @ self.inverse_slope @ score[:, 0]
 
     def _through_own_weights(self, factor: Factor, influences: Sequence[Influence]) -> Influence:
         """What each cluster does to its own score by moving the weights' models.

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gee.base.errors import DataError
 from gee.columns.frames import Frame
 from gee.correlation.independence import Independence
@@ -28,6 +30,7 @@ from gee.weighting.estimated import (
     own_estimate,
 )
 from gee.weighting.given import given_blocks, with_spread
+from gee.weighting.imbalance import judge_shifts
 from gee.weighting.leaving import dropout_weights, weighted_for_dropout
 from gee.weighting.propensity import Propensity, Treatment, read_treatment
 from gee.weighting.result import DropoutResult, PropensityResult, WeightedFit
@@ -83,7 +86,7 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
     warnings: list[str] = []
     if rows.treatment and rows.decisions:
         treatment = fit_treatment(rows.treatment, rows.decisions, selection, clustering)
-        warnings = [*treatment.warnings, *check_overlap(treatment)]
+        warnings = check_overlap(treatment)
         factors.append(treatment)
     if rows.schedule:
         leaving = dropout_weights(rows.schedule, selection, clustering)
@@ -102,12 +105,43 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
         record = _weighted_for_treatment(record, treatment, warnings)
     if rows.schedule and leaving:
         record = weighted_for_dropout(record, rows.schedule, leaving)
+    record = _with_balance_judged(record, refuse=request.cov == "auto")
     reasons = " and ".join(["treatment"] * bool(treatment) + ["dropout"] * bool(leaving))
     return replace(record, title=f"{record.title}, weighted for {reasons}")
 
 
 def weighted_result(record: WeightedFit) -> GEEResult:
     return PropensityResult(record) if record.treatment else DropoutResult(record)
+
+
+def _with_balance_judged(record: WeightedFit, refuse: bool) -> WeightedFit:
+    solution = record.solution
+    assert isinstance(solution, EstimatedWeightsSolution)
+    courses = [each for factor in solution.weights.factors for each in factor.courses()]
+    if not any(each.is_doubtful for each in courses):
+        return record
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shifts = np.abs(solution.calibration_shift()) / record.quantities.se
+    remedy = _remedy(record.treatment)
+    found = judge_shifts(np.nan_to_num(shifts, posinf=0), record.names, courses, remedy, refuse)
+    return replace(record, warnings=(*record.warnings, *found))
+
+
+def _remedy(treatment: TreatmentWeights | None) -> str:
+    if treatment is None:
+        return (
+            "Add what predicts the dropout at baseline to the outcome's formula, or use gee.mmrm "
+            "or multiple imputation, which need no weights."
+        )
+    if treatment.options.cumulative:
+        return (
+            "Put the baseline confounders in both the `numerator` and the outcome's formula, "
+            "study fewer visits, or leave out those whose treatment was never in doubt."
+        )
+    return (
+        "Add the confounders to the outcome's formula too, and take the effect from means(); or "
+        "use estimand='overlap'."
+    )
 
 
 def _require_same_population(recipe: Recipe) -> None:

@@ -1,6 +1,7 @@
 """The weights that make up for subjects who left, and what a result says of them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from gee.sandwich.clustering import Clustering
 from gee.weighting.blocks import weigh_people, weigh_residuals, weigh_rows
 from gee.weighting.dropout import Schedule
 from gee.weighting.estimated import Estimate, Slopes, own_estimate
+from gee.weighting.history import History
+from gee.weighting.imbalance import Course
 from gee.weighting.result import Staying, WeightedFit
 from gee.weighting.truncation import cap_of
 
@@ -55,12 +58,9 @@ class DropoutWeights:
 
     def on_grid(self, gamma: Array) -> Array:
         """Each (subject, visit)'s inverse-probability weight; zero where unseen."""
-        equation = self.stay.equation
-        chance = np.ones(self.seen.size)  # Of what happened at each visit, given the one before.
-        for block in equation.blocks.items:
-            staying = equation.mean.in_block(block, gamma).mu
-            chance[self.stay_cells[block.rows]] = np.where(block.y > 0, staying, 1 - staying)
-        path = np.cumprod(chance.reshape(self.seen.shape), axis=1)
+        staying = self._staying(gamma)
+        leaves = (self._copies > 0) & ~self.seen
+        path = np.cumprod(np.where(leaves, 1 - staying, staying), axis=1)
         return self.seen * np.minimum(1 / (path[:, -1:] if self.by_subject else path), self.cap)
 
     def at(self, estimate: Estimate) -> Array:
@@ -76,6 +76,19 @@ class DropoutWeights:
         slopes = self.by_row()
         return [lambda rows: slopes.take(rows, axis=1)]
 
+    def courses(self) -> list[Course]:
+        staying = self._staying(self.stay.estimate)
+        weights = 1 / np.cumprod(staying, axis=1)
+        cells = np.arange(self.seen.size)
+        history = History(cells, cells // self.seen.shape[1], len(cells))
+        seen = self.seen.ravel()
+        copies = self._copies.ravel()
+        return [Course(seen, staying.ravel(), weights.ravel(), self.cap, history, copies=copies)]
+
+    def carried(self, changes: Array) -> Array:
+        path = changes.reshape(self.seen.shape).cumsum(axis=1)
+        return ((path[:, -1:] if self.by_subject else path) * self.seen).ravel()[self.cells]
+
     def by_row(self) -> Array:
         """The derivative of the log weights, as (γ, row)."""
         gamma = self.stay.estimate
@@ -88,6 +101,23 @@ class DropoutWeights:
         free = self.on_grid(gamma) < self.cap
         slopes = -(path[:, :, -1:] if self.by_subject else path) * free
         return slopes.reshape(len(gamma), -1).take(self.cells, axis=1)
+
+    def _staying(self, gamma: Array) -> Array:
+        """Each (subject, visit)'s chance, given the visit before; 1 where nobody was at risk."""
+        equation = self.stay.equation
+        chances = np.ones(self.seen.size)
+        for block in equation.blocks.items:
+            chances[self.stay_cells[block.rows]] = equation.mean.in_block(block, gamma).mu
+        return chances.reshape(self.seen.shape)
+
+    @cached_property
+    def _copies(self) -> Array:
+        """How many times each (subject, visit) was at risk."""
+        copies = np.zeros(self.seen.size)
+        for block in self.stay.equation.blocks.items:
+            counts = block.layout.unfold(block.root_copies() ** 2)
+            copies += np.bincount(self.stay_cells[block.rows], counts, len(copies))
+        return copies.reshape(self.seen.shape)
 
 
 def dropout_weights(
@@ -123,7 +153,7 @@ def weighted_for_dropout(
     seen = weights.seen
     used = np.where(seen, weights.on_grid(weights.stay.estimate), np.nan)
     selection = record.study.selection
-    rows = "all subjects, seen or not" if schedule.is_single else "all scheduled visits"
+    rows = "all subjects (seen or not)" if schedule.is_single else "all scheduled visits"
     n_obs = record.solution.n_obs
     scheme = "weights" if schedule.is_single else f"{options.level}-level weights"
     if options.truncate is not None:
@@ -179,5 +209,5 @@ def _extreme(weights: Array) -> list[str]:
     return [
         f"The dropout weights are extreme: the largest is {weights.max():.3g}, against a median "
         f"of {np.median(weights):.3g}, so a few subjects may dominate the fit. Simplify the "
-        "dropout model, or cap them with gee.Dropout(..., truncate=)."
+        "dropout model, or compare with multiple imputation."
     ]

@@ -26,6 +26,7 @@ from gee.weighting.confounders import varies
 from gee.weighting.decisions import Decisions
 from gee.weighting.estimated import Estimate, Slopes, own_estimate
 from gee.weighting.history import History
+from gee.weighting.imbalance import Course
 from gee.weighting.propensity import LEAST_QUANTILE, Propensity, Treatment
 from gee.weighting.truncation import cap_of
 
@@ -46,7 +47,6 @@ class TreatmentWeights:
     arms: Arms
     assignments: Sequence[Assignment]
     behind: Array
-    warnings: Sequence[str]
     cap: float = np.inf
 
     is_treatment = True
@@ -74,6 +74,20 @@ class TreatmentWeights:
     def capped(self) -> Array:
         return np.minimum(self.uncapped, self.cap)
 
+    @property
+    def sampling(self) -> Array:
+        """Each decision's weight in a survey."""
+        name = self.assignments[0].study.selection.recipe.weights
+        sample = self.decisions.sample
+        return sample.table[name].astype(float) if name else np.ones(sample.size)
+
+    @property
+    def unsettled(self) -> Array | bool:
+        """The decisions that the history had not settled."""
+        if self.options.cumulative and self.assignments[0].in_the_limit:
+            return ~may_be_sure(self.options, self.decisions, self.arms)
+        return True
+
     def at(self, estimate: Estimate) -> Array:
         weights = self.uncapped if estimate is own_estimate else self._uncapped(estimate)
         return np.minimum(weights, self.cap)[self.behind]
@@ -87,6 +101,22 @@ class TreatmentWeights:
         found = [(denominator, self._tilt_shares()[1:] - given)]
         found += [(each, given - each.chances(each.solution.estimate)[1:]) for each in numerator]
         return [self._slopes(*each) for each in found]
+
+    def courses(self) -> list[Course]:
+        chances, *numerator = (each.chances(each.solution.estimate) for each in self.assignments)
+        chances = chances.clip(min=LEAST_CHANCE)
+        steps = self.tilt(chances) / chances * (numerator[0] if numerator else 1)
+        weights = self.uncapped / self.of_own_arm(steps) * steps
+        people = self.sampling * self.unsettled
+        history = self.decisions.history
+        return [
+            Course(self.arms.codes == arm, chances[arm], weights[arm], self.cap, history, people)
+            for arm in range(len(chances))
+        ]
+
+    def carried(self, changes: Array) -> Array:
+        history = self.decisions.history
+        return (history.so_far(changes) if history else changes)[self.behind]
 
     def tilt(self, chances: Array) -> Array:
         """h for each decision."""
@@ -158,7 +188,7 @@ def fit_treatment(
 ) -> TreatmentWeights:
     options = treatment.options
     arms = read_arms(treatment, decisions.sample)
-    warnings = check_adjustment(treatment, decisions, arms, outcome)
+    check_adjustment(treatment, decisions, arms, outcome)
     sure = partial(may_be_sure, options, decisions, arms)
     assignments = [
         fit_assignment(formula, decisions, arms, outcome, clustering, sure)
@@ -167,7 +197,7 @@ def fit_treatment(
     (sample,) = outcome.samples.items
     behind = decisions.behind(sample)
     formula = treatment.formulas[0]
-    weights = TreatmentWeights(options, formula, decisions, arms, assignments, behind, warnings)
+    weights = TreatmentWeights(options, formula, decisions, arms, assignments, behind)
     if options.truncate is None:
         return weights
     used = weights.uncapped[weights.in_use]

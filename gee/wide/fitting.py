@@ -15,12 +15,14 @@ from gee.correlation.structure import Correlation
 from gee.data.recipe import Recipe
 from gee.data.selection import Selection
 from gee.families.scalar import Binomial, Family
+from gee.marginal.conventions import Convention
 from gee.marginal.model import Model
 from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult
 from gee.sandwich.estimators import Request
 from gee.wide.absorbed import fit_absorbed
 from gee.wide.reported import fit_sparsely, judge_small_levels, noisy_factor, refuse_perfect_levels
+from gee.wide.small_levels import judge_roughly
 
 Fit = TypeVar("Fit", bound=MarginalFit)
 
@@ -65,13 +67,18 @@ def with_small_levels_judged(
     `weights` gives its rows' probability weights, if it has any. Such a fit, or one with a design,
     is judged by the plain fit to its rows with an outcome.
     """
+    if model.penalty.active:  # Firth's removes this bias.
+        return record
     selection = record.study.selection
     recipe = selection.recipe
-    plain = replace(recipe, strata=None, crossed=False)
+    in_memory = isinstance(selection.given, pd.DataFrame)
+    if not in_memory or not isinstance(model.family, Family) or recipe.frequency:
+        return replace(record, warnings=(*record.warnings, *judge_roughly(record, model)))
+    if not noisy_factor(model, selection):
+        return record
+    plain = replace(recipe, strata=None, crossed=False, dispersion=None)
     if record.specification.weight_kind in (None, "probability"):
         plain = replace(plain, weights=None, weight_kind=None)
-    if _obstacle(model, plain, selection.given) or not noisy_factor(model, selection):
-        return record
     (sample,) = selection.samples.items
     of_rows = weights(record)
     may_absorb = of_rows is None and not _obstacle(model, recipe, selection.given)
@@ -80,6 +87,7 @@ def with_small_levels_judged(
         unseen = sample.spread(1.0 * sample.seen) == 0
         sample = replace(sample, seen=None).without({"not seen": unseen}, plain)
     selection = replace(selection, recipe=plain, samples=Parts([sample]))
+    model = replace(model, convention=Convention())
     warnings = judge_small_levels(model, selection, weights=of_rows, may_absorb=may_absorb)
     return replace(record, warnings=(*record.warnings, *warnings))
 

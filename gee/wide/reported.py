@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, GEEError, SeparationError, listing
+from gee.base.errors import GEEError, SeparationError, listing
 from gee.columns.labels import Labels
 from gee.correlation.independence import Independence
 from gee.correlation.unstructured import Unstructured
@@ -25,15 +25,12 @@ from gee.wide.bias import UNBIASED_LINKS, Bias
 from gee.wide.factors import Factor
 from gee.wide.hat import MAX_DENSE_LEVELS
 from gee.wide.plain import SparseSolution
+from gee.wide.small_levels import MIN_NOISY_LEVELS, verdict
 from gee.wide.solution import AbsorbedSolution
 from gee.wide.solving import solve_absorbing
 
 MIN_LEVELS = MAX_DENSE_LEVELS + 1  # With fewer, a dense design is quick enough.
 FIRST_LOOK = 1_000
-WORTH_A_WARNING = 0.25  # A bias of so many standard errors.
-GROSS_BIAS = 1.0  # One of so many is refused, if it is this share of the estimate too:
-GROSS_SHARE = 0.15
-MIN_NOISY_LEVELS = 20
 MIN_ABSORBED_LEVELS = 10  # A factor with fewer is seldom a nuisance.
 FEW_LEVELS = 0.1  # Times the root of the rows. Their bias is not worth a look.
 FEW_CLUSTERS = 100
@@ -110,21 +107,7 @@ def judge_small_levels(
         value = bias.value() * inflation
         sizes = solved.each_in_errors(value) / np.sqrt(inflation)
         shares = np.abs(solved.basis @ value / (solved.basis @ solved.estimate))
-    cause = (
-        f"Estimating {factor.size:,} effects of {factor.name} from few rows each biases the other"
-    )
-    remedy = f"To correct that, absorb it: 'y ~ x | {factor.name}'."
-    if not may_absorb:
-        remedy = "The identity and log links have no such bias, so use one of them."
-    if (gross := (sizes >= GROSS_BIAS) & (shares >= GROSS_SHARE)).any():
-        worst = np.argmax(sizes * gross)
-        raise DataError(
-            f"{cause} coefficients, by about {shares[worst]:.0%} of an estimate, which is "
-            f"{sizes[worst]:.1f} standard errors. {remedy} Or merge levels."
-        )
-    if not sizes.max() >= WORTH_A_WARNING:
-        return []
-    return [f"{cause} coefficients by up to {sizes.max():.1f} standard errors. {remedy}"]
+    return verdict(factor.name, factor.size, len(factor.codes), sizes, shares, may_absorb)
 
 
 def noisy_factor(model: Model, selection: Selection) -> tuple[Term, Factor] | None:

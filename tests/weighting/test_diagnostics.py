@@ -91,7 +91,7 @@ def test_slight_overlap_warns_and_next_to_none_is_refused():
     uniform = np.random.default_rng(0).random(len(data))
     slight, none = (data.assign(a=uniform < special.expit(s * data["age"])) for s in (4, 9))
     with pytest.warns(gee.GEEWarning, match="barely overlap"):
-        fit(slight)
+        fit(slight, formula="x ~ a", model="a ~ age")
     with pytest.raises(
         gee.SeparationError, match=r"do not overlap: \d+% of the population.*'overlap'"
     ):
@@ -100,5 +100,64 @@ def test_slight_overlap_warns_and_next_to_none_is_refused():
 
 
 def test_extreme_weights_warn():
+    data = treated_over_time(visits=10)
+    data["noise"] = np.random.default_rng(0).normal(size=len(data))
     with pytest.warns(gee.GEEWarning, match="treatment weights are extreme"):
-        fit(treated_over_time(visits=10), "a ~ sick + prev", "y ~ dose", cumulative=True)
+        fit(data, "a ~ sick + prev", "noise ~ a", cumulative=True)
+
+
+def confounded(seed, strength=2.0, size=400):
+    """No effect, and a confounder that nearly decides the treatment."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=size)
+    a = 1 * (rng.random(size) < special.expit(strength * z - 0.5))
+    return pd.DataFrame(
+        {"id": range(size), "t": 0, "z": z, "a": a, "y": 2 * z + rng.normal(size=size)}
+    )
+
+
+@pytest.mark.filterwarnings("ignore::gee.GEEWarning")
+def test_weights_that_leave_the_confounding_are_refused_and_the_rest_cover():
+    options = {"groups": None, "weights": gee.Propensity("a ~ z")}
+    refused = []
+    kept = []
+    for seed in range(60):
+        data = confounded(seed)
+        classic = gee.fit("y ~ a", data, cov="robust", **options)
+        try:
+            low, high = gee.fit("y ~ a", data, **options).conf_int().values[1]
+            kept.append(low < 0 < high)
+        except gee.DataError as error:
+            assert "out of balance" in str(error)
+            assert any("out of balance" in each for each in classic.warnings)
+            refused.append(classic.params.values[1] / classic.se.values[1])
+            gee.fit("y ~ a * z", data, **options)  # The remedy.
+    assert len(kept) > 25 and np.mean(kept) >= 0.92
+    assert np.mean(refused) > 2
+
+
+def test_the_shift_is_that_to_the_augmented_estimate():
+    data = confounded(1, strength=1)
+    result = fit(data, "a ~ z")
+    lines = [
+        np.polyfit(own["z"], own["y"], 1, w=np.sqrt(result.propensity_weights[own.index]))
+        for _, own in data.groupby("a")
+    ]
+    augmented = np.polyval(lines[1] - lines[0], data["z"].mean())
+    moved = result.params.values + result.record.solution.calibration_shift()
+    assert_allclose(moved[1], augmented, atol=2e-3)
+    assert abs(result.params.values[1] - augmented) > 0.01
+
+
+def test_the_balance_exports_with_each_arms_means(tmp_path):
+    data = treated_once(visits=1)
+    result = fit(data)
+    treated = data[data["a"] == 1]
+    weights = result.propensity_weights[treated.index]
+    row = result.balance().tidy().set_index("term").loc["sex"]
+    expected = [treated["sex"].mean(), np.average(treated["sex"], weights=weights)]
+    assert_allclose(row[["mean_before", "mean_after"]].astype(float), expected)
+    result.balance().export(tmp_path / "balance.md", labels={"sex": "Male"})
+    lines = (tmp_path / "balance.md").read_text(encoding="utf-8").splitlines()
+    (line,) = [each for each in lines if "Male" in each]
+    assert all(f"{100 * share:.1f}%" in line for share in expected)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import Logit, stacked_fit, treated_once
 from numpy.testing import assert_allclose, assert_array_equal
 from panels import panel
 from scipy import special
@@ -116,7 +117,7 @@ def test_a_subject_with_no_baseline_covariate_is_left_out():
 
 def test_extreme_weights_warn():
     with pytest.warns(gee.GEEWarning, match="weights are extreme"):
-        fit(with_dropout(3000, pull=2))
+        fit(with_dropout(3000, seed=1, pull=2))
 
 
 @pytest.mark.parametrize(
@@ -195,3 +196,36 @@ def test_a_group_that_everyone_leaves_is_refused():
     leaves = (data["t"] > 3 - (data["id"] % 4 == 0)) & (data["arm"] == "drug") | (data["id"] == 0)
     with pytest.raises(gee.SeparationError, match="no chance of staying"):
         fit(data[~leaves | (data["t"] == 1)], dropout="~ arm * C(t)")
+
+
+@pytest.mark.filterwarnings("ignore:The dropout weights are extreme")
+def test_weights_that_cannot_stand_for_those_who_left_are_refused():
+    data = with_dropout(3000, pull=2)
+    with pytest.raises(gee.DataError, match=r"out of balance.*gee\.mmrm.*cov='robust'"):
+        fit(data)
+    with pytest.warns(gee.GEEWarning, match="out of balance"):
+        fit(data, cov="robust")
+
+
+@pytest.mark.parametrize("treated", [False, True])
+def test_with_one_row_a_subject_the_weights_are_for_having_an_outcome(treated):
+    data = treated_once(subjects=400, visits=1)
+    chance = special.expit(1.2 + 0.6 * data["age"] - 0.5 * data["a"])
+    data["seen"] = 1 * (np.random.default_rng(0).random(len(data)) < chance)
+    data["y"] = data["y"].where(data["seen"] == 1)
+    models = [Logit("age + a", data, outcome="seen"), Logit("age + sex", data)][: 1 + treated]
+
+    def weigh(*gammas):
+        chances = [model.own(gamma) for model, gamma in zip(models, gammas, strict=True)]
+        return data["seen"] / np.prod(chances, axis=0)
+
+    root, shifts = stacked_fit(data, "a", models, weigh)
+    weights = gee.Propensity("a ~ age + sex") if treated else None
+    result = gee.fit("y ~ a", data, groups=None, dropout="~ age + a", weights=weights, cov="robust")
+    assert_allclose(result.params, root, rtol=1e-6)
+    # Alone, these weights take the expected derivatives, which differ by chance.
+    assert_allclose(result.se, np.linalg.norm(shifts, axis=0), rtol=1e-5 if treated else 0.05)
+    assert_allclose(result.means("a").params, np.cumsum(root), rtol=1e-6)
+    assert result.n_obs == data["seen"].sum()
+    with pytest.raises(gee.DataError, match="has the outcome, which is unknown"):
+        gee.fit("y ~ a", data, groups=None, dropout="~ y")

@@ -31,6 +31,7 @@ def test_the_user_says_whether_weights_multiply():
         fit(data, corr="ar1")
 
 
+@pytest.mark.filterwarnings("ignore:`truncate` caps the weights")
 @pytest.mark.parametrize("cap", [None, 2.0])
 def test_stabilised_weights_multiply_in_the_order_of_time(cap):
     data = treated_over_time()
@@ -178,15 +179,17 @@ def test_a_confounder_that_changes_belongs_in_neither_the_numerator_nor_the_outc
     data = treated_over_time()
     with pytest.raises(gee.DataError, match="numerator has 'sick', which changes over time"):
         fit(data, "y ~ dose + sick", weights={"numerator": "~ sick + prev"})
-    with pytest.warns(gee.GEEWarning, match="adjusts for 'sick', which changes over time"):
+    with pytest.raises(gee.DataError, match="adjusts for 'sick', which changes over time"):
         fit(data, "y ~ dose + sick")
+    aging = data.assign(age=40 + data["id"] % 30 + 0.1 * data["t"] ** 2)
+    assert not fit(aging, "y ~ dose + age", "a ~ sick + prev + age").warnings
     with pytest.raises(gee.DataError, match=r"has the outcome y.*write lag\(y\)"):
         fit(data, model="a ~ sick + y")
 
 
 def test_a_history_in_the_numerator_needs_one_in_the_outcome_model():
     data = treated_over_time()
-    with pytest.warns(gee.GEEWarning, match="'prev', but the outcome model has no earlier"):
+    with pytest.raises(gee.DataError, match="'prev', but the outcome model has no earlier"):
         fit(data, "y ~ a + t", weights={"numerator": "~ prev"})
     for formula, numerator in [("y ~ a + prev", "~ prev"), ("y ~ a + t", "~ t")]:
         assert not fit(data, formula, weights={"numerator": numerator}).warnings

@@ -85,6 +85,8 @@ def test_few_clusters_keep_the_df_of_a_dense_design(monkeypatch):
     ours = fit(formula, data, family="poisson")
     assert isinstance(ours.record.solution, SparseSolution)
     assert_allclose(ours.means("arm").df, theirs.means("arm").df, rtol=0.01)
+    widths = [np.diff(each.conf_int().values) for each in (ours, theirs)]
+    assert_allclose(*widths, rtol=0.03)
 
 
 def test_a_level_without_events_points_to_the_bar():
@@ -114,8 +116,48 @@ def binary_levels(levels, rows):
 def test_small_binary_levels_have_one_verdict_however_they_are_solved(fitter, formula):
     with pytest.raises(gee.DataError, match=r"biases the other.*'y ~ x \| site'"):
         fitter(formula, binary_levels(160, 5), family="binomial")
-    with pytest.warns(gee.GEEWarning, match="biases the other coefficients.*absorb it"):
+    with pytest.raises(gee.DataError, match=r"by about 7% of an estimate, which is 1\.\d standard"):
         fitter(formula, binary_levels(125, 16), family="binomial")
+    with pytest.warns(gee.GEEWarning, match="biases the other coefficients.*absorb it"):
+        fitter(formula, binary_levels(20, 10), family="binomial")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": "w", "weight_kind": "probability"},
+        {"weights": "copies", "weight_kind": "frequency"},
+        {"weights": gee.Propensity("arm ~ x")},
+        {"strata": "region"},
+        {"dropout": "~ x", "formula": "seen ~ x + C(site)"},
+        {"dispersion": "~ arm"},
+        {"family": "ordinal", "formula": "grade ~ x + C(site)"},
+        {"family": "nominal", "formula": "grade ~ x + C(site)"},
+        {"partitions": 2},
+    ],
+    ids=lambda options: str(options)[:30],
+)
+def test_small_levels_are_refused_in_fits_that_cannot_absorb_them(options):
+    data = binary_levels(50, 16)
+    rng = np.random.default_rng(1)
+    data["w"] = rng.uniform(1, 3, len(data))
+    data["arm"] = rng.integers(2, size=len(data))
+    data["seen"] = data["event"].where(data["id"] % 17 > 0)
+    data["grade"] = np.where(data["id"] // 50 < 3, data["id"] // 50, 0)
+    data["grade"] += (data["id"] >= 150) * np.digitize(data["x"] + data["w"], [1.7, 2.3])
+    data = data.assign(copies=1, region=data["id"] % 3)
+    options = {"formula": "event ~ x + C(site)", "family": "binomial"} | options
+    if partitions := options.pop("partitions", 0):
+        data = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=partitions)
+    with pytest.raises(gee.DataError, match=r"50 effects of site .*not in this kind of fit"):
+        fit(data=data, **options)
+
+
+def test_a_dense_separation_names_the_levels_and_the_bar():
+    data = binary_levels(12, 40)
+    data = data.assign(event=data["event"] * (data["site"] != 3))
+    with pytest.raises(gee.SeparationError, match=r"only events: 3\. Absorb it.*x \| site"):
+        fit("event ~ x + C(site)", data, family="binomial")
 
 
 def test_ordinary_centres_and_other_links_are_not_refused():
