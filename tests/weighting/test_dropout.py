@@ -86,12 +86,13 @@ def test_weights_remove_the_bias_of_dropout():
     assert plain["statistic"] < -10 and abs(weighted["statistic"]) < 2.5
 
 
+@pytest.mark.filterwarnings("ignore:`truncate` caps the weights")
 def test_truncation_caps_the_weights_and_the_sandwich_follows_the_jackknife():
     data = with_dropout(200)
     result = fit(data, dropout=gee.Dropout(STAY, truncate=1.6), cov="robust")
     assert result.dropout_weights.max() == 1.6
     assert_allclose(result.se, result.with_cov("jackknife").se, rtol=0.04)
-    capped = fit(data, dropout=gee.Dropout(STAY, truncate=0.9)).dropout_weights
+    capped = fit(data, dropout=gee.Dropout(STAY, truncate=0.9), cov="robust").dropout_weights
     assert_allclose(capped.max(), fit(data).dropout_weights.quantile(0.9))
 
 

@@ -72,6 +72,7 @@ def test_the_fit_and_its_means_are_stacked_on_a_model_of_the_subjects(estimand, 
     assert result.propensity_model.n_obs == 120
 
 
+@pytest.mark.filterwarnings("ignore:`truncate` caps the weights")
 def test_stabilised_truncated_and_sampled():
     data = treated_once()
     options = {"numerator": "~ sex", "truncate": 1.5, "sampling_weights": "s"}
