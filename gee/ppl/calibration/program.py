@@ -94,7 +94,7 @@ def refuse_discrete(names: Collection[str]) -> None:
     if names:
         raise DataError(
             f"{listing(names)} is discrete, so the likelihood has no score in it and no sandwich. "
-            "Sum it out, as a mixture distribution does."
+            "If it is the outcome, give it its data. Otherwise sum it out, as a mixture does."
         )
 
 
