@@ -27,7 +27,8 @@ def draws_as_rows(draws: Draws, names: Sequence[str]) -> tuple[tuple[int, ...], 
             return values.shape[:2], values.reshape(-1, len(names)).astype(float, copy=False)
     raise DataError(
         "`draws` must hold a variable over chain, draw and term, as result.draws() does, or one "
-        f"variable for each term, with the terms {listing(names)}."
+        f"variable for each term, with the terms {listing(names)}. If a vector has labels of "
+        "your own, replace each with its term, by assign_coords."
     )
 
 

@@ -51,6 +51,7 @@ def test_each_form_gives_the_same_draws(name):
         (UNLABELLED.assign(z=UNLABELLED["b"]), "could be any of"),
         (UNLABELLED.isel(b_dim_0=[0, 1]), "must hold a variable"),
         (AS_BAMBI.assign_coords(arm_dim=["control"]), "must hold a variable"),
+        (UNLABELLED.assign_coords(b_dim_0=["start", "drug", "x"]), "labels of your own"),
         (BETA, "must hold a variable"),
     ],
 )

@@ -210,7 +210,7 @@ def _by_name(
 
 def _run_nuts(model: Callable[[], None], run: Run, options: dict[str, Any]) -> Any:
     """Each option goes to whichever of NUTS, MCMC and ArviZ knows it."""
-    of_nuts = {"target_accept_prob": ACCEPTANCE}
+    of_nuts: dict[str, Any] = {"target_accept_prob": ACCEPTANCE}
     of_mcmc = {"num_warmup": run.warmup, "num_samples": run.draws, "num_chains": run.chains}
     labels: dict[str, Any] = {}
     takers = dict.fromkeys(inspect.signature(NUTS).parameters, of_nuts)
