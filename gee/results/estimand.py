@@ -76,13 +76,10 @@ class Estimand:
             if weights := self.weighting.describe():
                 facts["Weighted by"] = weights
         if self.over_visits:
-            facts["Visits"] = "each is set on all rows, and they count alike"
+            facts["Visits"] = "weighted equally, each with all subjects"
         if self.splits:
             names = " and ".join(self.splits)
             facts["Subgroups"] = f"{names}, each over its own rows, and not adjusted for each other"
-        if self._unmodelled:
-            names = " and ".join(self._unmodelled)
-            facts["Assumes"] = f"no effect of {names} beyond the model's own variables"
         facts["Scale"] = response.scale
         if self._is_transformed:
             facts["Scale"] += f", which is that of {response.outcome.text}"
@@ -99,9 +96,6 @@ class Estimand:
             names = listed([name_of(name) for name in self.splits])
             unadjusted = " that are not adjusted for each other"
             clauses.append(phrase(", within subgroups of ", names, unadjusted))
-        if self._unmodelled:
-            names = listed([name_of(name) for name in self._unmodelled])
-            clauses.append(phrase(" (the model assumes no further effect of ", names, ")"))
         if self.fixed:
             settings = [phrase(name_of(n), " = ", level_of(n, at)) for n, at in self.fixed.items()]
             clauses.append(phrase(", at ", listed(settings)))
@@ -111,11 +105,6 @@ class Estimand:
         elif self._is_transformed:
             clauses.append(phrase(", on the scale of ", outcome_name(self.response)))
         return phrase(*clauses)
-
-    @property
-    def _unmodelled(self) -> list[str]:
-        covariates = self.response.design.formula.covariates
-        return [name for name in self.splits if name not in covariates]
 
     @property
     def _is_transformed(self) -> bool:
