@@ -1,0 +1,52 @@
+"""Few fits, among which every pair of features that can go together does."""
+
+from itertools import combinations, product
+
+import numpy as np
+
+from composition.calls import GROUPS
+from composition.refusals import refusal
+
+# The features that some others need before they mean anything.
+NEEDS = {"firth": ["binomial"], "odds ratios": ["binomial"], "kcp": ["unstated"]}
+GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
+
+
+def completed(features):
+    """The features, and what they need from groups that they leave open."""
+    taken = {GROUP_OF[name] for name in features}
+    needed = {each for name in features for each in NEEDS.get(name, [])}
+    return frozenset(features) | {each for each in needed if GROUP_OF[each] not in taken}
+
+
+def pairs(groups=GROUPS):
+    return [pair for a, b in combinations(groups, 2) for pair in product(GROUPS[a], GROUPS[b])]
+
+
+def covering(groups, seed=0):
+    """Each case starts from a pair that is not yet covered, and adds what covers most."""
+    rng = np.random.default_rng(seed)
+    wanted = [frozenset(pair) for pair in pairs(groups) if not refusal(completed(pair))]
+    rng.shuffle(wanted)
+    left = set(wanted)
+    cases = []
+    for pair in wanted:
+        if pair not in left:
+            continue
+        case = completed(pair)
+        for group in rng.permutation(list(groups)):
+            if case.isdisjoint(GROUPS[group]):
+                options = [completed(case | {str(name)}) for name in rng.permutation([*GROUPS[group]])]
+                allowed = [case, *(each for each in options if not refusal(each))]
+                case = max(allowed, key=lambda each: len(left & pairs_in(each)))
+        left -= pairs_in(case)
+        cases.append(case)
+    return cases
+
+
+def pairs_in(case):
+    return set(map(frozenset, combinations(case, 2)))
+
+
+def label(case):
+    return "+".join(sorted(case, key=list(GROUP_OF).index)) or "plain"

@@ -1,0 +1,141 @@
+"""What a fit can be asked. Each answer is a table, labelled so that equivalent fits compare."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import gee
+from composition.calls import CURVE_TERMS
+
+NUMBERS = ["estimate", "std_error", "df"]
+
+
+def terms_of(result, call):
+    return pd.Index([CURVE_TERMS.get(name, name) for name in result.params["term"].values])
+
+
+def units(terms, call):
+    """What takes each coefficient back to the study's own units of x."""
+    return np.where(terms.str.contains(r"(?:^|:)x$"), call.unit, 1.0)
+
+
+def term(result, call, name):
+    """The result's own name for a term, which is that of the last category if it has several."""
+    return result.params["term"].values[terms_of(result, call).str.endswith(name)][-1]
+
+
+def numbers(estimates, columns=NUMBERS):
+    return estimates.tidy().set_index("term")[columns]
+
+
+def coefficients(result, call):
+    table = result.tidy().set_index("term").set_axis(terms_of(result, call))
+    scaled = ["estimate", "std_error", "conf_low", "conf_high"]
+    table[scaled] = table[scaled].mul(units(table.index, call), axis=0)
+    return table
+
+
+def by_term(array, result, call):
+    """A square array over the terms, as one column."""
+    terms = terms_of(result, call)
+    return pd.DataFrame(np.asarray(array), terms, terms).stack()
+
+
+def by_cluster(array, result, call, power=1):
+    """Values over clusters and terms, under the study's own ids."""
+    table = array.to_pandas() if isinstance(array, xr.DataArray) else array.compute()
+    if table.ndim == 2:
+        terms = terms_of(result, call)
+        table = table.set_axis(terms, axis=1) * units(terms, call) ** power
+    table.index = [str(call.ids.get(each, each)) for each in table.index]
+    return table.stack() if table.ndim == 2 else table
+
+
+def influence(result, call):
+    found = result.influence()
+    if not isinstance(found, xr.Dataset):
+        found = found.compute().rename_axis("cluster")
+        dfbeta = xr.DataArray(found.iloc[:, 2:])
+        found = {name: xr.DataArray(found[name]) for name in found.columns[:2]} | {"dfbeta": dfbeta}
+    return pd.concat(
+        {
+            name: by_cluster(found[name], result, call).pipe(flat)
+            for name in ("dfbeta", "leverage", "cooks_distance")
+        }
+    )
+
+
+def flat(table):
+    return table.set_axis(table.index.map(str))
+
+
+def joint(test):
+    return pd.Series({"statistic": test.statistic, "p": test.p_value})
+
+
+def in_memory(rows):
+    return rows.compute() if hasattr(rows, "compute") else rows
+
+
+def new_rows(call):
+    """Some rows of the study, in the units of this call."""
+    data = in_memory(call.data)
+    return data[data.index < 12].sort_index()
+
+
+def combined(result, call):
+    effect = result.means("arm").contrast()
+    both = gee.combine({"effect": effect, "level": result.means(over="old")})
+    return both.cov.to_pandas().stack()
+
+
+def visit(call):
+    """Means are set at each visit, which `by` does only for a fit that has a time."""
+    return {"by": "t"} if call.options["time"] else {"at": {"t": [1, 2, 3, 4]}}
+
+
+def slopes(result, call, **options):
+    return numbers(result.slopes("x", **options)) * [call.unit, call.unit, 1]
+
+
+def randomization(result, call):
+    test = result.randomization_test(term(result, call, "leaflet").split(":")[-1], permutations=99)
+    return pd.Series({"p": test.p_value})
+
+
+QUESTIONS = {
+    "tidy": coefficients,
+    "cov": lambda r, c: by_term(r.cov / np.outer(r.se, r.se), r, c),
+    "glance": lambda r, c: r.glance()[["n_obs", "n_groups", "dispersion"]].iloc[0],
+    "wald_test": lambda r, c: joint(r.wald_test([term(r, c, "x"), term(r, c, "leaflet")])),
+    "score_test": lambda r, c: joint(r.score_test([term(r, c, "x"), term(r, c, "leaflet")])),
+    "proportional_odds_test": lambda r, c: joint(r.proportional_odds_test()),
+    "anova": lambda r, c: r.anova().set_index("term")[["statistic", "p_value"]],
+    "randomization_test": randomization,
+    "alpha": lambda r, c: pd.Series(np.ravel(r.alpha)),
+    "alpha_estimates": lambda r, c: numbers(r.alpha_estimates()),
+    "dispersion_estimates": lambda r, c: numbers(r.dispersion_estimates()),
+    "working_correlation": lambda r, c: r.working_correlation.to_pandas(),
+    "correlations": lambda r, c: r.correlations()["observed"].to_pandas(),
+    "scores": lambda r, c: by_cluster(r.scores, r, c, power=-1),
+    "influence": influence,
+    "fitted": lambda r, c: in_memory(r.fitted),
+    "residuals": lambda r, c: in_memory(r.residuals("pearson")),
+    "whitened": lambda r, c: in_memory(r.residuals("whitened")),
+    "augment": lambda r, c: in_memory(r.augment()).filter(regex="^(fitted|resid|pearson)"),
+    "predict": lambda r, c: r.predict(new_rows(c))[NUMBERS[:2]].reset_index(drop=True),
+    "means": lambda r, c: numbers(r.means("arm", **visit(c))),
+    "contrast": lambda r, c: numbers(r.means("arm", by="old").contrast(effect="ratio")),
+    "over": lambda r, c: numbers(r.means(over="leaflet")),
+    "population": lambda r, c: numbers(r.means("arm", population="x > 0", weights="t")),
+    "other table": lambda r, c: numbers(r.means("arm", population=new_rows(c), weights="days")),
+    "grid": lambda r, c: numbers(r.means("arm", average="grid")),
+    "slopes": lambda r, c: slopes(r, c, over="arm"),
+    "subgroups": lambda r, c: (
+        r.subgroups("arm", by="old").tidy().set_index("term").select_dtypes("number")
+    ),
+    "table": lambda r, c: gee.table(m := r.means("arm"), m.contrast()).tidy().select_dtypes("number"),
+    "combine": combined,
+    "compare": lambda r, c: gee.compare([r])[["qic", "qicu", "cic"]],
+    "pool": lambda r, c: numbers(gee.pool([r, r]).means("arm").contrast()),
+}

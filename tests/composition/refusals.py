@@ -1,0 +1,68 @@
+"""What does not combine. Each row is two sets of features, and the words that the error has."""
+
+from composition.calls import CATEGORIES, GROUPS, LEAVING
+
+STRUCTURES = set(GROUPS["corr"])
+ESTIMATED = {"propensity", "att", "history"}
+SAMPLED = {"probability", *ESTIMATED}
+SURVEY = {"strata", "crossed"}
+COUNTS = {"poisson", "negative_binomial"}
+AMOUNTS = {"gamma", "inverse_gaussian"}
+BINARY = {"binomial", "probit"}
+
+PAIRS = [
+    (CATEGORIES, STRUCTURES - {"exchangeable", "odds ratios"}, "family takes corr=.*not defined"),
+    (CATEGORIES, {"modelled"}, "dispersion has no meaning for .* categories"),
+    (CATEGORIES, {"curve"}, "curve .* cannot fit categories"),
+    ({"nominal"}, {"offset", "exposure"}, "offset has no meaning for nominal"),
+    ({"odds ratios"}, {"gaussian", *COUNTS, *AMOUNTS}, "gee.OddsRatios is for family=.*and not"),
+    ({"odds ratios"}, {"cbind"}, "gee.OddsRatios needs .* not a proportion or counts"),
+    ({"odds ratios"}, {"modelled"}, "dispersion is not defined under gee.OddsRatios"),
+    ({"odds ratios"}, {"firth"}, "`penalty` is not defined .* gee.OddsRatios"),
+    ({"firth"}, {"gaussian", *AMOUNTS, *CATEGORIES}, "'firth' is for binary and count .* not the"),
+    ({"firth"}, SAMPLED | SURVEY | LEAVING, "`penalty` is not defined with"),
+    ({"cbind"}, {"dropout"}, r"With `dropout`.*cbind\(\)"),
+    ({"history"}, STRUCTURES - {"periods"}, "weights for dose change within a cluster.*corr="),
+    ({"history"}, {"periods"}, "duplicate rows .* cumulative=True"),
+    ({"history"}, {"crossed", "no groups"}, "cumulative=True needs `groups`.*gee.Crossed"),
+    ({"crossed"}, STRUCTURES, "corr=.* is not defined with gee.Crossed"),
+    ({"crossed"}, LEAVING, "`dropout` is not defined with gee.Crossed"),
+    ({"no groups"}, STRUCTURES, "groups=None .* corr="),
+    ({"no groups"}, LEAVING, "`dropout` needs `groups`"),
+    ({"frequency"}, SURVEY, "Frequency weights are not defined with"),
+    ({"unstated"}, {"modelled"}, "`dispersion`, it matters what the weights are"),
+    ({"naive", "mbn", "floored"}, SAMPLED | LEAVING, "cov=.* sampling, treatment or dropout"),
+    ({"fg", "mbn", "cov=df", "floored"}, SURVEY, "cov=.* no form for"),
+    ({"jackknife", "bootstrap"}, {"crossed"}, "cov=.* no form for gee.Crossed"),
+    (
+        {"kcp"},
+        set(GROUPS["weights"]) - {"unstated"} | {"unweighted", "strata", "firth", *LEAVING},
+        "cov='kcp' .* no `weight_kind`",
+    ),
+    ({"absorbed"}, {"fg", "mbn"}, "cov=.* absorbed effects"),
+    ({"absorbed"}, {"unstated"}, "Absorbed factors take `weights` only as inverse variances"),
+    (
+        {"absorbed"},
+        {"odds ratios", "frequency", "modelled", "maee", "firth"}
+        | (CATEGORIES | SAMPLED | SURVEY | LEAVING),
+        "Absorbed factors are not defined with",
+    ),
+    ({"curve"}, {"offset", "exposure", "firth"}, r"nonlinear\(\) takes no `(offset|expos|penalty)"),
+]
+TRIPLES = [
+    (CATEGORIES, STRUCTURES, {"maee"}, "'maee' corrects correlations.* categories"),
+    (BINARY, {"odds ratios"}, {"geepack", "maee"}, "`convention` .* under gee.OddsRatios"),
+]
+# What a fit is called when it has no feature of a group.
+DEFAULTS = {"family": "gaussian", "corr": "independence", "weights": "unweighted"}
+
+
+def reasons(table, features):
+    """The messages, any one of which must refuse these features."""
+    named = set(features)
+    named |= {name for group, name in DEFAULTS.items() if named.isdisjoint(GROUPS[group])}
+    return [message for *sets, message in table if all(named & each for each in sets)]
+
+
+def refusal(features):
+    return "|".join(reasons(PAIRS + TRIPLES, features))
