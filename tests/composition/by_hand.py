@@ -1,25 +1,31 @@
-"""The equation, weights, sandwich and means of any call, written densely from the methods pages."""
+"""The equation, sandwich and means of any call, written densely from the methods pages."""
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from composition.calls import CATEGORIES, LEAVING, VISITS
+from composition.calls import VISITS
+from composition.weights_by_hand import cluster_numbers, fit_weights, mean_weights
 
 NAMES = ["Intercept", "arm[T.drug]", "old", "t", "x", "leaflet", "arm[T.drug]:old"]
+OF_PEOPLE = ("exchangeable", "nested", "periods")
 
 
-def columns(data, dummies=False):
+def columns(data):
     drug = data["arm"] == "drug"
-    own = [data["t"] > 0, drug, data["old"], data["t"], data["x"], data["leaflet"]]
-    own.append(drug * data["old"])
-    levels = [data["site"] == "b", data["site"] == "c", data["year"] == 1, data["year"] == 2]
-    return np.column_stack(own + levels * dummies).astype(float)
+    own = [np.ones(len(data)), drug, data["old"], data["t"], data["x"], data["leaflet"]]
+    return np.column_stack([*own, drug * data["old"]]).astype(float)
 
 
 def mean_and_slope(call, data, beta):
-    eta = columns(data, len(beta) > len(NAMES)) @ beta
-    eta += call.has("offset") * data["o"].values + call.has("exposure") * np.log(data["days"].values)
+    """Each row's μ, and its derivative in β."""
+    x = columns(data)
+    offset = call.has("offset") * data["o"] + call.has("exposure") * np.log(data["days"])
+    mu, slope = inverse_link(call, x @ beta + offset.to_numpy())
+    return mu, x * slope[:, None]
+
+
+def inverse_link(call, eta):
     if call.has("probit"):
         return special.ndtr(eta), stats.norm.pdf(eta)
     if call.has("binomial", "cbind"):
@@ -39,12 +45,12 @@ def variance(call, result, mu):
     return mu ** (call.has("poisson") + 2 * call.has("gamma") + 3 * call.has("inverse_gaussian"))
 
 
-def correlation(call, alpha, rows, mu):
-    t = rows["t"].to_numpy()
+def correlation(call, alpha, places, mu):
+    t, wing, room, person = places.T
     lag = np.abs(t[:, None] - t)
 
-    def same(name):
-        return rows[name].to_numpy()[:, None] == rows[name].to_numpy()
+    def same(labels):
+        return labels[:, None] == labels
 
     if call.has("unstructured", "odds ratios"):
         full = np.ones((VISITS, VISITS))
@@ -56,11 +62,12 @@ def correlation(call, alpha, rows, mu):
     elif call.has("toeplitz"):
         matrix = alpha[lag - 1]
     elif call.has("nested"):
-        matrix = np.where(same("room"), alpha[0], np.where(same("wing"), alpha[1], alpha[2]))
+        matrix = np.where(same(room), alpha[0], np.where(same(wing), alpha[1], alpha[2]))
     elif call.has("periods"):
-        matrix = np.where(same("person"), alpha[2], np.where(lag == 0, alpha[0], alpha[1]))
+        matrix = np.where(same(person), alpha[2], np.where(lag == 0, alpha[0], alpha[1]))
     else:
-        matrix = np.full(lag.shape, alpha[0] if call.has("exchangeable") else 0.3 * call.has("fixed"))
+        common = alpha[0] if call.has("exchangeable") else 0.3 * call.has("fixed")
+        matrix = np.full(lag.shape, common)
     np.fill_diagonal(matrix, 1)
     return matrix
 
@@ -72,115 +79,85 @@ def plackett(ratio, mu):
     return (both - product) / np.sqrt(product * np.outer(1 - mu, 1 - mu))
 
 
-def logistic(y, covariates, weights):
-    """The fitted chances that y is true."""
-    x = np.column_stack([np.ones(len(y)), *covariates]).astype(float)
-    y, weights = np.asarray(y, float), np.asarray(weights, float)
-    p = np.full(len(y), 0.5)
-    beta = np.zeros(x.shape[1])
-    for _ in range(12):
-        beta += np.linalg.solve(x.T * (weights * p * (1 - p)) @ x, x.T @ (weights * (y - p)))
-        p = special.expit(x @ beta)
-    return p
+def as_people(data):
+    """A row for each of the people whom a row of counts stands for."""
+    people = data.loc[data.index.repeat(data["trials"])]
+    events = people.groupby(level=0).cumcount() < people["y"]
+    return people.assign(y=events.astype(float), trials=1)
 
 
-def chance_of_drug(call):
-    first = call.data.drop_duplicates("id").set_index("id")
-    weights = first["u"] ** call.has("att")
-    chance = pd.Series(logistic(first["arm"] == "drug", [first["z"]], weights), first.index)
-    return call.data["id"].map(chance)
+class Dense:
+    """A call's equation at the result's own β, α and variance function.
+
+    Attributes:
+        breads: Each cluster's expected derivative.
+        step: What Fisher scoring would still add to β.
+        shifts: Each cluster's influence on β, also through any estimated weights.
+    """
+
+    def __init__(self, call, result, beta):
+        self.call = call
+        self.beta = beta
+        weights = fit_weights(call)
+        data = call.data.assign(weight=weights.values, cluster=cluster_numbers(call))
+        data["row"] = np.arange(len(data))
+        # Weights for each observation act on the residuals, over all the scheduled visits.
+        if not call.has("dropout") or call.has("history"):
+            data = data.dropna(subset="y")
+        if call.has("cbind") and call.has("periods", "maee") and call.has(*OF_PEOPLE):
+            data = as_people(data)
+        terms, self.breads = self._terms(result, data)
+        self.inverse = np.linalg.inv(self.breads.sum(axis=0))
+        scores = pd.DataFrame(terms).groupby(data["cluster"].to_numpy()).sum().to_numpy()
+        self.step = self.inverse @ scores.sum(axis=0)
+        self.shifts = (scores + weights.slopes[data["row"]].T @ terms) @ self.inverse.T
+
+    def _terms(self, result, data):
+        call = self.call
+        mu, slope = mean_and_slope(call, data, self.beta)
+        trials = data["trials"].to_numpy() ** call.has("cbind")
+        spread = variance(call, result, mu) / trials / data["w"].to_numpy() ** call.has("precision")
+        if call.has("modelled"):
+            spread *= np.exp(result.dispersion_estimates().params.values[1] * data["t"].to_numpy())
+        d = slope / np.sqrt(spread)[:, None]
+        weight = data["weight"].where(data["y"].notna(), 0).to_numpy()
+        residual = np.nan_to_num((data["y"].to_numpy() / trials - mu) / np.sqrt(spread))
+        alpha = np.ravel(result.alpha)
+        places = data[["t", "wing", "room", "person"]].to_numpy()
+        terms = np.empty(d.shape)
+        breads = []
+        for at in data.groupby("cluster").indices.values():
+            matrix = correlation(call, alpha, places[at], mu[at])
+            left = np.linalg.solve(matrix, d[at]) * weight[at, None]
+            terms[at] = left * residual[at, None]
+            breads.append(left.T @ d[at])
+        return terms, np.array(breads)
+
+    def covariance(self, shifts):
+        """That of estimates with these influences, under the way that the clusters were drawn."""
+        call = self.call
+        clusters = call.data.groupby(cluster_numbers(call)).first()
+        shifts = pd.DataFrame(shifts)
+        if call.has("crossed"):
+            sides = [gram(shifts.groupby(clusters[side]).sum()) for side in ("id", "doctor")]
+            return sum(sides) - gram(shifts)
+        if call.has("strata"):
+            strata = shifts.groupby(clusters["stratum"])
+            return sum(len(own) / (len(own) - 1) * gram(own - own.mean()) for _, own in strata)
+        return gram(shifts.div(np.sqrt(clusters["copies"] ** call.has("frequency")), axis=0))
+
+    def mean(self, inside=True, weights=None, **settings):
+        """The mean over the rows `inside`, at these settings, and each cluster's influence."""
+        call = self.call
+        mu, slope = mean_and_slope(call, call.data.assign(**settings), self.beta)
+        weights = mean_weights(call, weights)
+        share = np.where(inside, weights.values, 0)
+        share /= share.sum()
+        value = share @ mu
+        terms = share * (mu - value)
+        of_rows = np.bincount(cluster_numbers(call), terms) + terms @ weights.slopes
+        return value, self.shifts @ (share @ slope) + of_rows
 
 
-def given_weights(call):
-    data = call.data
-    sampled = call.has("unstated", "probability", "att")
-    return data["u"] ** sampled * data["copies"] ** call.has("frequency")
-
-
-def treatment_weights(call):
-    data = call.data
-    if call.has("propensity", "att"):
-        p = chance_of_drug(call)
-        return p ** call.has("att") / p.where(data["arm"] == "drug", 1 - p)
-    if not call.has("history"):
-        return 1.0
-    rows = data.dropna(subset="y")
-    before = rows.groupby("id")["dose"].shift(fill_value=0)
-    p = logistic(rows["dose"], [rows["z"], before, rows["t"] == 1], np.ones(len(rows)))
-    share = rows["dose"].mean()
-    ratio = pd.Series(np.where(rows["dose"], share / p, (1 - share) / (1 - p)), rows.index)
-    return ratio.groupby(rows["id"]).cumprod().reindex(data.index)
-
-
-def dropout_weights(call):
-    data = call.data
-    if not call.has(*LEAVING):
-        return 1.0
-    before = data.groupby("person")["signal"].shift().dropna()
-    stays = data["y"].notna()[before.index]
-    copies = (data["copies"] ** call.has("frequency"))[before.index]
-    p = logistic(stays, [before], copies)
-    chance = pd.Series(np.where(stays, p, 1 - p), before.index).reindex(data.index, fill_value=1)
-    chance = chance.groupby(data["person"])
-    return 1 / (chance.cumprod() if call.has("dropout") else chance.transform("prod"))
-
-
-def clusters_of(call, data):
-    if call.has("no groups"):
-        return data.groupby(data.index)
-    return data.groupby(["id", "doctor"] if call.has("crossed") else "id")
-
-
-def scores_and_bread(call, result, beta):
-    """Each cluster's term of the equation, and the sum of their expected derivatives."""
-    data = call.data.assign(
-        weight=given_weights(call) * treatment_weights(call) * dropout_weights(call)
-    )
-    # Weights for each observation act on the residuals, over all the scheduled visits.
-    data = data if call.has("dropout") and not call.has("history") else data.dropna(subset="y")
-    mu, slope = mean_and_slope(call, data, beta)
-    trials = data["trials"] ** call.has("cbind")
-    spread = variance(call, result, mu) / trials / data["w"] ** call.has("precision")
-    if call.has("modelled"):
-        spread *= np.exp(result.dispersion_estimates().params.values[1] * data["t"])
-    root = np.sqrt(spread.to_numpy())
-    d = columns(data, len(beta) > len(NAMES)) * (slope / root)[:, None]
-    residual = ((data["y"] / trials - mu) / root * data["weight"]).fillna(0).to_numpy()
-    weight = data["weight"].fillna(0).to_numpy()
-    alpha = np.ravel(result.alpha)
-    scores, bread = {}, 0
-    for label, at in clusters_of(call, data).indices.items():
-        left = np.linalg.solve(correlation(call, alpha, data.iloc[at], mu[at]), d[at]).T
-        scores[label] = left @ residual[at]
-        bread = bread + left * weight[at] @ d[at]
-    return pd.DataFrame(scores).T, bread
-
-
-def squares(call, shifts):
-    """The covariance from each cluster's influence, under the way that clusters were drawn."""
-    data = call.data
-
-    def gram(values):
-        return values.to_numpy().T @ values.to_numpy()
-
-    def of_cluster(name):
-        return (data if call.has("no groups") else data.groupby("id").first())[name][shifts.index]
-
-    if call.has("crossed"):
-        sides = (gram(shifts.groupby(level=side).sum()) for side in (0, 1))
-        return sum(sides) - gram(shifts)
-    if call.has("strata"):
-        strata = shifts.groupby(of_cluster("stratum"))
-        return sum(len(own) / (len(own) - 1) * gram(own - own.mean()) for _, own in strata)
-    return gram(shifts.div(np.sqrt(of_cluster("copies") ** call.has("frequency")), axis=0))
-
-
-def population(call):
-    """The rows that a mean is over, with their weights."""
-    data = call.data
-    weights = given_weights(call) * data["trials"] ** call.has("cbind")
-    if call.has("att"):
-        weights = weights * (data["arm"] == "drug")
-    if call.has("history") and call.has(*LEAVING):
-        weights = (weights * dropout_weights(call)).where(data["y"].notna(), 0)
-    return data, weights
+def gram(table):
+    return table.to_numpy().T @ table.to_numpy()

@@ -80,6 +80,7 @@ GROUPS = {
 }
 FEATURES = {name: options for group in GROUPS.values() for name, options in group.items()}
 LEAVING = set(GROUPS["dropout"])
+ESTIMATED = {"propensity", "att", "history"}
 
 
 @dataclass(frozen=True)

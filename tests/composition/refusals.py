@@ -1,9 +1,8 @@
 """What does not combine. Each row is two sets of features, and the words that the error has."""
 
-from composition.calls import CATEGORIES, GROUPS, LEAVING
+from composition.calls import CATEGORIES, ESTIMATED, GROUPS, LEAVING
 
 STRUCTURES = set(GROUPS["corr"])
-ESTIMATED = {"propensity", "att", "history"}
 SAMPLED = {"probability", *ESTIMATED}
 SURVEY = {"strata", "crossed"}
 COUNTS = {"poisson", "negative_binomial"}

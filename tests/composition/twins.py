@@ -1,5 +1,6 @@
 """Other ways to write a fit, which must give the same answers."""
 
+import pickle
 from dataclasses import replace
 
 import dask.dataframe as dd
@@ -7,34 +8,37 @@ import numpy as np
 import pandas as pd
 
 import gee
-from composition.calls import LEAVING, TERMS, call_for
+from composition.calls import ESTIMATED, LEAVING, TERMS, call_for
 
 
 def disguised(call):
     """Rows in another order, other ids and units, and a cluster that has no x."""
     data = call.data
-    lost = data[data["id"] == 0].assign(id=999, person=lambda d: d["person"] + 999, x=np.nan)
-    data = pd.concat([data, lost.set_axis(lost.index + 10_000)]).sample(frac=1, random_state=0)
-    if call.has("strata", "history", "propensity", "att", *LEAVING):
-        data = data[data["id"] != 999]  # It would count in the design, or in the weights' model.
-    # Resamples and allocations follow the order of the ids, which these keep.
+    # That cluster would count in a survey's design, or in the weights' model.
+    if not call.has("strata", *ESTIMATED, *LEAVING):
+        lost = data[data["id"] == 0].assign(id=999, x=np.nan)
+        data = pd.concat([data, lost.set_axis(lost.index + 10_000)])
+    # Without groups, resamples and allocations follow the order of the rows.
+    if not call.has("no groups") or not call.has("bootstrap"):
+        data = data.sample(frac=1, random_state=0)
+    # With groups they follow the order of the ids, which these keep.
     labels = data["id"].map("c{:03}".format)
     ids = dict(zip(labels, data["id"], strict=True))
     if call.has("crossed"):
         pairs = zip(labels, data["id"], data["doctor"], strict=True)
         ids = {(label, doctor): (own, doctor) for label, own, doctor in pairs}
-    data = data.assign(id=labels, x=data["x"] * 1000, z=data["z"] * 100, stratum=-data["stratum"])
+    data = data.assign(id=labels, x=data["x"] * 1000, z=data["z"] * 100)
     if call.has("probability", "att"):
         data["u"] *= 1000
     return replace(call, data=data, unit=1000, ids=ids)
 
 
 def repeated(call):
-    data = call.data
-    copies = [
-        data[data["copies"] > copy].eval(f"id = id + {1000 * copy}").rename(lambda i: i + 1000 * copy)
-        for copy in range(3)
-    ]
+    """Frequency weights as copies of the clusters."""
+    copies = []
+    for copy in range(3):
+        rows = call.data[call.data["copies"] > copy]
+        copies.append(rows.assign(id=rows["id"] + 1000 * copy).set_axis(rows.index + 1000 * copy))
     return replace(call.without("weights", "weight_kind"), data=pd.concat(copies))
 
 
@@ -43,8 +47,7 @@ def with_dummies(call):
 
 
 def as_linear(call):
-    linear = call_for(call.features - {"curve"})
-    return replace(linear, data=call.data)
+    return replace(call_for(call.features - {"curve"}), data=call.data)
 
 
 def with_offset_in_formula(call):
@@ -61,10 +64,28 @@ def with_constant_dispersion(call):
     return call.without(dispersion="~ 1")
 
 
-def with_weights_of_one(call):
+def with_frequencies_of_one(call):
     return call.without(weights=np.ones(len(call.data)), weight_kind="frequency")
 
 
-def as_array(call):
-    named = {"weights", "strata", "offset", "exposure"}
-    return call.without(**{k: call.data[v].to_numpy() for k, v in call.options.items() if k in named and isinstance(v,str)})
+def with_arrays(call):
+    """Each column that an argument names, as its values."""
+    given = {name: call.options.get(name) for name in ("weights", "strata", "offset", "exposure")}
+    names = {argument: name for argument, name in given.items() if isinstance(name, str)}
+    return call.without(**{argument: call.data[name].values for argument, name in names.items()})
+
+
+def with_cov_afterwards(call):
+    later = {"cov", "df", "replicates", "seed"} & set(call.options)
+
+    def fit(*arguments, **options):
+        result = pickle.loads(pickle.dumps(call.function(*arguments, **options)))
+        return result.with_cov(**{"cov": "auto"} | {name: call.options[name] for name in later})
+
+    return replace(call.without(*later), function=fit)
+
+
+def with_unit_of_dropout(call):
+    """The subject named, although it is the cluster or the person of gee.Periods."""
+    level = "observation" if call.has("dropout") else "subject"
+    return call.without(dropout=gee.Dropout("~ lag(signal)", level=level, subject="person"))
