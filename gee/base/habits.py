@@ -27,6 +27,24 @@ _KEYWORDS = {
     "linear": ("scale", "scale='link'"),
     "which": ("scale", "scale='link'"),
 }
+# The arguments of gee.fit that describe a model, and what to do where another function lacks one.
+_OF_FIT = (
+    *("time", "family", "link", "corr", "weights", "weight_kind", "strata", "offset", "exposure"),
+    *("dispersion", "convention", "penalty", "dropout"),
+)
+_IN_CURVE = "The right side is the whole mean, so write it there, as in 'y ~ days * exp(a + b * t)'"
+_IN_PSI = "Multiply each row's estimating function by its weight, in gee.mestimate"
+_INSTEAD = {
+    "nonlinear": dict.fromkeys(["link", "offset", "exposure"], _IN_CURVE),
+    "huber": {"weights": _IN_PSI, "offset": "Add offset(column) to the formula"},
+    "mestimate": {"weights": _IN_PSI},
+    "mle": {"weights": _IN_PSI},
+    "mmrm": {
+        "dropout": "It needs no weights when dropout depends on earlier outcomes",
+        "dispersion": "Each visit has its own variance, and with `by` each arm does too",
+    },
+    "design": dict.fromkeys(_OF_FIT, "For such an analysis, simulate the study with gee.power"),
+}
 # By argument, then by a text or the name of a class, in lower case. The rest keep their names.
 _VALUES = {
     "family": {
@@ -111,5 +129,9 @@ def _wrong_call(name: str, error: TypeError, ours: Collection[str], given: Colle
         replacement, example = _KEYWORDS.get(keyword, ("", ""))
         if keyword not in ours and replacement in ours:
             return f"{name}() has no argument {keyword!r}. Write {example}."
-    order = f" Write {name}(formula, data, groups='subject', ...)." if "groups" in ours else ""
+        if keyword not in ours and keyword in _OF_FIT and "groups" in ours:
+            instead = _INSTEAD.get(name, {}).get(keyword, "For a model that has it, use gee.fit")
+            return f"{name}() takes no `{keyword}`. {instead}."
+    leading = ", ".join(list(ours)[:2])
+    order = f" Write {name}({leading}, groups='subject', ...)." if "groups" in ours else ""
     return f"{name}(): {error}.{order}"

@@ -9,6 +9,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, listing, warn
+from gee.base.habits import with_hints
 from gee.base.options import choose, confidence_level, positive, whole_number
 from gee.base.search import check_probability, fewest_clusters
 from gee.correlation.names import as_correlation, read_time
@@ -156,6 +157,7 @@ class Design(Estimates):
         )
 
 
+@with_hints
 def design(
     formula: str,
     layout: Any,

@@ -165,7 +165,10 @@ def _obstacle(solution: Solution, name: str) -> str:
             "sampling, treatment or dropout weights give one"
         )
     if name == "kcp" and solution.as_sampled is None:
-        return "it applies only to `weights` that are given without a `weight_kind`"
+        return (
+            "it applies only to `weights` that are given without a `weight_kind`, in a fit with "
+            "no `strata`, `dropout` or `penalty`"
+        )
     return solution.obstacle(name)
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from composition.calls import VISITS
-from composition.weights_by_hand import cluster_numbers, fit_weights, mean_weights
+from composition.calls import ESTIMATED, LEAVING, VISITS
+from composition.weights_by_hand import cluster_numbers, fit_weights, given_weights, mean_weights
 
 NAMES = ["Intercept", "arm[T.drug]", "old", "t", "x", "leaflet", "arm[T.drug]:old"]
-OF_PEOPLE = ("exchangeable", "nested", "periods")
+PLACES = ["id", "doctor", "stratum", "copies"]
 
 
 def columns(data):
@@ -63,6 +63,8 @@ def correlation(call, alpha, places, mu):
         matrix = alpha[lag - 1]
     elif call.has("nested"):
         matrix = np.where(same(room), alpha[0], np.where(same(wing), alpha[1], alpha[2]))
+    elif call.has("decay"):
+        matrix = alpha[0] * alpha[1] ** lag
     elif call.has("periods"):
         matrix = np.where(same(person), alpha[2], np.where(lag == 0, alpha[0], alpha[1]))
     else:
@@ -77,6 +79,10 @@ def plackett(ratio, mu):
     product = np.outer(mu, mu)
     both = 2 * ratio * product / (s + np.sqrt(s**2 - 4 * ratio * (ratio - 1) * product))
     return (both - product) / np.sqrt(product * np.outer(1 - mu, 1 - mu))
+
+
+def fits_people(call):
+    return call.has("decay") or (call.has("maee") and call.has("exchangeable", "nested"))
 
 
 def as_people(data):
@@ -98,19 +104,32 @@ class Dense:
     def __init__(self, call, result, beta):
         self.call = call
         self.beta = beta
+        self._clusters = call.data.groupby(cluster_numbers(call))[PLACES].first()
+        self._copies = self._clusters["copies"].to_numpy() ** call.has("frequency")
         weights = fit_weights(call)
         data = call.data.assign(weight=weights.values, cluster=cluster_numbers(call))
         data["row"] = np.arange(len(data))
         # Weights for each observation act on the residuals, over all the scheduled visits.
         if not call.has("dropout") or call.has("history"):
             data = data.dropna(subset="y")
-        if call.has("cbind") and call.has("periods", "maee") and call.has(*OF_PEOPLE):
+        if call.has("cbind") and fits_people(call):
             data = as_people(data)
-        terms, self.breads = self._terms(result, data)
+        # The classic sandwich for dropout alone has expected derivatives, and so no W in its bread.
+        expected = call.has(*LEAVING) and not call.has("strata", *ESTIMATED)
+        in_bread = data["weight"].where(data["y"].notna(), 0)
+        if expected and call.has("dropout"):
+            in_bread = given_weights(call).values
+        terms, self.breads = self._terms(result, data.assign(in_bread=in_bread))
         self.inverse = np.linalg.inv(self.breads.sum(axis=0))
-        scores = pd.DataFrame(terms).groupby(data["cluster"].to_numpy()).sum().to_numpy()
+        scores = pd.DataFrame(terms).groupby(data["cluster"].to_numpy()).sum().to_numpy(copy=True)
         self.step = self.inverse @ scores.sum(axis=0)
-        self.shifts = (scores + weights.slopes[data["row"]].T @ terms) @ self.inverse.T
+        if expected:
+            root = np.sqrt(self._copies)[:, None]
+            of_weights = weights.slopes.T
+            scores -= of_weights @ np.linalg.lstsq(of_weights / root, scores / root, 1e-9)[0]
+        else:
+            scores += weights.slopes[data["row"]].T @ terms
+        self.shifts = scores @ self.inverse.T
 
     def _terms(self, result, data):
         call = self.call
@@ -121,6 +140,7 @@ class Dense:
             spread *= np.exp(result.dispersion_estimates().params.values[1] * data["t"].to_numpy())
         d = slope / np.sqrt(spread)[:, None]
         weight = data["weight"].where(data["y"].notna(), 0).to_numpy()
+        in_bread = data["in_bread"].to_numpy()
         residual = np.nan_to_num((data["y"].to_numpy() / trials - mu) / np.sqrt(spread))
         alpha = np.ravel(result.alpha)
         places = data[["t", "wing", "room", "person"]].to_numpy()
@@ -128,15 +148,15 @@ class Dense:
         breads = []
         for at in data.groupby("cluster").indices.values():
             matrix = correlation(call, alpha, places[at], mu[at])
-            left = np.linalg.solve(matrix, d[at]) * weight[at, None]
-            terms[at] = left * residual[at, None]
-            breads.append(left.T @ d[at])
+            left = np.linalg.solve(matrix, d[at])
+            terms[at] = left * (weight * residual)[at, None]
+            breads.append(left.T * in_bread[at] @ d[at])
         return terms, np.array(breads)
 
     def covariance(self, shifts):
         """That of estimates with these influences, under the way that the clusters were drawn."""
         call = self.call
-        clusters = call.data.groupby(cluster_numbers(call)).first()
+        clusters = self._clusters
         shifts = pd.DataFrame(shifts)
         if call.has("crossed"):
             sides = [gram(shifts.groupby(clusters[side]).sum()) for side in ("id", "doctor")]
@@ -144,7 +164,7 @@ class Dense:
         if call.has("strata"):
             strata = shifts.groupby(clusters["stratum"])
             return sum(len(own) / (len(own) - 1) * gram(own - own.mean()) for _, own in strata)
-        return gram(shifts.div(np.sqrt(clusters["copies"] ** call.has("frequency")), axis=0))
+        return gram(shifts.div(np.sqrt(self._copies), axis=0))
 
     def mean(self, inside=True, weights=None, **settings):
         """The mean over the rows `inside`, at these settings, and each cluster's influence."""

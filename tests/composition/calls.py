@@ -12,6 +12,7 @@ import gee
 VISITS = 4
 SUBJECTS = 60
 CATEGORIES = {"ordinal", "nominal"}
+TRIALS = {"periods", "decay"}
 TERMS = "arm * old + t + x + leaflet"
 # The same model as a curve, with the term that each parameter stands for.
 CURVE = "a + (b + g * old) * (arm == 'drug') + c * old + d * t + h * x + k * leaflet"
@@ -42,6 +43,7 @@ GROUPS = {
         **each("corr", "exchangeable", "ar1", "car1", "toeplitz", "unstructured"),
         "nested": {"corr": gee.Nested(["wing", "room"])},
         "periods": {"corr": gee.Periods("t", person="person")},
+        "decay": {"corr": gee.Periods("t", decay=True)},
         "fixed": {"corr": gee.Fixed(0.3 + 0.7 * np.eye(VISITS))},
         "odds ratios": {"corr": gee.OddsRatios("unstructured")},
     },
@@ -59,6 +61,7 @@ GROUPS = {
         "frequency": {"weights": "copies", "weight_kind": "frequency"},
         "propensity": {"weights": gee.Propensity("arm ~ z")},
         "att": {"weights": gee.Propensity("arm ~ z", "att", treated="drug", sampling_weights="u")},
+        "overlap": {"weights": gee.Propensity("arm ~ z", "overlap", truncate=0.9)},
         "history": {
             "weights": gee.Propensity("dose ~ z + lag(dose)", numerator="~ 1", cumulative=True)
         },
@@ -80,7 +83,7 @@ GROUPS = {
 }
 FEATURES = {name: options for group in GROUPS.values() for name, options in group.items()}
 LEAVING = set(GROUPS["dropout"])
-ESTIMATED = {"propensity", "att", "history"}
+ESTIMATED = {"propensity", "att", "overlap", "history"}
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ def study(features, family, seed, subjects):
     """Four visits a subject, with a confounder z. Under gee.Periods a cluster has two subjects."""
     rng = np.random.default_rng(seed)
     person, t = np.divmod(np.arange(subjects * VISITS), VISITS)
-    ids = person // 2 if "periods" in features else person
+    ids = person // 2 if features & TRIALS else person
     n = len(t)
 
     def by_cluster(values):

@@ -80,7 +80,7 @@ def in_memory(rows):
 def new_rows(call):
     """Some rows of the study, in the units of this call."""
     data = in_memory(call.data)
-    return data[data.index < 12].sort_index()
+    return data[data.index < 12].sort_index().drop(columns="y")
 
 
 def combined(result, call):

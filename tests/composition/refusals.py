@@ -1,6 +1,6 @@
 """What does not combine. Each row is two sets of features, and the words that the error has."""
 
-from composition.calls import CATEGORIES, ESTIMATED, GROUPS, LEAVING
+from composition.calls import CATEGORIES, ESTIMATED, GROUPS, LEAVING, TRIALS
 
 STRUCTURES = set(GROUPS["corr"])
 SAMPLED = {"probability", *ESTIMATED}
@@ -21,8 +21,9 @@ PAIRS = [
     ({"firth"}, {"gaussian", *AMOUNTS, *CATEGORIES}, "'firth' is for binary and count .* not the"),
     ({"firth"}, SAMPLED | SURVEY | LEAVING, "`penalty` is not defined with"),
     ({"cbind"}, {"dropout"}, r"With `dropout`.*cbind\(\)"),
-    ({"history"}, STRUCTURES - {"periods"}, "weights for dose change within a cluster.*corr="),
-    ({"history"}, {"periods"}, "duplicate rows .* cumulative=True"),
+    ({"decay"}, LEAVING, "`dropout`.* duplicate rows|duplicate rows"),
+    ({"history"}, STRUCTURES - TRIALS, "weights for dose change within a cluster.*corr="),
+    ({"history"}, TRIALS, "duplicate rows .* cumulative=True"),
     ({"history"}, {"crossed", "no groups"}, "cumulative=True needs `groups`.*gee.Crossed"),
     ({"crossed"}, STRUCTURES, "corr=.* is not defined with gee.Crossed"),
     ({"crossed"}, LEAVING, "`dropout` is not defined with gee.Crossed"),
@@ -36,7 +37,7 @@ PAIRS = [
     (
         {"kcp"},
         set(GROUPS["weights"]) - {"unstated"} | {"unweighted", "strata", "firth", *LEAVING},
-        "cov='kcp' .* no `weight_kind`",
+        "cov='kcp' .* without a `weight_kind`, in a fit with no `strata`, `dropout` or `penalty`",
     ),
     ({"absorbed"}, {"fg", "mbn"}, "cov=.* absorbed effects"),
     ({"absorbed"}, {"unstated"}, "Absorbed factors take `weights` only as inverse variances"),
@@ -49,6 +50,10 @@ PAIRS = [
     ({"curve"}, {"offset", "exposure", "firth"}, r"nonlinear\(\) takes no `(offset|expos|penalty)"),
 ]
 TRIPLES = [
+    (CATEGORIES, {"exchangeable", "odds ratios"}, {"kcw"}, "cov='kcw' .* for categories"),
+    ({"naive"}, {"unstated"}, {"strata"}, "cov='naive' .* sampling, treatment or dropout"),
+    ({"cbind"}, {"decay"}, {"geepack"}, "'geepack' correlates rows of counts"),
+    ({"cbind"}, {"decay"}, {"absorbed"}, "Absorbed factors are not defined with binomial counts"),
     (CATEGORIES, STRUCTURES, {"maee"}, "'maee' corrects correlations.* categories"),
     (BINARY, {"odds ratios"}, {"geepack", "maee"}, "`convention` .* under gee.OddsRatios"),
 ]

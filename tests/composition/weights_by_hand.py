@@ -22,6 +22,9 @@ class Weights:
     def __invert__(self):
         return Weights(1 / self.values, -self.slopes)
 
+    def capped(self, cap):
+        return Weights(np.minimum(self.values, cap), self.slopes * (self.values <= cap)[:, None])
+
     def products(self, factors):
         """For each row, the product over the rows that `factors` marks."""
         return Weights(np.exp(factors @ np.log(self.values)), factors @ self.slopes)
@@ -66,11 +69,19 @@ def given_weights(call):
     return known(call, data["u"] ** sampled * data["copies"] ** call.has("frequency"))
 
 
+def decisions(call):
+    """The rows of the treatment's model."""
+    return call.has("crossed", "no groups") | ~call.data["id"].duplicated()
+
+
 def chance_of_arm(call, of=None):
     data = call.data
-    decides = call.has("crossed", "no groups") | ~data["id"].duplicated()
-    weights = decides * data["u"] ** call.has("att")
+    weights = decisions(call) * data["u"] ** call.has("att")
     return chances(call, data["arm"] == "drug", [data["z"]], weights, of)
+
+
+def overlap(call):
+    return chance_of_arm(call, of=0) * chance_of_arm(call, of=1)
 
 
 def treatment_weights(call):
@@ -79,6 +90,9 @@ def treatment_weights(call):
         return ~chance_of_arm(call)
     if call.has("att"):
         return ~chance_of_arm(call) * chance_of_arm(call, of=1)
+    if call.has("overlap"):
+        weights = ~chance_of_arm(call) * overlap(call)
+        return weights.capped(np.quantile(weights.values[decisions(call)], 0.9))
     if not call.has("history"):
         return known(call, 1)
     seen = data["y"].notna()
@@ -104,7 +118,7 @@ def fit_weights(call):
 
 
 def mean_weights(call, column=None):
-    """What each row counts for in a mean. `column` replaces the sampling weights."""
+    """What each row counts for in a mean. `column` replaces the fit's `weights`."""
     data = call.data
     seen = data["y"].notna()
     weights = given_weights(call)
@@ -113,8 +127,10 @@ def mean_weights(call, column=None):
     if call.has("cbind"):
         trials = data["trials"].where(seen)
         weights *= known(call, trials.fillna(trials.groupby(data["id"]).transform("mean")))
-    if call.has("att"):
+    if call.has("att") and not column:
         weights *= known(call, data["arm"] == "drug")
+    if call.has("overlap") and not column:
+        weights *= overlap(call)
     if call.has("history") and call.has(*LEAVING):
         weights *= dropout_weights(call) * known(call, seen)
     return weights

@@ -164,14 +164,23 @@ class Population:
             raise DataError(f"The weights {name} have the negative value {show(weights.min())}.")
         return weights
 
+    def _counts(self, sample: Sample, name: str) -> Array:
+        """A column of the outcome in another table."""
+        _, missing = self.columns.read(sample, name)
+        if missing is not None:
+            raise DataError(
+                f"Each row counts by its trials, but {name} is missing in {missing.sum():,} rows "
+                "of `population`. Drop those rows, or drop the outcome's columns and give the "
+                "size of each row in `weights`."
+            )
+        return self._weight_column(sample, name)
+
     def _trials(self, sample: Sample) -> Array:
         if self.weighting.trial_column:
             return self._weight_column(sample, self.weighting.trial_column)
         design = self.response.design
         names = [name for each in design.formula.outcome for name in each.columns]
-        absent = {
-            name: self._weight_column(sample, name) for name in names if name not in sample.table
-        }
+        absent = {name: self._counts(sample, name) for name in names if name not in sample.table}
         sample = replace(sample, table={**sample.table, **absent})
         _, trials = sample_outcome(
             sample, design.formula, self.response.outcome.family, design.state

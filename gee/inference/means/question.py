@@ -184,7 +184,7 @@ class Question:
         tilts = tuple(each for each in model.tilts if not (per_visit and each.for_missed_visits))
         if self.weights is not None:
             column = WEIGHTS if pd.api.types.is_list_like(self.weights) else str(self.weights)
-            tilts = ()
+            tilts = tuple(each for each in tilts if each.for_missed_visits)
         return Weighting(
             column,
             trials=len(recipe.formula.outcome) == 2,

@@ -6,6 +6,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
+from gee.base.habits import with_hints
 from gee.base.options import choose, positive
 from gee.base.parts import Parts
 from gee.columns.frames import as_frame
@@ -29,6 +30,7 @@ from gee.sandwich.estimators import Request
 _LEAST_SQUARES = Model(*family_and_link("gaussian", None), Independence(), 1.0, progress=False)
 
 
+@with_hints
 def huber(
     formula: str,
     data: object,

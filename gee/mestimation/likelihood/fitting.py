@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
+from gee.base.habits import with_hints
 from gee.columns.frames import as_frame, as_table
 from gee.columns.user_data import Function, as_numbers, snapshot
 from gee.mestimation.equations.search import Search, Seed
@@ -30,6 +31,7 @@ from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 
 
+@with_hints
 def mle(
     model: Family | Function,
     data: object,

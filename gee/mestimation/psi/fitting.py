@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gee.base.errors import DataError
+from gee.base.habits import with_hints
 from gee.columns.user_data import Function, Parameters, snapshot
 from gee.mestimation.equations.search import Search, Seed
 from gee.mestimation.psi.function import Psi
@@ -22,6 +23,7 @@ from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 
 
+@with_hints
 def mestimate(
     psi: Function,
     data: object,
