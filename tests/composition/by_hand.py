@@ -115,7 +115,7 @@ class Dense:
         if call.has("cbind") and fits_people(call):
             data = as_people(data)
         # The classic sandwich for dropout alone has expected derivatives, and so no W in its bread.
-        expected = call.has(*LEAVING) and not call.has("strata", *ESTIMATED)
+        expected = call.has(*LEAVING) and not call.has("capped", "strata", *ESTIMATED)
         in_bread = data["weight"].where(data["y"].notna(), 0)
         if expected and call.has("dropout"):
             in_bread = given_weights(call).values

@@ -25,6 +25,7 @@ CURVE_TERMS = {
     "k": "leaflet",
     "g": "arm[T.drug]:old",
 }
+HISTORY = gee.Propensity("dose ~ z + lag(dose)", numerator="~ 1", cumulative=True, truncate=1.2)
 
 
 def each(argument, *values, prefix=""):
@@ -61,10 +62,8 @@ GROUPS = {
         "frequency": {"weights": "copies", "weight_kind": "frequency"},
         "propensity": {"weights": gee.Propensity("arm ~ z")},
         "att": {"weights": gee.Propensity("arm ~ z", "att", treated="drug", sampling_weights="u")},
-        "overlap": {"weights": gee.Propensity("arm ~ z", "overlap", truncate=0.9)},
-        "history": {
-            "weights": gee.Propensity("dose ~ z + lag(dose)", numerator="~ 1", cumulative=True)
-        },
+        "overlap": {"weights": gee.Propensity("arm ~ z", "overlap")},
+        "history": {"weights": HISTORY},
     },
     "sample": {
         "strata": {"strata": "stratum"},
@@ -78,6 +77,7 @@ GROUPS = {
     "dropout": {
         "dropout": {"dropout": "~ lag(signal)"},
         "by subject": {"dropout": gee.Dropout("~ lag(signal)", level="subject")},
+        "capped": {"dropout": gee.Dropout("~ lag(signal)", "subject", 8, subject="person")},
     },
     "mean": {"curve": {}, "absorbed": {}},
 }

@@ -21,7 +21,7 @@ PAIRS = [
     ({"firth"}, {"gaussian", *AMOUNTS, *CATEGORIES}, "'firth' is for binary and count .* not the"),
     ({"firth"}, SAMPLED | SURVEY | LEAVING, "`penalty` is not defined with"),
     ({"cbind"}, {"dropout"}, r"With `dropout`.*cbind\(\)"),
-    ({"decay"}, LEAVING, "`dropout`.* duplicate rows|duplicate rows"),
+    ({"decay"}, {"dropout", "by subject"}, "subject="),
     ({"history"}, STRUCTURES - TRIALS, "weights for dose change within a cluster.*corr="),
     ({"history"}, TRIALS, "duplicate rows .* cumulative=True"),
     ({"history"}, {"crossed", "no groups"}, "cumulative=True needs `groups`.*gee.Crossed"),

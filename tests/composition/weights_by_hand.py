@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from composition.calls import LEAVING
+from composition.calls import HISTORY, LEAVING
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,10 @@ def given_weights(call):
     return known(call, data["u"] ** sampled * data["copies"] ** call.has("frequency"))
 
 
-def decisions(call):
-    """The rows of the treatment's model."""
-    return call.has("crossed", "no groups") | ~call.data["id"].duplicated()
-
-
 def chance_of_arm(call, of=None):
     data = call.data
-    weights = decisions(call) * data["u"] ** call.has("att")
+    decides = call.has("crossed", "no groups") | ~data["id"].duplicated()
+    weights = decides * data["u"] ** call.has("att")
     return chances(call, data["arm"] == "drug", [data["z"]], weights, of)
 
 
@@ -91,15 +87,14 @@ def treatment_weights(call):
     if call.has("att"):
         return ~chance_of_arm(call) * chance_of_arm(call, of=1)
     if call.has("overlap"):
-        weights = ~chance_of_arm(call) * overlap(call)
-        return weights.capped(np.quantile(weights.values[decisions(call)], 0.9))
+        return ~chance_of_arm(call) * overlap(call)
     if not call.has("history"):
         return known(call, 1)
     seen = data["y"].notna()
     before = data.groupby("id")["dose"].shift(fill_value=0)
     confounded = chances(call, data["dose"], [data["z"], before, data["t"] == 1], seen)
     ratio = chances(call, data["dose"], [], seen) * ~confounded
-    return ratio.products(same_person(data, until_now=True))
+    return ratio.products(same_person(data, until_now=True)).capped(HISTORY.truncate)
 
 
 def dropout_weights(call):
@@ -110,7 +105,8 @@ def dropout_weights(call):
     at_risk = before.notna().to_numpy()
     weights = at_risk * data["copies"] ** call.has("frequency")
     each = chances(call, data["y"].notna(), [before], weights)
-    return ~each.products(same_person(data, until_now=call.has("dropout")) & at_risk)
+    weights = ~each.products(same_person(data, until_now=call.has("dropout")) & at_risk)
+    return weights.capped(call.options["dropout"].truncate) if call.has("capped") else weights
 
 
 def fit_weights(call):
