@@ -25,6 +25,17 @@ _NEVER_FIRST = re.compile(  # Such a visit may fall anywhere among the others, b
     r"|endpoint|unscheduled",
     re.IGNORECASE,
 )
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:cut]: at for at, name in enumerate(_MONTHS.split(), 1) for cut in (3, 4, None)
+}
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_DATES = [  # Only spellings that are read alike everywhere, unlike 01/02/2024.
+    re.compile(rf"{_YEAR}-(?P<month>0[1-9]|1[0-2])(?:-(?P<day>\d\d))?"),
+    re.compile(rf"(?P<name>{'|'.join(_MONTH_NUMBERS)})[ _-]?{_YEAR}"),
+    re.compile(rf"{_YEAR}[ _-]?q(?P<quarter>[1-4])"),
+    re.compile(rf"q(?P<quarter>[1-4])[ _-]?{_YEAR}"),
+]
 _LATER = {"post": 1, "after": 1, "follow-up": 2, "follow up": 2, "followup": 2}
 
 
@@ -55,8 +66,21 @@ def by_time(levels: pd.Index) -> pd.Index:
 
 
 def names_times(levels: pd.Index) -> bool:
-    """Whether any of these labels is a time, such as "Week 2"."""
-    return levels.inferred_type == "string" and bool(_NAMES_A_TIME.search(" ".join(levels)))
+    """Whether any of these labels is a time, such as "Week 2", or all are dates."""
+    if levels.inferred_type != "string":
+        return False
+    return bool(_NAMES_A_TIME.search(" ".join(levels))) or all(map(_date, levels))
+
+
+def spelt_times(levels: pd.Index) -> pd.Index | None:
+    """The rising numbers in labels such as "Period 1" and "Period 3", if all have one."""
+    if not are_visits_in_order(levels):
+        return None
+    places = [place for label in levels if (place := _place(label))]
+    times = pd.Index([0.0 if each.value == _JUST_BEFORE else each.value for each in places])
+    series = {place.series for place in places}
+    has_baseline = series == {None, "days"} and not any(map(math.isinf, times))  # It is at zero.
+    return times if (None not in series or has_baseline) and times.is_unique else None
 
 
 def are_visits_in_order(levels: pd.Index) -> bool:
@@ -109,6 +133,8 @@ def _place(label: str) -> _Place | None:
         return _Place(None, _ENDS[text])
     if text in _LATER:
         return _Place("words", _LATER[text])
+    if date := _date(text):
+        return date
     if len(text) == 1 and text.isalpha():
         return _Place("letters", ord(text))
     if not (match := _NUMBERED.fullmatch(text)):
@@ -119,6 +145,18 @@ def _place(label: str) -> _Place | None:
     if match[1].endswith("-") and words.rstrip("-") in _DAYS:  # A hyphen, or a minus?
         return None
     return _Place(f"# {words}", float(match[2]))
+
+
+def _date(label: str) -> _Place | None:
+    """That of "2024-01-15", "2024-01", "Jan 2024" or "Q1 2024"."""
+    for spelling in _DATES:
+        if match := spelling.fullmatch(label.strip().casefold()):
+            parts = match.groupdict()
+            in_year = parts.get("month") or parts.get("quarter") or _MONTH_NUMBERS[parts["name"]]
+            day = int(parts.get("day") or 0)
+            series = "quarters" if "quarter" in parts else "dates"
+            return _Place(series, 10_000 * int(parts["year"]) + 100 * int(in_year) + day)
+    return None
 
 
 def _padded(label: str) -> str:
