@@ -7,6 +7,7 @@ import numpy as np
 
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, warn
+from gee.base.habits import with_hints
 from gee.base.options import choose, positive
 from gee.correlation.names import as_correlation, read_time
 from gee.correlation.structure import Correlation
@@ -26,6 +27,7 @@ from gee.trials.planned import Plan, plan
 _OWN_SCALE = ("binomial", "poisson", "negative_binomial")
 
 
+@with_hints
 def design(
     formula: str,
     layout: Any,

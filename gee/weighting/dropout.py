@@ -123,6 +123,7 @@ def complete_schedule(
     weighted = recipe.also_read or (recipe.weights and not recipe.frequency)
     whole = not (weighted and isinstance(model.structure, Independence))
     frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing, whole)
+    _require_own_weights(model, completion, options)
     stay = fit_staying(frame, replace(stay_recipe, arrays={}), completion)
     seen = completion.visits.seen
     selection = select_rows(
@@ -134,6 +135,19 @@ def complete_schedule(
     dropped = +Counter({"not seen, or no id, time or covariate": n_given - n_seen})
     selection = replace(selection, given=given, dropped=dropped)
     return Schedule(options, selection, completion, stay, warnings, n_given)
+
+
+def _require_own_weights(model: Model, completion: Completion, options: Dropout) -> None:
+    """A subject's weight acts as a precision, which a correlation shares among the cluster."""
+    clusters = completion.clusters
+    if options.level != "subject" or clusters is None or isinstance(model.structure, Independence):
+        return
+    if len(pd.unique(clusters)) < len(clusters):
+        raise DataError(
+            f"With several subjects in a cluster, corr={model.structure.name!r} would carry each "
+            "one's weight to the others, which biases the estimates. Use level='observation' in "
+            "gee.Dropout, or corr='independence'."
+        )
 
 
 def _require_known(selection: Selection, completion: Completion, whole: bool) -> None:

@@ -77,12 +77,13 @@ GROUPS = {
     "dropout": {
         "dropout": {"dropout": "~ lag(signal)"},
         "by subject": {"dropout": gee.Dropout("~ lag(signal)", level="subject")},
-        "capped": {"dropout": gee.Dropout("~ lag(signal)", "subject", 8, subject="person")},
+        "capped": {"dropout": gee.Dropout("~ lag(signal)", truncate=1.6, subject="person")},
     },
     "mean": {"curve": {}, "absorbed": {}},
 }
 FEATURES = {name: options for group in GROUPS.values() for name, options in group.items()}
 LEAVING = set(GROUPS["dropout"])
+BY_VISIT = {"dropout", "capped"}
 ESTIMATED = {"propensity", "att", "overlap", "history"}
 
 

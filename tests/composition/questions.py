@@ -103,6 +103,13 @@ def randomization(result, call):
     return pd.Series({"p": test.p_value})
 
 
+def means_of_draws(result, call):
+    """At draws that all equal the estimate, the means are the estimated ones."""
+    draws = result.draws(n=2, chains=1, seed=0)
+    draws["params"][:] = result.params.values
+    return result.means("arm", covariates="fixed", draws=draws)["params"][0, 0].to_pandas()
+
+
 QUESTIONS = {
     "tidy": coefficients,
     "cov": lambda r, c: by_term(r.cov / np.outer(r.se, r.se), r, c),
@@ -111,7 +118,9 @@ QUESTIONS = {
     "score_test": lambda r, c: joint(r.score_test([term(r, c, "x"), term(r, c, "leaflet")])),
     "proportional_odds_test": lambda r, c: joint(r.proportional_odds_test()),
     "anova": lambda r, c: r.anova().set_index("term")[["statistic", "p_value"]],
+    "score anova": lambda r, c: r.anova(test="score").set_index("term")["p_value"],
     "randomization_test": randomization,
+    "draws": means_of_draws,
     "alpha": lambda r, c: pd.Series(np.ravel(r.alpha)),
     "alpha_estimates": lambda r, c: numbers(r.alpha_estimates()),
     "dispersion_estimates": lambda r, c: numbers(r.dispersion_estimates()),

@@ -1,6 +1,8 @@
 """What does not combine. Each row is two sets of features, and the words that the error has."""
 
-from composition.calls import CATEGORIES, ESTIMATED, GROUPS, LEAVING, TRIALS
+from functools import cache
+
+from composition.calls import BY_VISIT, CATEGORIES, ESTIMATED, GROUPS, LEAVING, TRIALS
 
 STRUCTURES = set(GROUPS["corr"])
 SAMPLED = {"probability", *ESTIMATED}
@@ -20,8 +22,9 @@ PAIRS = [
     ({"odds ratios"}, {"firth"}, "`penalty` is not defined .* gee.OddsRatios"),
     ({"firth"}, {"gaussian", *AMOUNTS, *CATEGORIES}, "'firth' is for binary and count .* not the"),
     ({"firth"}, SAMPLED | SURVEY | LEAVING, "`penalty` is not defined with"),
-    ({"cbind"}, {"dropout"}, r"With `dropout`.*cbind\(\)"),
+    ({"cbind"}, BY_VISIT, r"With `dropout`.*cbind\(\)"),
     ({"decay"}, {"dropout", "by subject"}, "subject="),
+    ({"periods"}, {"by subject"}, "carry each one's weight to the others"),
     ({"history"}, STRUCTURES - TRIALS, "weights for dose change within a cluster.*corr="),
     ({"history"}, TRIALS, "duplicate rows .* cumulative=True"),
     ({"history"}, {"crossed", "no groups"}, "cumulative=True needs `groups`.*gee.Crossed"),
@@ -57,6 +60,30 @@ TRIPLES = [
     (CATEGORIES, STRUCTURES, {"maee"}, "'maee' corrects correlations.* categories"),
     (BINARY, {"odds ratios"}, {"geepack", "maee"}, "`convention` .* under gee.OddsRatios"),
 ]
+# What a result cannot be asked, or a way that a fit cannot be written.
+WITH_ABSORBED = ["alpha_estimates", "dispersion_estimates", "score_test", "score anova", "grid"]
+ASKED = [
+    ({*WITH_ABSORBED, "compare", "randomization_test", "draws"}, {"absorbed"}, "bsorbed"),
+    ({"alpha_estimates"}, {"independence", "fixed"}, "has no parameters"),
+    ({"alpha_estimates"}, CATEGORIES, STRUCTURES, "fitted once, before the model"),
+    ({"dispersion_estimates"}, {"held", "odds ratios", *CATEGORIES}, "it was held fixed"),
+    ({"working_correlation", "correlations", "whitened"}, CATEGORIES, "one number a row"),
+    ({"working_correlation", "correlations"}, {"odds ratios"}, "one matrix for all clusters"),
+    ({"working_correlation", "correlations"}, {"nested"}, "does not follow visits"),
+    ({"working_correlation", "correlations"}, TRIALS, "correlates people, not visits"),
+    ({"whitened"}, BY_VISIT, "not defined with weights for each observation"),
+    ({"anova", "score anova", "subgroups"}, {"curve"}, "a curve (has none|does not list)"),
+    ({"score_test", "score anova"}, {"firth"}, "not defined with Firth"),
+    ({"proportional_odds_test"}, {"gaussian", *GROUPS["family"]} - {"ordinal"}, "family='ordinal'"),
+    ({"compare"}, {"modelled"} | SAMPLED | SURVEY | LEAVING, "QIC is not defined"),
+    (
+        {"randomization_test"},
+        {"curve", "firth", "frequency"} | ESTIMATED | SURVEY | LEAVING,
+        "randomization_test is not defined with",
+    ),
+    ({"randomization_test"}, {"nominal"}, "one for each category"),
+    ({"on_dask"}, {"absorbed"} | ESTIMATED | SURVEY | LEAVING, "in memory|a Dask frame"),
+]
 # What a fit is called when it has no feature of a group.
 DEFAULTS = {"family": "gaussian", "corr": "independence", "weights": "unweighted"}
 
@@ -68,5 +95,6 @@ def reasons(table, features):
     return [message for *sets, message in table if all(named & each for each in sets)]
 
 
+@cache
 def refusal(features):
-    return "|".join(reasons(PAIRS + TRIPLES, features))
+    return "|".join(reasons(PAIRS + TRIPLES + ASKED, features))

@@ -7,8 +7,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-import gee
 from composition.calls import ESTIMATED, LEAVING, TERMS, call_for
+
+COLUMNS = ("weights", "strata", "offset", "exposure")
 
 
 def disguised(call):
@@ -70,7 +71,7 @@ def with_frequencies_of_one(call):
 
 def with_arrays(call):
     """Each column that an argument names, as its values."""
-    given = {name: call.options.get(name) for name in ("weights", "strata", "offset", "exposure")}
+    given = {name: call.options.get(name) for name in COLUMNS}
     names = {argument: name for argument, name in given.items() if isinstance(name, str)}
     return call.without(**{argument: call.data[name].values for argument, name in names.items()})
 
@@ -85,7 +86,20 @@ def with_cov_afterwards(call):
     return replace(call.without(*later), function=fit)
 
 
-def with_unit_of_dropout(call):
-    """The subject named, although it is the cluster or the person of gee.Periods."""
-    level = "observation" if call.has("dropout") else "subject"
-    return call.without(dropout=gee.Dropout("~ lag(signal)", level=level, subject="person"))
+def names_a_column(call):
+    return any(isinstance(call.options.get(name), str) for name in COLUMNS)
+
+
+# Each twin, and the calls that have one.
+TWINS = {
+    disguised: lambda call: True,
+    repeated: lambda call: call.has("frequency") and not call.has("bootstrap"),
+    with_dummies: lambda call: call.has("absorbed"),
+    as_linear: lambda call: call.has("curve"),
+    with_offset_in_formula: lambda call: call.has("offset", "exposure"),
+    on_dask: lambda call: True,
+    with_constant_dispersion: lambda call: "dispersion" not in call.options,
+    with_frequencies_of_one: lambda call: "weights" not in call.options,
+    with_arrays: names_a_column,
+    with_cov_afterwards: lambda call: "cov" in call.options or "df" in call.options,
+}

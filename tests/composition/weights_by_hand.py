@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from composition.calls import HISTORY, LEAVING
+from composition.calls import BY_VISIT, HISTORY, LEAVING
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def dropout_weights(call):
     at_risk = before.notna().to_numpy()
     weights = at_risk * data["copies"] ** call.has("frequency")
     each = chances(call, data["y"].notna(), [before], weights)
-    weights = ~each.products(same_person(data, until_now=call.has("dropout")) & at_risk)
+    weights = ~each.products(same_person(data, until_now=call.has(*BY_VISIT)) & at_risk)
     return weights.capped(call.options["dropout"].truncate) if call.has("capped") else weights
 
 
