@@ -166,11 +166,12 @@ def fit(
         if dropout is not None or propensity:
             leaving = dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
             rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
-            return announced(fit_weighted(model, rows, clustering_of(rows.selection), request))
+            clustering = clustering_of(rows.selection, recipe)
+            return announced(fit_weighted(model, rows, clustering, request))
         selection = select_rows(frame, recipe, model.structure, missing)
         if wide := fit_wide(model, selection, request):
             return announced(wide)
-        clustering = clustering_of(selection)
+        clustering = clustering_of(selection, recipe)
         study = build_study(selection, model.family, model.structure)
         weight_kind = settle_weight_kind(study, model.structure)
         study = model.with_people(study, weight_kind)

@@ -33,8 +33,8 @@ def refuse_undefined_design(model: Model, recipe: Recipe, frame: Frame) -> None:
         _refuse_with_crossed(model, recipe)
 
 
-def clustering_of(selection: Selection) -> Clustering:
-    recipe = selection.recipe
+def clustering_of(selection: Selection, recipe: Recipe) -> Clustering:
+    """`recipe` is for the user's rows, to which the selection may have added missed visits."""
     if not recipe.strata and not recipe.crossed:
         return Solution.clustering
     (sample,) = selection.samples.items

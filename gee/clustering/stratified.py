@@ -133,8 +133,9 @@ class Stratified(Clustering):
     ) -> Callable[[], Array]:
         """Rao and Wu's n − 1 draws from each stratum. A unit alone counts twice or not at all."""
         strata = self.placement.strata
-        stratum = strata.of(labels)
-        slots = np.maximum(strata.sizes, 2)
+        # Numbered in the order of the labels, so that the draws do not follow that of the rows.
+        stratum, found = pd.factorize(strata.of(labels))
+        slots = np.maximum(strata.sizes[found], 2)
         starts = np.cumsum(slots) - slots
         drawn_from = np.repeat(np.arange(len(slots)), slots - 1)
         slot = starts[stratum] + pd.Series(stratum).groupby(stratum).cumcount().to_numpy()

@@ -109,6 +109,16 @@ class Ordinal(Multinomial):
         return link.link(np.cumsum(probabilities)[:-1])
 
 
+class UnequalSlopes(Ordinal):
+    """The alternative to proportional odds, in which each cut point has its own coefficients."""
+
+    def coefficient_map(self, width: int) -> Array:
+        return Nominal(self.categories).coefficient_map(width)
+
+    def derivatives(self, slopes: Array, x: Array, out: Array) -> None:
+        _for_each_predictor(slopes, x, out)
+
+
 class Nominal(Multinomial):
     """Unordered categories: log(πⱼ/π₁) = xᵀβⱼ. The first of `categories` is the baseline."""
 
@@ -123,8 +133,7 @@ class Nominal(Multinomial):
         return np.eye(count).reshape(-1, width, count)
 
     def derivatives(self, slopes: Array, x: Array, out: Array) -> None:
-        by_predictor = out.reshape(len(slopes), len(x), *out.shape[1:])
-        np.multiply(slopes[:, None], x[:, None], out=by_predictor)
+        _for_each_predictor(slopes, x, out)
 
     def parameter_names(self, columns: Sequence[str]) -> list[str]:
         return [f"{level}:{column}" for level in self.predictor_names for column in columns]
@@ -137,3 +146,9 @@ class Nominal(Multinomial):
 
     def predictors(self, probabilities: Array, link: Link) -> Array:
         return np.log(probabilities[1:] / probabilities[0])
+
+
+def _for_each_predictor(slopes: Array, x: Array, out: Array) -> None:
+    """The derivatives, where each predictor has a coefficient for each column."""
+    by_predictor = out.reshape(len(slopes), len(x), *out.shape[1:])
+    np.multiply(slopes[:, None], x[:, None], out=by_predictor)

@@ -7,7 +7,7 @@ from scipy.linalg import null_space
 
 from gee.base.arrays import Array, inverse_root
 from gee.base.errors import ConvergenceError, DataError
-from gee.families.multinomial import Ordinal
+from gee.families.multinomial import Ordinal, UnequalSlopes
 from gee.inference.wald import JointTest, quadratic_statistic
 from gee.marginal.categorical_mean import CategoricalMean
 from gee.marginal.scoring import Converged, solve
@@ -59,7 +59,8 @@ def proportional_odds_test(solution: MarginalSolution, model_based: bool) -> Joi
     if cuts < 2 or width < 2:
         raise DataError("The test of proportional odds needs three categories and a covariate.")
     span = mean.mapping.reshape(cuts * width, -1)
-    separate = replace(mean, mapping=np.eye(cuts * width).reshape(cuts, width, -1))
+    family = UnequalSlopes(mean.family.categories)
+    separate = replace(mean, family=family, mapping=family.coefficient_map(width))
     equation = replace(solution.equation, mean=separate)
     point = replace(solution.point, theta=span @ solution.estimate)
     within = replace(solution.converged, equation=equation, point=point, sums=equation.sums(point))

@@ -19,6 +19,7 @@ from gee.correlation.independence import Independence
 from gee.correlation.layout import Layout
 from gee.data.blocks import Block
 from gee.marginal.conventions import Convention
+from gee.marginal.dispersion import Dispersion
 from gee.marginal.equation import Equation
 from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scalar_mean import ScalarMean
@@ -42,7 +43,9 @@ def batch_size(equation: Equation) -> int:
         return 0
     if type(working.convention) is not Convention:
         return 0
-    if working.dispersion_model.size or not all(equation.blocks.collect(_is_plain)):
+    if type(working.dispersion_model) is not Dispersion:
+        return 0
+    if not all(equation.blocks.collect(_is_plain)):
         return 0
     cells = equation.blocks.tally(lambda block: len(block.y))
     width = len(equation.metric) + 1

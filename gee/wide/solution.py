@@ -77,7 +77,7 @@ class AbsorbedSolution(MarginalSolution):
         return self.hat.designs[number] @ (contrasts @ self.axes).T
 
     def obstacle(self, cov: str) -> str:
-        if cov in ("fg", "mbn"):
+        if cov in ("fg", "mbn", "floored"):
             return "it needs the absorbed effects as coefficients"
         return super().obstacle(cov)
 

@@ -137,7 +137,10 @@ class Dense:
         trials = data["trials"].to_numpy() ** call.has("cbind")
         spread = variance(call, result, mu) / trials / data["w"].to_numpy() ** call.has("precision")
         if call.has("modelled"):
-            spread *= np.exp(result.dispersion_estimates().params.values[1] * data["t"].to_numpy())
+            level, trend = result.dispersion_estimates().params.values
+            spread *= np.exp(level + trend * data["t"].to_numpy())
+        else:
+            spread *= result.dispersion
         d = slope / np.sqrt(spread)[:, None]
         weight = data["weight"].where(data["y"].notna(), 0).to_numpy()
         in_bread = data["in_bread"].to_numpy()
@@ -165,6 +168,17 @@ class Dense:
             strata = shifts.groupby(clusters["stratum"])
             return sum(len(own) / (len(own) - 1) * gram(own - own.mean()) for _, own in strata)
         return gram(shifts.div(np.sqrt(self._copies), axis=0))
+
+    def corrected(self):
+        """The covariance that the call names, for clusters that were drawn independently."""
+        if self.call.has("naive"):
+            return self.inverse
+        if self.call.has("cov=df"):
+            count = self._copies.sum()
+            return self.covariance(self.shifts) * count / (count - len(self.beta))
+        total = self.breads.sum(axis=0)
+        without = total - self.breads / self._copies[:, None, None]
+        return self.covariance(np.linalg.solve(without, (self.shifts @ total.T)[..., None])[..., 0])
 
     def mean(self, inside=True, weights=None, **settings):
         """The mean over the rows `inside`, at these settings, and each cluster's influence."""

@@ -5,21 +5,22 @@ from itertools import combinations, product
 import numpy as np
 
 from composition.calls import GROUPS
-from composition.refusals import refusal
+from composition.refusals import DEFAULTS, refusal
 
 # The features that some others need before they mean anything.
 NEEDS = {"firth": ["binomial"], "odds ratios": ["binomial"], "kcp": ["unstated"]}
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
 
 
-def completed(features):
-    """The features, and what they need from groups that they leave open."""
+def completed(features, plain=()):
+    """The features, and what they need from groups that they leave open and that are not `plain`."""
     taken = {GROUP_OF[name] for name in features}
+    taken |= {group for group, name in DEFAULTS.items() if name in plain}
     needed = {each for name in features for each in NEEDS.get(name, [])}
     return frozenset(features) | {each for each in needed if GROUP_OF[each] not in taken}
 
 
-def pairs(groups=GROUPS):
+def pairs(groups):
     return [pair for a, b in combinations(groups, 2) for pair in product(GROUPS[a], GROUPS[b])]
 
 
@@ -36,7 +37,9 @@ def covering(groups, seed=0):
         case = completed(pair)
         for group in rng.permutation(list(groups)):
             if case.isdisjoint(GROUPS[group]):
-                options = [completed(case | {str(name)}) for name in rng.permutation([*GROUPS[group]])]
+                options = [
+                    completed(case | {str(name)}) for name in rng.permutation([*GROUPS[group]])
+                ]
                 allowed = [case, *(each for each in options if not refusal(each))]
                 case = max(allowed, key=lambda each: len(left & pairs_in(each)))
         left -= pairs_in(case)
@@ -50,3 +53,16 @@ def pairs_in(case):
 
 def label(case):
     return "+".join(sorted(case, key=list(GROUP_OF).index)) or "plain"
+
+
+def spanning(cases):
+    """Few of these cases, which between them have every feature that any has."""
+    left = set().union(*cases)
+    chosen = []
+    while left:
+        chosen.append(max(cases, key=lambda case: len(case & left)))
+        left -= chosen[-1]
+    return chosen
+
+
+CASES = covering(GROUPS)

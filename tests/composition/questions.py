@@ -10,6 +10,14 @@ from composition.calls import CURVE_TERMS
 NUMBERS = ["estimate", "std_error", "df"]
 
 
+def require_same(expected, found, what):
+    """`found` may have more rows, such as those of dummies or of copied clusters."""
+    values = np.asarray(expected, float)
+    assert np.isfinite(values).any() or not values.size, what
+    same = np.asarray(found.reindex(expected.index), float)
+    np.testing.assert_allclose(same, values, rtol=1e-5, atol=1e-7, err_msg=what)
+
+
 def terms_of(result, call):
     return pd.Index([CURVE_TERMS.get(name, name) for name in result.params["term"].values])
 
@@ -47,6 +55,8 @@ def by_cluster(array, result, call, power=1):
     if table.ndim == 2:
         terms = terms_of(result, call)
         table = table.set_axis(terms, axis=1) * units(terms, call) ** power
+    if call.has("no groups"):
+        table.index = in_memory(call.data).index[table.index]
     table.index = [str(call.ids.get(each, each)) for each in table.index]
     return table.stack() if table.ndim == 2 else table
 
@@ -80,7 +90,7 @@ def in_memory(rows):
 def new_rows(call):
     """Some rows of the study, in the units of this call."""
     data = in_memory(call.data)
-    return data[data.index < 12].sort_index().drop(columns="y")
+    return data[data.index < 12].sort_index().drop(columns=["y", "trials", "copies"])
 
 
 def combined(result, call):
@@ -89,13 +99,25 @@ def combined(result, call):
     return both.cov.to_pandas().stack()
 
 
+def by_visit(result, call):
+    means = result.means("arm", **visit(call))
+    table = gee.table(means, contrasts=means.contrast()).tidy()
+    return table.select_dtypes("number").astype(float)
+
+
 def visit(call):
     """Means are set at each visit, which `by` does only for a fit that has a time."""
     return {"by": "t"} if call.options["time"] else {"at": {"t": [1, 2, 3, 4]}}
 
 
-def slopes(result, call, **options):
-    return numbers(result.slopes("x", **options)) * [call.unit, call.unit, 1]
+def slopes(result, call):
+    found = result.slopes("x", over="arm", population="t > 1", weights="t", covariates="fixed")
+    return numbers(found) * [call.unit, call.unit, 1]
+
+
+def subgroups(result, call):
+    table = result.subgroups("arm", by="old").tidy()
+    return table.select_dtypes("number").astype(float)
 
 
 def randomization(result, call):
@@ -139,11 +161,9 @@ QUESTIONS = {
     "population": lambda r, c: numbers(r.means("arm", population="x > 0", weights="t")),
     "other table": lambda r, c: numbers(r.means("arm", population=new_rows(c), weights="days")),
     "grid": lambda r, c: numbers(r.means("arm", average="grid")),
-    "slopes": lambda r, c: slopes(r, c, over="arm"),
-    "subgroups": lambda r, c: (
-        r.subgroups("arm", by="old").tidy().set_index("term").select_dtypes("number")
-    ),
-    "table": lambda r, c: gee.table(m := r.means("arm"), m.contrast()).tidy().select_dtypes("number"),
+    "slopes": slopes,
+    "subgroups": subgroups,
+    "table": by_visit,
     "combine": combined,
     "compare": lambda r, c: gee.compare([r])[["qic", "qicu", "cic"]],
     "pool": lambda r, c: numbers(gee.pool([r, r]).means("arm").contrast()),

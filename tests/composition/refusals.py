@@ -5,6 +5,7 @@ from functools import cache
 from composition.calls import BY_VISIT, CATEGORIES, ESTIMATED, GROUPS, LEAVING, TRIALS
 
 STRUCTURES = set(GROUPS["corr"])
+WEIGHTS = {"unweighted", *GROUPS["weights"]}
 SAMPLED = {"probability", *ESTIMATED}
 SURVEY = {"strata", "crossed"}
 COUNTS = {"poisson", "negative_binomial"}
@@ -14,6 +15,7 @@ BINARY = {"binomial", "probit"}
 PAIRS = [
     (CATEGORIES, STRUCTURES - {"exchangeable", "odds ratios"}, "family takes corr=.*not defined"),
     (CATEGORIES, {"modelled"}, "dispersion has no meaning for .* categories"),
+    (CATEGORIES, {"kcw"}, "cov='kcw' is not defined for categories"),
     (CATEGORIES, {"curve"}, "curve .* cannot fit categories"),
     ({"nominal"}, {"offset", "exposure"}, "offset has no meaning for nominal"),
     ({"odds ratios"}, {"gaussian", *COUNTS, *AMOUNTS}, "gee.OddsRatios is for family=.*and not"),
@@ -39,10 +41,10 @@ PAIRS = [
     ({"jackknife", "bootstrap"}, {"crossed"}, "cov=.* no form for gee.Crossed"),
     (
         {"kcp"},
-        set(GROUPS["weights"]) - {"unstated"} | {"unweighted", "strata", "firth", *LEAVING},
+        WEIGHTS - {"unstated"} | {"strata", "firth", *LEAVING},
         "cov='kcp' .* without a `weight_kind`, in a fit with no `strata`, `dropout` or `penalty`",
     ),
-    ({"absorbed"}, {"fg", "mbn"}, "cov=.* absorbed effects"),
+    ({"absorbed"}, {"fg", "mbn", "floored"}, "cov=.* absorbed effects"),
     ({"absorbed"}, {"unstated"}, "Absorbed factors take `weights` only as inverse variances"),
     (
         {"absorbed"},
@@ -53,7 +55,6 @@ PAIRS = [
     ({"curve"}, {"offset", "exposure", "firth"}, r"nonlinear\(\) takes no `(offset|expos|penalty)"),
 ]
 TRIPLES = [
-    (CATEGORIES, {"exchangeable", "odds ratios"}, {"kcw"}, "cov='kcw' .* for categories"),
     ({"naive"}, {"unstated"}, {"strata"}, "cov='naive' .* sampling, treatment or dropout"),
     ({"cbind"}, {"decay"}, {"geepack"}, "'geepack' correlates rows of counts"),
     ({"cbind"}, {"decay"}, {"absorbed"}, "Absorbed factors are not defined with binomial counts"),
@@ -69,9 +70,9 @@ ASKED = [
     ({"dispersion_estimates"}, {"held", "odds ratios", *CATEGORIES}, "it was held fixed"),
     ({"working_correlation", "correlations", "whitened"}, CATEGORIES, "one number a row"),
     ({"working_correlation", "correlations"}, {"odds ratios"}, "one matrix for all clusters"),
-    ({"working_correlation", "correlations"}, {"nested"}, "does not follow visits"),
-    ({"working_correlation", "correlations"}, TRIALS, "correlates people, not visits"),
-    ({"whitened"}, BY_VISIT, "not defined with weights for each observation"),
+    ({"correlations"}, {"nested"}, "does not follow visits"),
+    ({"correlations"}, TRIALS, "correlates people, not visits"),
+    ({"whitened"}, BY_VISIT, WEIGHTS - {"history"}, "with weights for each observation"),
     ({"anova", "score anova", "subgroups"}, {"curve"}, "a curve (has none|does not list)"),
     ({"score_test", "score anova"}, {"firth"}, "not defined with Firth"),
     ({"proportional_odds_test"}, {"gaussian", *GROUPS["family"]} - {"ordinal"}, "family='ordinal'"),
@@ -82,6 +83,13 @@ ASKED = [
         "randomization_test is not defined with",
     ),
     ({"randomization_test"}, {"nominal"}, "one for each category"),
+    ({"on_dask"}, {"whitened", "correlations", "randomization_test"}, "needs data in memory"),
+    (
+        {"with_arrays"},
+        {"offset", "exposure"},
+        {"predict", "other table"},
+        "took its .* as an array",
+    ),
     ({"on_dask"}, {"absorbed"} | ESTIMATED | SURVEY | LEAVING, "in memory|a Dask frame"),
 ]
 # What a fit is called when it has no feature of a group.

@@ -1,15 +1,16 @@
 """Other ways to write a fit, which must give the same answers."""
 
 import pickle
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from composition.calls import ESTIMATED, LEAVING, TERMS, call_for
+from composition.calls import ESTIMATED, GROUPS, LEAVING, TERMS, call_for
 
-COLUMNS = ("weights", "strata", "offset", "exposure")
+COLUMNS = ("groups", "weights", "strata", "offset", "exposure")
 
 
 def disguised(call):
@@ -86,20 +87,55 @@ def with_cov_afterwards(call):
     return replace(call.without(*later), function=fit)
 
 
-def names_a_column(call):
-    return any(isinstance(call.options.get(name), str) for name in COLUMNS)
+@dataclass(frozen=True)
+class Twin:
+    """One of the functions above.
+
+    Attributes:
+        needs: The features of which a fit must have one, if any.
+        unless: Those under which the twin is another analysis.
+        brings: A feature that it adds, and whose refusals it shares.
+        differ: The answers that it changes by their definition.
+    """
+
+    rewrite: Callable
+    needs: Collection = ()
+    unless: Collection = ()
+    brings: Collection = ()
+    differ: Collection = ()
+
+    @property
+    def name(self):
+        return self.rewrite.__name__
+
+    def applies(self, case):
+        return case.isdisjoint(self.unless) and not (self.needs and case.isdisjoint(self.needs))
+
+    def features(self, case):
+        """As the table of refusals names them."""
+        return case | {self.name, *self.brings}
 
 
-# Each twin, and the calls that have one.
-TWINS = {
-    disguised: lambda call: True,
-    repeated: lambda call: call.has("frequency") and not call.has("bootstrap"),
-    with_dummies: lambda call: call.has("absorbed"),
-    as_linear: lambda call: call.has("curve"),
-    with_offset_in_formula: lambda call: call.has("offset", "exposure"),
-    on_dask: lambda call: True,
-    with_constant_dispersion: lambda call: "dispersion" not in call.options,
-    with_frequencies_of_one: lambda call: "weights" not in call.options,
-    with_arrays: names_a_column,
-    with_cov_afterwards: lambda call: "cov" in call.options or "df" in call.options,
-}
+DISGUISED = Twin(disguised)
+TWINS = [
+    DISGUISED,
+    Twin(repeated, needs={"frequency"}, unless={"bootstrap"}),
+    Twin(
+        with_dummies,
+        needs={"absorbed"},
+        unless={"cov=df", "df=clusters"},  # These count the terms.
+        differ={"scores", "influence", "predict", "pool"},
+    ),
+    Twin(as_linear, needs={"curve"}, differ={"grid"}),  # A curve has no link to average under.
+    Twin(with_offset_in_formula, needs=GROUPS["offset"]),
+    Twin(on_dask),
+    Twin(
+        with_constant_dispersion,
+        # Without a formula, φ and α take a subject's weight for a precision.
+        unless={"by subject", *GROUPS["dispersion"]},
+        brings={"modelled"},
+    ),
+    Twin(with_frequencies_of_one, unless=GROUPS["weights"], brings={"frequency"}),
+    Twin(with_arrays, needs={"strata", "unstated", "precision", "probability", "frequency"}),
+    Twin(with_cov_afterwards, needs={*GROUPS["cov"], *GROUPS["df"]}),
+]

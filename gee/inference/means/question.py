@@ -12,6 +12,7 @@ from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.columns.frames import as_frame, as_series, as_table, column_names, get_column
 from gee.data.new_rows import read_new_rows
+from gee.data.recipe import array_name
 from gee.data.sample import Sample, panel_of, varies_in
 from gee.data.weights import TRIALS
 from gee.formula.expressions import Expression
@@ -204,6 +205,12 @@ class Question:
         if not len(frame):
             raise DataError("`population` has no rows to average over.")
         present = set(column_names(frame))
+        for role in ("offset", "exposure"):
+            if array_name(role) in {getattr(recipe, role)} - present - set(sets):
+                raise DataError(
+                    f"The fit took its {role} as an array, so `population` has no column for it. "
+                    f"Make it a column of both tables, and fit again with its name as `{role}`."
+                )
         of_trials = set(columns_of(recipe.formula.outcome)) if weighting.trials else set()
         if of_trials & present and of_trials - present:
             raise DataError(

@@ -1,0 +1,96 @@
+"""Every pair of features solves its own equation, and answers as its twins do."""
+
+from collections import defaultdict
+
+import dask
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gee
+from composition.by_hand import NAMES, Dense
+from composition.calls import CATEGORIES, ESTIMATED, LEAVING, call_for
+from composition.cases import CASES, label, spanning
+from composition.questions import QUESTIONS, coefficients, require_same
+from composition.refusals import SURVEY, refusal
+from composition.twins import DISGUISED, TWINS
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(nearly singular|resamples):gee.GEEWarning")
+
+
+def plan():
+    """For each case, what to ask each twin.
+
+    Each twin meets each feature and each question, and each question meets each feature.
+    """
+    asked = {case: defaultdict(list, {DISGUISED.name: ["tidy"]}) for case in CASES}
+    for twin in TWINS:
+        cases = [case for case in CASES if twin.applies(case) and not refusal(twin.features(case))]
+        first = spanning(cases)
+        for question in [each for each in QUESTIONS if each not in twin.differ]:
+            able = [case for case in first + cases if not refusal(twin.features(case) | {question})]
+            for case in spanning(able) if question == "tidy" or twin is DISGUISED else able[:1]:
+                asked[case][twin.name].append(question)
+    return asked
+
+
+PLAN = plan()
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.mark.parametrize("case", CASES, ids=label)
+def test_features_together(case):
+    call = call_for(case)
+    result = call.fit()
+    if not call.has("firth", "absorbed", *CATEGORIES):
+        check_by_hand(call, result, with_means="population" in PLAN[case][DISGUISED.name])
+    check_refusals(call, result, case)
+    answers = {}
+    for twin in [each for each in TWINS if each.name in PLAN[case]]:
+        other = twin.rewrite(call)
+        found = other.fit()
+        for question in dict.fromkeys(PLAN[case][twin.name]):
+            ask = QUESTIONS[question]
+            if question not in answers:
+                answers[question] = ask(result, call)
+            require_same(answers[question], ask(found, other), f"{question}, {twin.name}")
+        if len(PLAN[case][twin.name]) > 2:
+            check_refusals(other, found, twin.features(case))
+
+
+def check_refusals(call, result, features):
+    for question, ask in QUESTIONS.items():
+        if message := refusal(features | {question}):
+            with pytest.raises(gee.DataError, match=message):
+                ask(result, call)
+
+
+def check_by_hand(call, result, with_means):
+    robust = result.with_cov("robust")
+    table = coefficients(robust, call).loc[NAMES]
+    dense = Dense(call, result, table["estimate"].to_numpy())
+    assert_allclose(dense.step, 0, atol=1e-7)
+    assert_allclose(table["std_error"] ** 2, np.diag(dense.covariance(dense.shifts)), rtol=1e-6)
+    if call.has("naive", "md", "cov=df") and not call.has(*SURVEY, *ESTIMATED, *LEAVING):
+        variances = coefficients(result, call).loc[NAMES, "std_error"] ** 2
+        assert_allclose(variances, np.diag(dense.corrected()), rtol=1e-6)
+    if not with_means:
+        return
+    some = robust.means("arm", population="x > 0", weights="t")
+    for means, rows in [(robust.means("arm"), ()), (some, (call.data["x"] > 0, "t"))]:
+        value, shifts = dense.mean(*rows, arm="drug")
+        assert_allclose(means.params[1], value)
+        assert_allclose(means.se[1] ** 2, dense.covariance(shifts).item(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("feature", ["absorbed", "strata", "crossed", *sorted(ESTIMATED | LEAVING)])
+def test_what_needs_data_in_memory(feature):
+    (twin,) = [each for each in TWINS if each.name == "on_dask"]
+    case = frozenset([feature])
+    with pytest.raises(gee.DataError, match=refusal(twin.features(case))):
+        twin.rewrite(call_for(case)).fit()
