@@ -174,12 +174,13 @@ class GEEResult(FittedModel, RegressionMembers):
             permutations: How many allocations to draw. If there are no more, all are used.
             seed: Anything that `numpy.random.default_rng` takes.
         """
-        if self.record.solution.equation.n_profiled:
+        specification = self.record.specification
+        if self.record.solution.equation.n_profiled or "absorbed" in specification.options:
             raise DataError(
                 "randomization_test is not defined with absorbed factors, or with a factor of so "
                 "many levels. Write each as a term, such as C(site), with fewer levels."
             )
-        _require_plain_trial(self.record.specification)
+        _require_plain_trial(specification)
         with borrow_cores():
             return randomization_test(
                 self.record.study,

@@ -13,7 +13,7 @@ GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
 
 
 def completed(features, plain=()):
-    """The features, and what they need from groups that they leave open and that are not `plain`."""
+    """The features, and what they need from groups that neither they nor `plain` settle."""
     taken = {GROUP_OF[name] for name in features}
     taken |= {group for group, name in DEFAULTS.items() if name in plain}
     needed = {each for name in features for each in NEEDS.get(name, [])}

@@ -101,7 +101,7 @@ def combined(result, call):
 
 def by_visit(result, call):
     means = result.means("arm", **visit(call))
-    table = gee.table(means, contrasts=means.contrast()).tidy()
+    table = gee.table(means, means.contrast()).tidy()
     return table.select_dtypes("number").astype(float)
 
 
@@ -121,8 +121,9 @@ def subgroups(result, call):
 
 
 def randomization(result, call):
-    test = result.randomization_test(term(result, call, "leaflet").split(":")[-1], permutations=99)
-    return pd.Series({"p": test.p_value})
+    test = result.randomization_test("leaflet", null=0.1, permutations=99, seed=1)
+    # Without groups, the allocations that are drawn follow the order of the rows.
+    return pd.Series({"p": test.estimate if call.has("no groups") else test.p_value})
 
 
 def means_of_draws(result, call):

@@ -28,7 +28,7 @@ PAIRS = [
     ({"decay"}, {"dropout", "by subject"}, "subject="),
     ({"periods"}, {"by subject"}, "carry each one's weight to the others"),
     ({"history"}, STRUCTURES - TRIALS, "weights for dose change within a cluster.*corr="),
-    ({"history"}, TRIALS, "duplicate rows .* cumulative=True"),
+    ({"history"}, TRIALS, "duplicate rows .* needs distinct times"),
     ({"history"}, {"crossed", "no groups"}, "cumulative=True needs `groups`.*gee.Crossed"),
     ({"crossed"}, STRUCTURES, "corr=.* is not defined with gee.Crossed"),
     ({"crossed"}, LEAVING, "`dropout` is not defined with gee.Crossed"),
@@ -88,7 +88,7 @@ ASKED = [
         {"with_arrays"},
         {"offset", "exposure"},
         {"predict", "other table"},
-        "took its .* as an array",
+        "took .* as an array",
     ),
     ({"on_dask"}, {"absorbed"} | ESTIMATED | SURVEY | LEAVING, "in memory|a Dask frame"),
 ]

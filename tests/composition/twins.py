@@ -20,10 +20,10 @@ def disguised(call):
     if not call.has("strata", *ESTIMATED, *LEAVING):
         lost = data[data["id"] == 0].assign(id=999, x=np.nan)
         data = pd.concat([data, lost.set_axis(lost.index + 10_000)])
-    # Without groups, resamples and allocations follow the order of the rows.
-    if not call.has("no groups") or not call.has("bootstrap"):
+    # Without groups, resamples follow the order of the rows.
+    if not {"no groups", "bootstrap"} <= call.features:
         data = data.sample(frac=1, random_state=0)
-    # With groups they follow the order of the ids, which these keep.
+    # With groups, they and allocations follow the order of the ids, which these keep.
     labels = data["id"].map("c{:03}".format)
     ids = dict(zip(labels, data["id"], strict=True))
     if call.has("crossed"):
