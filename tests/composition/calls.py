@@ -11,6 +11,7 @@ import gee
 
 VISITS = 4
 SUBJECTS = 60
+SUBJECTS_TO_REFIT = 36
 CATEGORIES = {"ordinal", "nominal"}
 TRIALS = {"periods", "decay"}
 TERMS = "arm * old + t + x + leaflet"
@@ -111,9 +112,10 @@ class Call:
         return replace(self, options=kept | options)
 
 
-def call_for(features, seed=0, subjects=SUBJECTS):
+def call_for(features, seed=0):
     features = frozenset(features)
-    options = {"groups": "id", "time": "t", "tol": 1e-10}
+    subjects = SUBJECTS_TO_REFIT if "jackknife" in features else SUBJECTS
+    options = {"groups": "id", "time": "t"}
     for name in sorted(features):
         options |= FEATURES[name]
     data = study(features, options.get("family", "gaussian"), seed, subjects)

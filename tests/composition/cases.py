@@ -37,9 +37,8 @@ def covering(groups, seed=0):
         case = completed(pair)
         for group in rng.permutation(list(groups)):
             if case.isdisjoint(GROUPS[group]):
-                options = [
-                    completed(case | {str(name)}) for name in rng.permutation([*GROUPS[group]])
-                ]
+                names = rng.permutation([*GROUPS[group]]).tolist()
+                options = [completed(case | {name}) for name in names]
                 allowed = [case, *(each for each in options if not refusal(each))]
                 case = max(allowed, key=lambda each: len(left & pairs_in(each)))
         left -= pairs_in(case)

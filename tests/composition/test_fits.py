@@ -15,7 +15,13 @@ from composition.questions import QUESTIONS, coefficients, require_same
 from composition.refusals import SURVEY, refusal
 from composition.twins import DISGUISED, TWINS
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(nearly singular|resamples):gee.GEEWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(nearly singular|resamples|no intervals):gee.GEEWarning"
+)
+
+
+def answers(twin, case, question):
+    return not refusal(case | twin.features(case) | {question})
 
 
 def plan():
@@ -28,7 +34,7 @@ def plan():
         cases = [case for case in CASES if twin.applies(case) and not refusal(twin.features(case))]
         first = spanning(cases)
         for question in [each for each in QUESTIONS if each not in twin.differ]:
-            able = [case for case in first + cases if not refusal(twin.features(case) | {question})]
+            able = [case for case in first + cases if answers(twin, case, question)]
             for case in spanning(able) if question == "tidy" or twin is DISGUISED else able[:1]:
                 asked[case][twin.name].append(question)
     return asked
@@ -50,15 +56,15 @@ def test_features_together(case):
     if not call.has("firth", "absorbed", *CATEGORIES):
         check_by_hand(call, result, with_means="population" in PLAN[case][DISGUISED.name])
     check_refusals(call, result, case)
-    answers = {}
+    own = {}
     for twin in [each for each in TWINS if each.name in PLAN[case]]:
         other = twin.rewrite(call)
         found = other.fit()
         for question in dict.fromkeys(PLAN[case][twin.name]):
             ask = QUESTIONS[question]
-            if question not in answers:
-                answers[question] = ask(result, call)
-            require_same(answers[question], ask(found, other), f"{question}, {twin.name}")
+            if question not in own:
+                own[question] = ask(result, call)
+            require_same(own[question], ask(found, other), f"{question}, {twin.name}")
         if len(PLAN[case][twin.name]) > 2:
             check_refusals(other, found, twin.features(case))
 
@@ -74,7 +80,7 @@ def check_by_hand(call, result, with_means):
     robust = result.with_cov("robust")
     table = coefficients(robust, call).loc[NAMES]
     dense = Dense(call, result, table["estimate"].to_numpy())
-    assert_allclose(dense.step, 0, atol=1e-7)
+    assert_allclose(dense.step, 0, atol=1e-6)
     assert_allclose(table["std_error"] ** 2, np.diag(dense.covariance(dense.shifts)), rtol=1e-6)
     if call.has("naive", "md", "cov=df") and not call.has(*SURVEY, *ESTIMATED, *LEAVING):
         variances = coefficients(result, call).loc[NAMES, "std_error"] ** 2

@@ -12,9 +12,10 @@ from composition.cases import CASES, label, spanning
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(nearly singular|resamples):gee.GEEWarning")
 
+SLOW = {"jackknife", "bootstrap"}
 # Plain fits are solved together, and so take another path.
 TOGETHER = [{"poisson", "ar1", "exposure", "md"}, {"binomial", "exchangeable", "held", "naive"}]
-ALONE = spanning([case for case in CASES if case.isdisjoint({"curve", "cbind"})])
+ALONE = spanning([case for case in CASES if case.isdisjoint({"curve", "cbind", *SLOW})])
 
 
 def fit_both(call):
@@ -29,7 +30,7 @@ def fit_both(call):
     return many, gee.fit(f"other {right}", data, **call.options)
 
 
-@pytest.mark.parametrize("case", TOGETHER + ALONE, ids=label)
+@pytest.mark.parametrize("case", [*TOGETHER, *ALONE, *({each} for each in sorted(SLOW))], ids=label)
 def test_an_outcome_has_its_own_fit(case):
     many, single = fit_both(call_for(case))
     assert many.glance()["error"].isna().all()

@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from composition.calls import ESTIMATED, GROUPS, LEAVING, TERMS, call_for
+from composition.calls import CURVE_TERMS, ESTIMATED, GROUPS, LEAVING, TERMS, call_for
 
 COLUMNS = ("groups", "weights", "strata", "offset", "exposure")
 
@@ -45,6 +45,10 @@ def repeated(call):
 
 
 def with_dummies(call):
+    if call.has("md", "jackknife", "bootstrap") and "df" not in call.options:
+        # The usual K − p does not count absorbed effects.
+        clusters = len(call.data) if call.has("no groups") else call.data["id"].nunique()
+        call = call.without(df=clusters - len(CURVE_TERMS))
     return replace(call, formula=call.formula.replace("| site + year", "+ site + C(year)"))
 
 
@@ -94,6 +98,7 @@ class Twin:
     Attributes:
         needs: The features of which a fit must have one, if any.
         unless: Those under which the twin is another analysis.
+        replaces: Whether it does without the feature that it needs.
         brings: A feature that it adds, and whose refusals it shares.
         differ: The answers that it changes by their definition.
     """
@@ -101,6 +106,7 @@ class Twin:
     rewrite: Callable
     needs: Collection = ()
     unless: Collection = ()
+    replaces: bool = False
     brings: Collection = ()
     differ: Collection = ()
 
@@ -113,20 +119,23 @@ class Twin:
 
     def features(self, case):
         """As the table of refusals names them."""
-        return case | {self.name, *self.brings}
+        kept = case - set(self.needs) if self.replaces else case
+        return kept | {self.name, *self.brings}
 
 
 DISGUISED = Twin(disguised)
 TWINS = [
     DISGUISED,
-    Twin(repeated, needs={"frequency"}, unless={"bootstrap"}),
+    Twin(repeated, needs={"frequency"}, unless={"bootstrap"}, replaces=True),
     Twin(
         with_dummies,
         needs={"absorbed"},
+        replaces=True,
         unless={"cov=df", "df=clusters"},  # These count the terms.
         differ={"scores", "influence", "predict", "pool"},
     ),
-    Twin(as_linear, needs={"curve"}, differ={"grid"}),  # A curve has no link to average under.
+    # A curve has no link on whose scale to average.
+    Twin(as_linear, needs={"curve"}, replaces=True, differ={"grid"}),
     Twin(with_offset_in_formula, needs=GROUPS["offset"]),
     Twin(on_dask),
     Twin(
