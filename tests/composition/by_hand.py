@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from composition.calls import BY_VISIT, ESTIMATED, LEAVING, VISITS
+from composition.calls import BY_VISIT, CATEGORIES, ESTIMATED, LEAVING, VISITS
 from composition.weights_by_hand import cluster_numbers, fit_weights, given_weights, mean_weights
 
 NAMES = ["Intercept", "arm[T.drug]", "old", "t", "x", "leaflet", "arm[T.drug]:old"]
+NOT_DENSE = {"firth", "absorbed", *CATEGORIES}
 PLACES = ["id", "doctor", "stratum", "copies"]
 
 

@@ -82,7 +82,21 @@ GROUPS = {
     },
     "mean": {"curve": {}, "absorbed": {}},
 }
-FEATURES = {name: options for group in GROUPS.values() for name, options in group.items()}
+MMRM_GROUPS = {
+    "corr": each("corr", "unstructured", "toeplitz", "ar1", "car1", "exchangeable", "independence"),
+    "cov": {**each("cov", "kr", "naive", "robust", "kc"), "bootstrap": GROUPS["cov"]["bootstrap"]},
+    "df": GROUPS["df"],
+    "by": {"by arm": {"by": "arm"}},
+    "variances": {"equal variances": {"equal_variances": True}},
+    "likelihood": {"ml": {"reml": False}},
+    "weights": {"precision": GROUPS["weights"]["precision"]},
+    "offset": {"offset": GROUPS["offset"]["offset"]},
+}
+FEATURES = {
+    name: options
+    for group in (*GROUPS.values(), *MMRM_GROUPS.values())
+    for name, options in group.items()
+}
 LEAVING = set(GROUPS["dropout"])
 BY_VISIT = {"dropout", "capped"}
 ESTIMATED = {"propensity", "att", "overlap", "history"}
@@ -117,7 +131,7 @@ def call_for(features, seed=0):
     subjects = SUBJECTS_TO_REFIT if "jackknife" in features else SUBJECTS
     options = {"groups": "id", "time": "t"}
     for name in sorted(features):
-        options |= FEATURES[name]
+        options |= {} if name == "mmrm" else FEATURES[name]
     data = study(features, options.get("family", "gaussian"), seed, subjects)
     left = "cbind(y, trials - y)" if "cbind" in features else "y"
     if "curve" in features:
@@ -125,7 +139,8 @@ def call_for(features, seed=0):
         options["start"] = dict.fromkeys(CURVE_TERMS, 0.0) | {"a": level}
         return Call(features, gee.nonlinear, f"{left} ~ {mean.format(CURVE)}", data, options)
     bar = " | site + year" if "absorbed" in features else ""
-    return Call(features, gee.fit, f"{left} ~ {TERMS}{bar}", data, options)
+    function = gee.mmrm if "mmrm" in features else gee.fit
+    return Call(features, function, f"{left} ~ {TERMS}{bar}", data, options)
 
 
 def inverse_link(link, family):

@@ -3,13 +3,19 @@
 from itertools import combinations, product
 
 import numpy as np
+import pytest
 
-from composition.calls import GROUPS
+from composition.calls import GROUPS, MMRM_GROUPS
 from composition.refusals import DEFAULTS, refusal
 
+SMALL_DATA = pytest.mark.filterwarnings(
+    "ignore:.*(nearly singular|resamples|no intervals):gee.GEEWarning"
+)
 # The features that some others need before they mean anything.
-NEEDS = {"firth": ["binomial"], "odds ratios": ["binomial"], "kcp": ["unstated"]}
-GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
+NEEDS = {"firth": ["binomial"], "odds ratios": ["binomial"], "kcp": ["unstated"], "ml": ["naive"]}
+GROUP_OF = {
+    name: group for group, names in [*MMRM_GROUPS.items(), *GROUPS.items()] for name in names
+}
 
 
 def completed(features, plain=()):
@@ -51,7 +57,7 @@ def pairs_in(case):
 
 
 def label(case):
-    return "+".join(sorted(case, key=list(GROUP_OF).index)) or "plain"
+    return "+".join(sorted(case)) or "plain"
 
 
 def spanning(cases):
@@ -65,3 +71,4 @@ def spanning(cases):
 
 
 CASES = covering(GROUPS)
+MMRM_CASES = [case | {"mmrm"} for case in covering(MMRM_GROUPS)]

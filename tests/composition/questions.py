@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import xarray as xr
 
 import gee
 from composition.calls import CURVE_TERMS
+from composition.refusals import refusal
 
 NUMBERS = ["estimate", "std_error", "df"]
 
@@ -107,7 +109,7 @@ def by_visit(result, call):
 
 def visit(call):
     """Means are set at each visit, which `by` does only for a fit that has a time."""
-    return {"by": "t"} if call.options["time"] else {"at": {"t": [1, 2, 3, 4]}}
+    return {"by": "t"} if call.options.get("time") else {"at": {"t": [1, 2, 3, 4]}}
 
 
 def slopes(result, call):
@@ -169,3 +171,10 @@ QUESTIONS = {
     "compare": lambda r, c: gee.compare([r])[["qic", "qicu", "cic"]],
     "pool": lambda r, c: numbers(gee.pool([r, r]).means("arm").contrast()),
 }
+
+
+def check_refusals(call, result, features):
+    for question, ask in QUESTIONS.items():
+        if message := refusal(features | {question}):
+            with pytest.raises(gee.DataError, match=message):
+                ask(result, call)

@@ -52,6 +52,7 @@ PAIRS = [
         | (CATEGORIES | SAMPLED | SURVEY | LEAVING),
         "Absorbed factors are not defined with",
     ),
+    ({"ml"}, {"kr"}, "Kenward and Roger's covariance needs REML"),
     ({"curve"}, {"offset", "exposure", "firth"}, r"nonlinear\(\) takes no `(offset|expos|penalty)"),
 ]
 TRIPLES = [

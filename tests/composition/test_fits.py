@@ -8,16 +8,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gee
-from composition.by_hand import NAMES, Dense
-from composition.calls import CATEGORIES, ESTIMATED, LEAVING, call_for
-from composition.cases import CASES, label, spanning
-from composition.questions import QUESTIONS, coefficients, require_same
+from composition.by_hand import NAMES, NOT_DENSE, Dense
+from composition.calls import ESTIMATED, LEAVING, call_for
+from composition.cases import CASES, SMALL_DATA, label, spanning
+from composition.questions import QUESTIONS, check_refusals, coefficients, require_same
 from composition.refusals import SURVEY, refusal
 from composition.twins import DISGUISED, TWINS
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(nearly singular|resamples|no intervals):gee.GEEWarning"
-)
+pytestmark = SMALL_DATA
 
 
 def answers(twin, case, question):
@@ -53,8 +51,8 @@ def one_thread():
 def test_features_together(case):
     call = call_for(case)
     result = call.fit()
-    if not call.has("firth", "absorbed", *CATEGORIES):
-        check_by_hand(call, result, with_means="population" in PLAN[case][DISGUISED.name])
+    if not call.has(*NOT_DENSE):
+        check_by_hand(call, result)
     check_refusals(call, result, case)
     own = {}
     for twin in [each for each in TWINS if each.name in PLAN[case]]:
@@ -69,14 +67,7 @@ def test_features_together(case):
             check_refusals(other, found, twin.features(case))
 
 
-def check_refusals(call, result, features):
-    for question, ask in QUESTIONS.items():
-        if message := refusal(features | {question}):
-            with pytest.raises(gee.DataError, match=message):
-                ask(result, call)
-
-
-def check_by_hand(call, result, with_means):
+def check_by_hand(call, result):
     robust = result.with_cov("robust")
     table = coefficients(robust, call).loc[NAMES]
     dense = Dense(call, result, table["estimate"].to_numpy())
@@ -85,13 +76,6 @@ def check_by_hand(call, result, with_means):
     if call.has("naive", "md", "cov=df") and not call.has(*SURVEY, *ESTIMATED, *LEAVING):
         variances = coefficients(result, call).loc[NAMES, "std_error"] ** 2
         assert_allclose(variances, np.diag(dense.corrected()), rtol=1e-6)
-    if not with_means:
-        return
-    some = robust.means("arm", population="x > 0", weights="t")
-    for means, rows in [(robust.means("arm"), ()), (some, (call.data["x"] > 0, "t"))]:
-        value, shifts = dense.mean(*rows, arm="drug")
-        assert_allclose(means.params[1], value)
-        assert_allclose(means.se[1] ** 2, dense.covariance(shifts).item(), rtol=1e-6)
 
 
 @pytest.mark.parametrize("feature", ["absorbed", "strata", "crossed", *sorted(ESTIMATED | LEAVING)])

@@ -8,9 +8,9 @@ from scipy import stats
 
 import gee
 from composition.calls import LEAVING, call_for
-from composition.cases import CASES, label, spanning
+from composition.cases import CASES, SMALL_DATA, label, spanning
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(nearly singular|resamples):gee.GEEWarning")
+pytestmark = SMALL_DATA
 
 SLOW = {"jackknife", "bootstrap"}
 # Plain fits are solved together, and so take another path.

@@ -17,4 +17,4 @@ def test_features_that_do_not_combine(row):
         case = completed(set(features) & set(FEATURES), plain=set(features) & {*DEFAULTS.values()})
         # A function that lacks an argument refuses it as Python does.
         with pytest.raises((gee.DataError, TypeError), match=refusal(case)):
-            call_for(case).fit()
+            call_for(case | {"mmrm"} if "kr" in case else case).fit()

@@ -46,9 +46,9 @@ def repeated(call):
 
 def with_dummies(call):
     if call.has("md", "jackknife", "bootstrap") and "df" not in call.options:
-        # The usual K − p does not count absorbed effects.
+        # The usual K − p does not count absorbed effects, or the intercept among them.
         clusters = len(call.data) if call.has("no groups") else call.data["id"].nunique()
-        call = call.without(df=clusters - len(CURVE_TERMS))
+        call = call.without(df=clusters - len(CURVE_TERMS) + 1)
     return replace(call, formula=call.formula.replace("| site + year", "+ site + C(year)"))
 
 
