@@ -27,7 +27,7 @@ def completed(features, plain=()):
 
 
 def pairs(groups):
-    return [pair for a, b in combinations(groups, 2) for pair in product(GROUPS[a], GROUPS[b])]
+    return [pair for a, b in combinations(groups, 2) for pair in product(groups[a], groups[b])]
 
 
 def covering(groups, seed=0):
@@ -42,8 +42,8 @@ def covering(groups, seed=0):
             continue
         case = completed(pair)
         for group in rng.permutation(list(groups)):
-            if case.isdisjoint(GROUPS[group]):
-                names = rng.permutation([*GROUPS[group]]).tolist()
+            if case.isdisjoint(groups[group]):
+                names = rng.permutation([*groups[group]]).tolist()
                 options = [completed(case | {name}) for name in names]
                 allowed = [case, *(each for each in options if not refusal(each))]
                 case = max(allowed, key=lambda each: len(left & pairs_in(each)))

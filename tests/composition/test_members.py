@@ -92,7 +92,8 @@ def test_estimated_weights(case):
     chance = weights_by_hand.chance_of_arm(call, of=1).values
     assert_allclose(result.propensity_scores["drug"], np.where(seen, chance, np.nan), rtol=1e-6)
     assert_allclose(result.propensity_model.predict(call.data)["estimate"], chance, rtol=1e-6)
-    rows = call.data.assign(weight=weights * call.data["u"] ** call.has("att"))
+    sampled = call.data["u"] ** call.has("att")
+    rows = call.data.assign(sampled=sampled, weight=weights * sampled)
     check_balance(result, rows if call.has("crossed", "no groups") else rows.drop_duplicates("id"))
 
 
@@ -102,14 +103,12 @@ def check_balance(result, rows):
         return (sums.iloc[:, 0] / sums.iloc[:, 1]).diff().iloc[-1]
 
     assert result.weight_summary()["n"].tolist() == rows.groupby("arm").size().tolist()
-    if "u" in str(result.record.specification.weights):
-        return
     for table, own in [
         (result.balance(), rows),
         (result.balance(by="old"), rows[rows["old"] == 1]),
     ]:
         last = table[table["term"] == "z"].iloc[-1]
-        before = difference(own, pd.Series(1.0, own.index))
+        before = difference(own, own["sampled"])
         assert_allclose(last["after"] / last["before"], difference(own, own["weight"]) / before)
 
 
