@@ -126,13 +126,13 @@ class Call:
         return replace(self, options=kept | options)
 
 
-def call_for(features, seed=0):
+def call_for(features):
     features = frozenset(features)
     subjects = SUBJECTS_TO_REFIT if "jackknife" in features else SUBJECTS
     options = {"groups": "id", "time": "t"}
     for name in sorted(features):
         options |= {} if name == "mmrm" else FEATURES[name]
-    data = study(features, options.get("family", "gaussian"), seed, subjects)
+    data = study(features, options.get("family", "gaussian"), subjects)
     left = "cbind(y, trials - y)" if "cbind" in features else "y"
     if "curve" in features:
         mean, level = inverse_link(options.pop("link", None), options.get("family"))
@@ -152,9 +152,9 @@ def inverse_link(link, family):
     return ("exp({})", 1.0) if family else ("{}", 8.0)
 
 
-def study(features, family, seed, subjects):
+def study(features, family, subjects):
     """Four visits a subject, with a confounder z. Under gee.Periods a cluster has two subjects."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     person, t = np.divmod(np.arange(subjects * VISITS), VISITS)
     ids = person // 2 if features & TRIALS else person
     n = len(t)

@@ -138,7 +138,7 @@ def means_of_draws(result, call):
 QUESTIONS = {
     "tidy": coefficients,
     "cov": lambda r, c: by_term(r.cov / np.outer(r.se, r.se), r, c),
-    "glance": lambda r, c: r.glance()[["n_obs", "n_groups", "dispersion"]].iloc[0],
+    "glance": lambda r, c: r.glance().filter(["n_obs", "n_groups", "dispersion"]).iloc[0],
     "wald_test": lambda r, c: joint(r.wald_test([term(r, c, "x"), term(r, c, "leaflet")])),
     "score_test": lambda r, c: joint(r.score_test([term(r, c, "x"), term(r, c, "leaflet")])),
     "proportional_odds_test": lambda r, c: joint(r.proportional_odds_test()),

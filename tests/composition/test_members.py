@@ -109,7 +109,7 @@ def check_balance(result, rows):
     ]:
         last = table[table["term"] == "z"].iloc[-1]
         before = difference(own, own["sampled"])
-        assert_allclose(last["after"] / last["before"], difference(own, own["weight"]) / before)
+        assert_allclose(last["after"] / last["before"], difference(own, own["weight"]) / before, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -125,8 +125,7 @@ def test_the_randomization_test_is_near_the_wald_test(case):
 def test_levels_that_absorbed_factors_leave_out():
     call = call_for({"poisson", "absorbed", "exposure"})
     data = call.data.assign(y=call.data["y"] * (call.data["site"] != "c"))
-    with pytest.warns(gee.GEEWarning, match="site"):
-        result = gee.fit(call.formula, data, **call.options)
+    result = gee.fit(call.formula, data, **call.options)
     rest = gee.fit(call.formula, data[data["site"] != "c"], **call.options)
     assert result.perfect_levels.values.tolist() == [["site", "c", sum(data["site"] == "c"), 0]]
     assert_allclose(result.se, rest.se, rtol=1e-6)

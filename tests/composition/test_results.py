@@ -1,6 +1,7 @@
 """Every kind of result, through every member that they share."""
 
 import pickle
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -20,8 +21,15 @@ DATA = call_for({}).data
 
 
 @cache
-def fit(*features, seed=0):
-    return call_for(features, seed).fit()
+def fit(*features):
+    return call_for(features).fit()
+
+
+@cache
+def imputed_fits():
+    call = call_for({"poisson", "exchangeable"})
+    tables = [call.data.assign(y=call.data["y"].mask(call.data["x"] > 1, y)) for y in (3, 5, 8)]
+    return [replace(call, data=each).fit() for each in tables]
 
 
 def median_regression(theta, data):
@@ -57,16 +65,16 @@ KINDS = {
     ),
     "slopes": lambda: fit("gamma", "crossed", "curve").slopes("x", by="old", scale="response"),
     "subgroups": lambda: fit("dropout", "frequency", "exchangeable").subgroups("arm", by="old"),
-    "alpha": lambda: fit("periods", "maee", "modelled").alpha_estimates(),
-    "dispersion": lambda: fit("periods", "maee", "modelled").dispersion_estimates(),
+    "alpha": lambda: fit("toeplitz", "maee", "modelled").alpha_estimates(),
+    "dispersion": lambda: fit("toeplitz", "maee", "modelled").dispersion_estimates(),
     "combined": lambda: gee.combine({"a": fit("mmrm", "by arm"), "b": fit("poisson").means("arm")}),
-    "pooled": lambda: gee.pool([fit("poisson", "exchangeable", seed=seed) for seed in (0, 1, 2)]),
+    "pooled": lambda: gee.pool(imputed_fits()),
     "planned": planned,
 }
 # Those that cannot be combined, as they have no clusters of their own.
 NOT_FROM_CLUSTERS = {"pooled", "planned"}
-# Those that cannot be pooled.
-NOT_POOLED = {"pooled": "already pooled", "planned": "planned"}
+# Those that cannot be pooled. Means come from the pooled fit.
+NOT_POOLED = {"means", "ratios", "slopes", "subgroups", *NOT_FROM_CLUSTERS}
 
 
 @cache
@@ -113,8 +121,9 @@ def test_what_is_derived(kind):
     few = draws.isel(draw=slice(3))
     assert_allclose(result.transform(lambda b: 2 * b, draws=few)["params"], 2 * few["params"])
 
-    last = result.params["term"].values[-1]
-    whole, half = (gee.ppl.log_density(result, terms=[last], weight=each) for each in (1, 0.5))
+    summary = result.transform(np.log) if kind == "ratios" else result
+    last = summary.params["term"].values[-1]
+    whole, half = (gee.ppl.log_density(summary, terms=[last], weight=each) for each in (1, 0.5))
     assert_allclose(half(whole.estimate * 1.01)[1], whole(whole.estimate * 1.01)[1] / 2)
 
     if kind in NOT_FROM_CLUSTERS:
@@ -125,7 +134,7 @@ def test_what_is_derived(kind):
         assert_allclose(twice.cov[: len(low), : len(low)], result.cov, atol=1e-12)
         assert_allclose(np.diag(twice.cov, len(low)), result.se**2, rtol=1e-6)
     if kind in NOT_POOLED:
-        with pytest.raises(gee.DataError, match=NOT_POOLED[kind]):
+        with pytest.raises(gee.DataError, match="one for each imputed data set"):
             gee.pool([result, result])
     else:
         assert_allclose(gee.pool([result, result]).se, result.se)
@@ -167,7 +176,7 @@ def test_the_sandwich_is_that_of_the_scores(kind):
 
 
 def test_pooled_correlations():
-    fits = [fit("poisson", "exchangeable", seed=seed) for seed in (0, 1, 2)]
+    fits = imputed_fits()
     pooled = result_of("pooled").alpha_estimates()
     assert_allclose(
         pooled.conf_int(), gee.pool([each.alpha_estimates() for each in fits]).conf_int()

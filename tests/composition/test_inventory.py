@@ -1,0 +1,94 @@
+"""Every public argument and member is used by this package, unless it is excused here.
+
+The package's source is read, not run. A call counts for each function or method of its name, and
+a name that is passed on in a dict counts for the calls in its file that unpack one.
+"""
+
+import ast
+import inspect
+from collections import defaultdict
+from pathlib import Path
+
+import gee
+from composition.calls import GROUPS, MMRM_GROUPS
+
+HERE = Path(__file__).parent
+# Models of PyMC and NumPyro need their samplers, which those tests have.
+FILES = [*HERE.glob("*.py"), *(HERE.parent / "ppl" / "sampling").glob("*.py")]
+
+# Arguments that steer the solver or the display, and do not change what is estimated.
+SETTINGS = {"tol", "max_iter", "progress", "labels", "title", "digits", "ax"}
+EXCUSED = {}
+
+
+def public():
+    """Each function, class and member, by its name in `gee`."""
+    for module in (gee, gee.ppl):
+        for name in module.__all__:
+            found = getattr(module, name)
+            if inspect.isfunction(found):
+                yield name, found
+            elif inspect.isclass(found) and not issubclass(found, Exception):
+                yield from members(name, found)
+
+
+def members(name, kind):
+    """The arguments of an option, or the members that a result adds to those that it inherits."""
+    if not kind.__module__.startswith("gee.results") and not hasattr(kind, "summary"):
+        if not hasattr(kind, "tidy"):
+            yield name, kind
+            return
+    owners = [each for each in kind.__mro__ if each.__module__.startswith("gee.")]
+    for owner in owners:
+        for member, value in vars(owner).items():
+            if not member.startswith("_"):
+                yield f"{owner.__name__}.{member}", value
+
+
+def usage():
+    """By name, the most positional arguments of any call, and all of the keywords."""
+    positions = defaultdict(int)
+    keywords = defaultdict(set)
+    for file in FILES:
+        nodes = list(ast.walk(ast.parse(file.read_text("utf-8"))))
+        for node in nodes:
+            if isinstance(node, ast.Attribute):
+                positions[node.attr] += 0
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+                name = node.func.attr
+                positions[name] = max(positions[name], len(node.args))
+                keywords[name] |= {each.arg for each in node.keywords}
+                if any(each.arg is None for each in node.keywords):
+                    keywords[name] |= passed_on(nodes)
+    for names, groups in [(["fit", "nonlinear"], GROUPS), (["mmrm"], MMRM_GROUPS)]:
+        features = [options for group in groups.values() for options in group.values()]
+        for name in names:
+            positions[name] = 2
+            keywords[name] |= {"groups", "time"}.union(*features)
+    return positions, keywords
+
+
+def passed_on(nodes):
+    keys = [key for node in nodes if isinstance(node, ast.Dict) for key in node.keys]
+    written = {key.value for key in keys if isinstance(key, ast.Constant)}
+    return written | {node.arg for node in nodes if isinstance(node, ast.keyword)}
+
+
+def unused():
+    positions, keywords = usage()
+    for path, value in dict(public()).items():
+        name = path.rpartition(".")[2]
+        if name not in positions:
+            yield path
+        elif callable(value):
+            parameters = inspect.signature(value).parameters.values()
+            named = [p.name for p in parameters if p.name != "self" and p.kind != p.VAR_KEYWORD]
+            left = set(named[positions[name] :]) - keywords[name] - SETTINGS
+            yield from (f"{path}({each})" for each in left)
+
+
+def test_whatever_is_public_is_crossed():
+    excused = {name for names in EXCUSED.values() for name in names.split()}
+    found = set(unused())
+    assert not found - excused, "Cross these with the other features."
+    assert not excused - found, "These are crossed, or gone, and need no excuse."
