@@ -37,7 +37,7 @@ def test_imputations_follow_the_outcome(case, strategy):
 
 @pytest.mark.parametrize("strategy", ["mar", "copy_increments"])
 def test_a_tipping_point_pools_the_imputations(strategy, tmp_path):
-    result = mmrm({"mmrm", "by arm", "toeplitz"})
+    result = mmrm({"mmrm", "toeplitz"})
     shared = {"m": 3, "arm": "arm", "reference": "control", "strategy": strategy, "seed": 1}
 
     def ancova(rows):

@@ -54,17 +54,18 @@ def usage():
         for node in nodes:
             if isinstance(node, ast.Attribute):
                 positions[node.attr] += 0
-            if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-                name = node.func.attr
+            if isinstance(node, ast.Call):
+                name = ast.unparse(node.func).rpartition(".")[2]
                 positions[name] = max(positions[name], len(node.args))
                 keywords[name] |= {each.arg for each in node.keywords}
                 if any(each.arg is None for each in node.keywords):
                     keywords[name] |= passed_on(nodes)
-    for names, groups in [(["fit", "nonlinear"], GROUPS), (["mmrm"], MMRM_GROUPS)]:
+    for names, groups in [(["fit", "fit_many", "nonlinear"], GROUPS), (["mmrm"], MMRM_GROUPS)]:
         features = [options for group in groups.values() for options in group.values()]
         for name in names:
             positions[name] = 2
-            keywords[name] |= {"groups", "time"}.union(*features)
+            keywords[name] |= {"groups", "time", "missing"}.union(*features)
+    keywords["nonlinear"].add("start")
     return positions, keywords
 
 

@@ -1,9 +1,11 @@
 """Means, weights and tests under every feature, against their values by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gee
 from composition import weights_by_hand
@@ -12,6 +14,7 @@ from composition.calls import ESTIMATED, GROUPS, LEAVING, call_for
 from composition.cases import CASES, SMALL_DATA, label, spanning
 from composition.questions import coefficients, terms_of
 from composition.refusals import refusal
+from composition.twins import repeated
 
 pytestmark = SMALL_DATA
 
@@ -64,8 +67,8 @@ def test_means_average_the_predictions(case):
 )
 def test_subgroups_are_contrasts_of_means(case):
     _, result = robust(case)
-    options = {"at": {"x": 1}, "population": "t > 1", "weights": "t", "scale": "response"}
-    options["covariates"] = "random" if "absorbed" in case else "fixed"
+    options = {"at": {"x": 1}, "population": "t > 1", "weights": "t"}
+    options |= {"scale": "response", "covariates": "fixed"}
     table = result.subgroups("arm", by="old", effect="ratio", reference="drug", **options).tidy()
     means = result.means("arm", over="old", **options)
     expected = means.contrast("reference", "ratio", reference="drug").tidy()
@@ -109,7 +112,9 @@ def check_balance(result, rows):
     ]:
         last = table[table["term"] == "z"].iloc[-1]
         before = difference(own, own["sampled"])
-        assert_allclose(last["after"] / last["before"], difference(own, own["weight"]) / before, atol=1e-9)
+        assert_allclose(
+            last["after"] / last["before"], difference(own, own["weight"]) / before, atol=1e-9
+        )
 
 
 @pytest.mark.parametrize(
@@ -120,6 +125,47 @@ def test_the_randomization_test_is_near_the_wald_test(case):
     low = result.conf_int(level=0.8).sel(term="leaflet").values[0]
     test = result.randomization_test("leaflet", null=low, alternative="greater", permutations=2000)
     assert test.p_value == pytest.approx(0.1, abs=0.04)
+
+
+@pytest.mark.parametrize("case", spanning(FITS), ids=label)
+def test_rows_keep_their_places(case):
+    """Beside rows that are dropped, and under an index that repeats."""
+    call = call_for(case)
+    data = call.data
+    lost = data["id"] == 5 if call.has(*LEAVING) else data.index % 11 == 0
+    data = data.assign(x=data["x"].mask(lost)).set_axis(data.index // 2)
+    result = replace(call, data=data).fit()
+    used = data[["x", "y"]].notna().all(axis=1).to_numpy()
+    assert (result.n_obs, result.n_dropped) == (used.sum(), (~used).sum())
+    fitted = pd.DataFrame(result.fitted)
+    for each in (fitted, pd.DataFrame(result.residuals("pearson")), result.augment().iloc[:, -1:]):
+        assert each.index.equals(data.index)
+        assert_array_equal(each.notna().all(axis=1), used)
+    predicted = result.predict(data)["estimate"].to_numpy().reshape(fitted.shape)
+    assert_allclose(predicted[used], fitted[used])
+    assert_allclose(result.influence()["leverage"].sum(), len(result.params), rtol=1e-6)
+    assert result.cov_type in str(result)
+    with pytest.raises(gee.DataError, match=r"\bx\b"):
+        replace(call, data=data).without(missing="raise").fit()
+
+    density = gee.ppl.log_density(result, kind="moment")
+    assert_allclose(density(density.estimate)[1] @ density.root, 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("features", ["att strata", "frequency dropout", "curve precision"])
+def test_odds_ratios_held_at_their_estimates(features):
+    call = call_for({"binomial", "odds ratios", *features.split()})
+    result = call.fit()
+    held = gee.OddsRatios("unstructured", alpha=result.alpha.values)
+    assert_allclose(call.without(corr=held).fit().params, result.params, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("family", "scores"), [("ordinal", "estimated"), ("nominal", "even")])
+def test_the_scores_of_categories(family, scores):
+    call = call_for({family, "frequency"}).without(corr=gee.OddsRatios(scores=scores))
+    result, expected = call.fit(), repeated(call).fit()
+    assert_allclose(result.alpha, expected.alpha, rtol=1e-6)
+    assert_allclose(result.se, expected.se, rtol=1e-6)
 
 
 def test_levels_that_absorbed_factors_leave_out():
