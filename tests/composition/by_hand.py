@@ -111,14 +111,14 @@ class Dense:
         data = call.data.assign(weight=weights.values, cluster=cluster_numbers(call))
         data["row"] = np.arange(len(data))
         # Weights for each observation act on the residuals, over all the scheduled visits.
-        if not call.has(*BY_VISIT) or call.has("history"):
+        if not call.has("lost", *BY_VISIT) or call.has("history"):
             data = data.dropna(subset="y")
         if call.has("cbind") and fits_people(call):
             data = as_people(data)
         # The classic sandwich for dropout alone has expected derivatives, and so no W in its bread.
-        expected = call.has(*LEAVING) and not call.has("capped", "strata", *ESTIMATED)
+        expected = call.has("lost", *LEAVING) and not call.has("capped", "strata", *ESTIMATED)
         in_bread = data["weight"].where(data["y"].notna(), 0)
-        if expected and call.has(*BY_VISIT):
+        if expected and call.has("lost", *BY_VISIT):
             in_bread = given_weights(call).values
         terms, self.breads = self._terms(result, data.assign(in_bread=in_bread))
         self.inverse = np.linalg.inv(self.breads.sum(axis=0))

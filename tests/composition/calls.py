@@ -78,7 +78,7 @@ GROUPS = {
     "dropout": {
         "dropout": {"dropout": "~ lag(signal)"},
         "by subject": {"dropout": gee.Dropout("~ lag(signal)", level="subject")},
-        "capped": {"dropout": gee.Dropout("~ lag(signal)", truncate=1.6, subject="person")},
+        "capped": {"dropout": gee.Dropout("~ lag(signal)", truncate=2.2, subject="person")},
     },
     "mean": {"curve": {}, "absorbed": {}},
 }
@@ -97,6 +97,8 @@ FEATURES = {
     for group in (*GROUPS.values(), *MMRM_GROUPS.values())
     for name, options in group.items()
 }
+# Each row is a subject, who may be lost. It stands apart from the groups, as it needs "no groups".
+FEATURES["lost"] = {"dropout": "~ z"}
 LEAVING = set(GROUPS["dropout"])
 BY_VISIT = {"dropout", "capped"}
 ESTIMATED = {"propensity", "att", "overlap", "history"}
@@ -195,6 +197,8 @@ def study(features, family, subjects):
     data["signal"] = noise
     data["y"] = outcome("cbind" if "cbind" in features else family, eta, noise, data["trials"])
     data["y"] = data["y"].astype(float)
+    if "lost" in features:
+        return data.assign(y=data["y"].where(rng.random(n) < special.expit(1.5 + 0.5 * z)))
     if not features & LEAVING:
         return data[rng.random(n) > (0 if "history" in features else 0.1)]
     stays = rng.random(n) < special.expit(1.8 + 0.5 * np.roll(noise, 1))

@@ -9,7 +9,7 @@ from composition.calls import GROUPS, MMRM_GROUPS
 from composition.refusals import DEFAULTS, refusal
 
 SMALL_DATA = pytest.mark.filterwarnings(
-    "ignore:.*(nearly singular|resamples|no intervals):gee.GEEWarning"
+    "ignore:.*(nearly singular|resamples|no intervals|caps the weights):gee.GEEWarning"
 )
 # The features that some others need before they mean anything.
 NEEDS = {"firth": ["binomial"], "odds ratios": ["binomial"], "kcp": ["unstated"], "ml": ["naive"]}

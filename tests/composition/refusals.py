@@ -33,7 +33,7 @@ PAIRS = [
     ({"crossed"}, STRUCTURES, "corr=.* is not defined with gee.Crossed"),
     ({"crossed"}, LEAVING, "`dropout` is not defined with gee.Crossed"),
     ({"no groups"}, STRUCTURES, "groups=None .* corr="),
-    ({"no groups"}, LEAVING, "`dropout` needs `groups`"),
+    ({"no groups"}, LEAVING, "dropout.* needs `groups`"),
     ({"frequency"}, SURVEY, "Frequency weights are not defined with"),
     ({"unstated"}, {"modelled"}, "`dispersion`, it matters what the weights are"),
     ({"naive", "mbn", "floored"}, SAMPLED | LEAVING, "cov=.* sampling, treatment or dropout"),
@@ -80,7 +80,7 @@ ASKED = [
     ({"compare"}, {"modelled"} | SAMPLED | SURVEY | LEAVING, "QIC is not defined"),
     (
         {"randomization_test"},
-        {"curve", "firth", "frequency"} | ESTIMATED | SURVEY | LEAVING,
+        {"curve", "firth", "frequency", "mmrm"} | ESTIMATED | SURVEY | LEAVING,
         "randomization_test is not defined with",
     ),
     ({"randomization_test"}, {"nominal"}, "one for each category"),

@@ -18,7 +18,33 @@ FILES = [*HERE.glob("*.py"), *(HERE.parent / "ppl" / "sampling").glob("*.py")]
 
 # Arguments that steer the solver or the display, and do not change what is estimated.
 SETTINGS = {"tol", "max_iter", "progress", "labels", "title", "digits", "ax"}
-EXCUSED = {}
+EXCUSED = {
+    "A class that a feature names by its text, or that users extend": """
+        AR1 CAR1 Correlation Family Independence Layout Link Nominal Ordinal Toeplitz Tweedie
+        Unstructured
+    """,
+    "Not documented": "JointTest.of TippingPoint.of",
+    "Of densities and their simulation, which take none of the features": """
+        DensityMembers.distribution DensityMembers.fixed DensityMembers.naive_se
+        LikelihoodResult.information_test Projection.divergence kl_divergence kl_projection
+        mestimate(df) mestimate(jacobian) mestimate(seed) mle(bounds) mle(df) mle(fixed)
+        mle(replicates) mle(seed) coverage power(max_clusters) power(target) simulate(alpha)
+        simulate(dispersion) simulate(time)
+    """,
+    "In 0.1.0 already, and tested with its own package": """
+        Estimates.export(exponentiate) Estimates.export(level) Estimates.plot(exponentiate)
+        Estimates.plot(level) Estimates.to_xarray(level) Estimates.wald_test(value)
+        FittedModel.with_cov(replicates) FittedModel.with_cov(seed) GEEResult.link
+        Means.contrast(adjust) Means.contrast(over) Missingness.export(kind) Missingness.monotone
+        Missingness.n_complete Missingness.n_gaps Missingness.n_subjects Missingness.patterns
+        PooledResult.fits PooledResult.fmi RegressionMembers.predict(exposure)
+        RegressionMembers.predict(level) RegressionMembers.predict(offset)
+        RegressionMembers.predict(scale) RegressionMembers.slopes(draws) Table.footnote
+        Table.to_frame compare(dispersion) fit(start) huber(cov) huber(df) huber(k) huber(missing)
+        huber(replicates) huber(scale) huber(seed) pool(df) sample(terms) table(exponentiate)
+        table(intercept) table(level) table(p_values) table(terms)
+    """,
+}
 
 
 def public():

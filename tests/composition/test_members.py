@@ -21,7 +21,10 @@ pytestmark = SMALL_DATA
 # These tests choose their own covariance.
 FITS = [case - {*GROUPS["cov"], *GROUPS["df"]} for case in CASES]
 DENSE = [case for case in FITS if case.isdisjoint(NOT_DENSE)]
-HISTORY_AND_DROPOUT = frozenset({"history", "dropout"})
+LOST = [
+    {"lost", "no groups", *each.split()}
+    for each in ("binomial propensity", "poisson exposure frequency", "curve att", "probability")
+]
 
 
 def robust(case):
@@ -29,7 +32,7 @@ def robust(case):
     return call, call.fit()
 
 
-@pytest.mark.parametrize("case", [*spanning(DENSE), HISTORY_AND_DROPOUT], ids=label)
+@pytest.mark.parametrize("case", [*spanning(DENSE), {"history", "dropout"}, *LOST], ids=label)
 def test_means_and_their_covariance_with_the_fit(case):
     call, result = robust(case)
     dense = Dense(call, result, coefficients(result, call).loc[NAMES, "estimate"].to_numpy())
@@ -136,7 +139,8 @@ def test_rows_keep_their_places(case):
     data = data.assign(x=data["x"].mask(lost)).set_axis(data.index // 2)
     result = replace(call, data=data).fit()
     used = data[["x", "y"]].notna().all(axis=1).to_numpy()
-    assert (result.n_obs, result.n_dropped) == (used.sum(), (~used).sum())
+    copies = data["copies"] ** call.has("frequency")
+    assert (result.n_obs, result.n_dropped) == (copies[used].sum(), copies[~used].sum())
     fitted = pd.DataFrame(result.fitted)
     for each in (fitted, pd.DataFrame(result.residuals("pearson")), result.augment().iloc[:, -1:]):
         assert each.index.equals(data.index)
@@ -160,7 +164,7 @@ def test_odds_ratios_held_at_their_estimates(features):
     assert_allclose(call.without(corr=held).fit().params, result.params, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("family", "scores"), [("ordinal", "estimated"), ("nominal", "even")])
+@pytest.mark.parametrize(("family", "scores"), [("ordinal", "estimated"), ("nominal", None)])
 def test_the_scores_of_categories(family, scores):
     call = call_for({family, "frequency"}).without(corr=gee.OddsRatios(scores=scores))
     result, expected = call.fit(), repeated(call).fit()

@@ -99,12 +99,14 @@ def treatment_weights(call):
 
 def dropout_weights(call):
     data = call.data
+    copies = data["copies"] ** call.has("frequency")
+    if call.has("lost"):
+        return ~chances(call, data["y"].notna(), [data["z"]], copies)
     if not call.has(*LEAVING):
         return known(call, 1)
     before = data.groupby("person")["signal"].shift()
     at_risk = before.notna().to_numpy()
-    weights = at_risk * data["copies"] ** call.has("frequency")
-    each = chances(call, data["y"].notna(), [before], weights)
+    each = chances(call, data["y"].notna(), [before], at_risk * copies)
     weights = ~each.products(same_person(data, until_now=call.has(*BY_VISIT)) & at_risk)
     return weights.capped(call.options["dropout"].truncate) if call.has("capped") else weights
 
