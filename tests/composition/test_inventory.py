@@ -14,7 +14,7 @@ from composition.calls import GROUPS, MMRM_GROUPS
 
 HERE = Path(__file__).parent
 # Models of PyMC and NumPyro need their samplers, which those tests have.
-FILES = [*HERE.glob("*.py"), *(HERE.parent / "ppl" / "sampling").glob("*.py")]
+FILES = [*HERE.glob("*.py"), *(HERE.parent / "ppl").rglob("*.py")]
 
 # Arguments that steer the solver or the display, and do not change what is estimated.
 SETTINGS = {"tol", "max_iter", "progress", "labels", "title", "digits", "ax"}
@@ -40,8 +40,8 @@ EXCUSED = {
         PooledResult.fits PooledResult.fmi RegressionMembers.predict(exposure)
         RegressionMembers.predict(level) RegressionMembers.predict(offset)
         RegressionMembers.predict(scale) RegressionMembers.slopes(draws) Table.footnote
-        Table.to_frame compare(dispersion) fit(start) huber(cov) huber(df) huber(k) huber(missing)
-        huber(replicates) huber(scale) huber(seed) pool(df) sample(terms) table(exponentiate)
+        Table.to_frame compare(dispersion) huber(cov) huber(df) huber(k) huber(missing)
+        huber(replicates) huber(scale) huber(seed) pool(df) table(exponentiate)
         table(intercept) table(level) table(p_values) table(terms)
     """,
 }

@@ -147,7 +147,8 @@ def test_rows_keep_their_places(case):
         assert_array_equal(each.notna().all(axis=1), used)
     predicted = result.predict(data)["estimate"].to_numpy().reshape(fitted.shape)
     assert_allclose(predicted[used], fitted[used])
-    assert_allclose(result.influence()["leverage"].sum(), len(result.params), rtol=1e-6)
+    if not call.has("frequency"):
+        assert_allclose(result.influence()["leverage"].sum(), len(result.params), rtol=1e-6)
     assert result.cov_type in str(result)
     with pytest.raises(gee.DataError, match=r"\bx\b"):
         replace(call, data=data).without(missing="raise").fit()

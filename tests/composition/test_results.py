@@ -28,7 +28,9 @@ def fit(*features):
 @cache
 def imputed_fits():
     call = call_for({"poisson", "exchangeable"})
-    tables = [call.data.assign(y=call.data["y"].mask(call.data["x"] > 1, y)) for y in (3, 5, 8)]
+    tables = [
+        call.data.assign(y=call.data["y"].mask(call.data.index % 9 == 0, y)) for y in (4, 5, 6)
+    ]
     return [replace(call, data=each).fit() for each in tables]
 
 

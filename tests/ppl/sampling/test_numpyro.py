@@ -54,6 +54,15 @@ def test_vectorised_values_and_gradients_are_the_densities(kind):
     assert_allclose(found, [np.hstack(density(point)) for point in points], rtol=1e-5)
 
 
+def test_a_weight_is_that_of_the_density():
+    def model(beta):
+        numpyro_factor(trial(), beta, weight=0.25)
+
+    at = np.array([1.4, 0.2])
+    gradient = jax.grad(lambda beta: infer.util.log_density(model, (beta,), {}, {})[0])(at)
+    assert_allclose(gradient, log_density(trial())(at)[1] / 4, rtol=1e-5)
+
+
 def test_impossible_means_and_overflow_keep_a_finite_gradient():
     risk = fit("binomial", 60, link="identity")
     value, gradient = value_and_gradient(risk, "moment")(np.array([0.5, 0.9, 0]))
