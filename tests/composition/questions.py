@@ -149,8 +149,8 @@ QUESTIONS = {
     "alpha": lambda r, c: pd.Series(np.ravel(r.alpha)),
     "alpha_estimates": lambda r, c: numbers(r.alpha_estimates()),
     "dispersion_estimates": lambda r, c: numbers(r.dispersion_estimates()),
-    "working_correlation": lambda r, c: r.working_correlation.to_pandas(),
-    "correlations": lambda r, c: r.correlations()["observed"].to_pandas(),
+    "working_correlation": lambda r, c: r.working_correlation.to_series(),
+    "correlations": lambda r, c: r.correlations()["observed"].to_series(),
     "scores": lambda r, c: by_cluster(r.scores, r, c, power=-1),
     "influence": influence,
     "fitted": lambda r, c: in_memory(r.fitted),
@@ -168,7 +168,7 @@ QUESTIONS = {
     "subgroups": subgroups,
     "table": by_visit,
     "combine": combined,
-    "compare": lambda r, c: gee.compare([r])[["qic", "qicu", "cic"]],
+    "compare": lambda r, c: gee.compare([r]).filter(["qic", "qicu", "cic"]),
     "pool": lambda r, c: numbers(gee.pool([r, r]).means("arm").contrast()),
 }
 

@@ -72,6 +72,7 @@ ASKED = [
     ({"working_correlation", "correlations", "whitened"}, CATEGORIES, "one number a row"),
     ({"working_correlation", "correlations"}, {"odds ratios"}, "one matrix for all clusters"),
     ({"correlations"}, {"nested"}, "does not follow visits"),
+    ({"correlations"}, {"by arm"}, "has its own correlations"),
     ({"correlations"}, TRIALS, "correlates people, not visits"),
     ({"whitened"}, BY_VISIT, WEIGHTS - {"history"}, "with weights for each observation"),
     ({"anova", "score anova", "subgroups"}, {"curve"}, "a curve (has none|does not list)"),

@@ -10,14 +10,15 @@ from numpy.testing import assert_allclose
 import gee
 from composition.by_hand import NAMES, columns
 from composition.calls import GROUPS, call_for
-from composition.cases import MMRM_CASES, SMALL_DATA, label, spanning
+from composition.cases import MMRM_CASES, SMALL_DATA, label
 from composition.questions import QUESTIONS, check_refusals, require_same
 from composition.refusals import refusal
 from composition.twins import disguised, with_offset_in_formula
 
 pytestmark = SMALL_DATA
 
-ASKED = spanning(MMRM_CASES)[:3]
+# Those with the most features and the fewest.
+ASKED = [max(MMRM_CASES, key=len), min(MMRM_CASES, key=len)]
 
 
 def check_disguised(call, result, questions):
@@ -57,6 +58,8 @@ def test_an_mmrm_is_least_squares_under_its_own_covariance(case):
         deviance += np.linalg.slogdet(information / (2 * np.pi))[1]
     assert_allclose(-2 * result.log_likelihood, deviance)
     assert_allclose(result.bic - deviance, (result.aic - deviance) / 2 * np.log(result.n_groups))
+
+    assert_allclose(gee.compare([result])["aic"], result.aic)
 
     questions = ["tidy"]
     if case in ASKED:

@@ -59,11 +59,10 @@ def public():
 
 
 def members(name, kind):
-    """The arguments of an option, or the members that a result adds to those that it inherits."""
-    if not kind.__module__.startswith("gee.results") and not hasattr(kind, "summary"):
-        if not hasattr(kind, "tidy"):
-            yield name, kind
-            return
+    """An option itself, or the members of a result, by the classes that define them."""
+    if not hasattr(kind, "tidy") and not hasattr(kind, "summary"):
+        yield name, kind
+        return
     owners = [each for each in kind.__mro__ if each.__module__.startswith("gee.")]
     for owner in owners:
         for member, value in vars(owner).items():
