@@ -133,7 +133,8 @@ def dropout_weights(
         seen,
         stay_cells=stay.rows.sample.take(cell),
         cells=sample.take(cell),
-        by_subject=schedule.options.level == "subject",
+        # With one visit the levels are the same, and the equation must keep those who were lost.
+        by_subject=schedule.options.level == "subject" and not schedule.is_single,
         only_seen=sample.seen is None,
     )
     if schedule.options.truncate is None:

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import treated_once
 from numpy.testing import assert_allclose
 from outside import peers, read
 from panels import panel
@@ -382,3 +383,12 @@ def test_bands_and_sets_of_levels_of_a_models_variable_are_subgroups():
     for condition in ("north", "band == 2", "months > 500", "older and north"):
         expected = average(result, data.query(condition), arm="drug")
         assert_allclose(result.means("arm", population=condition).params[1], expected)
+
+
+def test_treatment_weights_do_not_make_a_model_describe_the_treated_or_another_population():
+    data = treated_once(visits=1)
+    result = gee.fit("y ~ a", data, groups=None, weights=gee.Propensity("a ~ age"))
+    with pytest.raises(gee.DataError, match="estimand='att'"):
+        result.means("a", population="a == 1")
+    with pytest.raises(gee.DataError, match=r"only the treatment model uses that.*treat \* age"):
+        result.means("a", population=data[data["age"] > 0])

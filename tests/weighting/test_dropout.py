@@ -228,5 +228,8 @@ def test_with_one_row_a_subject_the_weights_are_for_having_an_outcome(treated):
     assert_allclose(result.se, np.linalg.norm(shifts, axis=0), rtol=1e-5 if treated else 0.05)
     assert_allclose(result.means("a").params, np.cumsum(root), rtol=1e-6)
     assert result.n_obs == data["seen"].sum()
+    whole = gee.Dropout("~ age + a", level="subject")
+    same = gee.fit("y ~ a", data, groups=None, dropout=whole, weights=weights, cov="robust")
+    assert_allclose(same.cov, result.cov)
     with pytest.raises(gee.DataError, match="has the outcome, which is unknown"):
         gee.fit("y ~ a", data, groups=None, dropout="~ y")
