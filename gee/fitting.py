@@ -115,6 +115,7 @@ def fit(
             that package; or `"maee"`, with a small-sample correction for leverage.
         penalty: `"firth"` for separated or sparse binary and count data.
         dropout: A formula for staying in the study, or a `gee.Dropout`, for weighted GEE.
+            With one row a subject and no `time`, it is a model for having an outcome.
         missing: `"drop"` leaves out rows with a missing value; `"raise"` refuses them.
         start: Starting coefficients, in order or as a dict by name.
         tol: The fit stops when a step moves the fitted values by less than this many residual

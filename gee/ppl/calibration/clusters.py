@@ -10,10 +10,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, listing, show, warn
+from gee.base.errors import DataError, listing, show
 from gee.base.options import suggestion
 from gee.columns.frames import as_series, is_reordered
-from gee.columns.guesses.labels import near_duplicates
 from gee.data.ids import count_repeats, read_ids
 from gee.ppl.calibration.program import Program, no_rows
 from gee.ppl.quasi.outcome import Outcome
@@ -133,9 +132,7 @@ def _ids(
             f"{what} is missing in {missing.sum():,} row(s), first at position "
             f"{missing.argmax()}. Fill them in, or drop those rows from the model's data."
         )
-    if len(columns) == 1:
-        warn(*near_duplicates("groups", ids.levels))
-    elif not count_repeats(ids):
+    if len(columns) > 1 and not count_repeats(ids):
         raise DataError(
             f"{what} is a list, which means the combination of its columns. Each combination has "
             "one row, so all rows would count as independent. Give the cluster alone."
