@@ -78,9 +78,29 @@ def check_by_hand(call, result):
         assert_allclose(variances, np.diag(dense.corrected()), rtol=1e-6)
 
 
+TWIN = {twin.name: twin for twin in TWINS}
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        ("with_arrays", {"strata", "dropout"}),
+        ("with_arrays", {"poisson", "exposure"}),
+        ("with_constant_dispersion", {"ar1", "jackknife"}),
+        ("on_dask", {"exchangeable", "frequency"}),
+    ],
+)
+def test_a_twin_that_takes_a_path_of_its_own(name, case):
+    call = call_for(case)
+    other = TWIN[name].rewrite(call)
+    found = other.fit()
+    require_same(coefficients(call.fit(), call), coefficients(found, other), name)
+    check_refusals(other, found, TWIN[name].features(call.features))
+
+
 @pytest.mark.parametrize("feature", ["absorbed", "strata", "crossed", *sorted(ESTIMATED | LEAVING)])
 def test_what_needs_data_in_memory(feature):
-    (twin,) = [each for each in TWINS if each.name == "on_dask"]
+    twin = TWIN["on_dask"]
     case = frozenset([feature])
     with pytest.raises(gee.DataError, match=refusal(twin.features(case))):
         twin.rewrite(call_for(case)).fit()
