@@ -1,19 +1,14 @@
 """Cluster trials, by simulation: `python benchmarks/trials.py SECTION [RUNS]`.
 
-icc            The bias of the working and the reported ICC, and the coverage of its interval
-wedge          Coverage in stepped wedges, under the right structure and a wrong one
-power          `gee.design` beside `gee.power`
-randomization  The level of the randomization test, and the coverage of its interval
-transition     The same, where the sequences skip different periods
-dropout        Coverage under weights for subjects who leave their clusters
-speed          The cost of the correction and of permutations, in plain fits
+icc    The bias of the working and the reported ICC
+power  `gee.design` beside `gee.power`
+speed  The cost of the correction and of permutations, in plain fits
 """
 
 import sys
 import time
 import warnings
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -43,11 +38,6 @@ def trials(rng, layout, eta, family, corr, batch=100):
             yield layout.assign(y=each)
 
 
-def covers(estimates, truth):
-    low, high = estimates.conf_int().to_numpy().T
-    return np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))
-
-
 def icc(runs):
     rng = np.random.default_rng(1)
     for family, clusters, size, truth in [
@@ -72,9 +62,8 @@ def icc(runs):
                 y += rng.normal(0, (1 - truth) ** 0.5, len(layout))
             options = {"groups": "cluster", "family": family, "corr": "exchangeable"}
             result = gee.fit("y ~ treat", layout.assign(y=y), **options)
-            reported = result.alpha_estimates()
-            found.append([result.alpha.item(), reported.params.item(), *covers(reported, truth)])
-        working, reported, coverage = np.mean(found, axis=0)
+            found.append([result.alpha.item(), result.alpha_estimates().params.item()])
+        working, reported = np.mean(found, axis=0)
         yield {
             "family": family,
             "clusters": clusters,
@@ -83,44 +72,7 @@ def icc(runs):
             "working": working,
             "reported": reported,
             "mcse": np.std(found, axis=0)[1] / runs**0.5,
-            "coverage": coverage,
         }
-
-
-def wedge(runs):
-    rng = np.random.default_rng(2)
-    structures = {
-        "cross-section": (gee.Periods("period"), (0.1, 0.06), (0.1, 0.06, 0.6)),
-        "decay": (gee.Periods("period", decay=True), (0.1, 0.7), (0.1, 0.7)),
-        "cohort": (gee.Periods("period", "person"), (0.1, 0.06, 0.4), (0.1, 0.06, 0.4, 0.6)),
-    }
-    for name, family, clusters in [
-        ("cross-section", "binomial", 8),
-        ("cross-section", "binomial", 12),
-        ("cross-section", "gaussian", 30),
-        ("decay", "gaussian", 8),
-        ("decay", "gaussian", 16),
-        ("cohort", "gaussian", 12),
-        ("cohort", "binomial", 20),
-    ]:
-        corr, alpha, truth = structures[name]
-        size = unequal(clusters, 12) if family == "gaussian" else 12
-        layout = gee.trial_layout("stepped_wedge", clusters, size, 5, cohort=name == "cohort")
-        eta = -0.5 + 0.4 * layout["treat"]
-        found = []
-        for data in islice(trials(rng, layout, eta, family, corr.replace(alpha=alpha)), runs):
-            fit = partial(gee.fit, WEDGE, data, groups="cluster", family=family)
-            right = fit(corr=corr)
-            effects = [
-                covers(each.select("treat"), 0.4)[0] for each in (right, fit(corr="exchangeable"))
-            ]
-            reported = right.alpha_estimates()
-            of_alpha = covers(reported, np.array(truth))
-            ratio = 1 if corr.decay else -1
-            found.append([*effects, reported.params[0].item(), of_alpha[0], of_alpha[ratio]])
-        columns = ["right", "exchangeable", "icc (0.1)", "icc covered", "autocorrelation covered"]
-        means = dict(zip(columns, np.nanmean(found, axis=0), strict=True))
-        yield {"structure": name, "family": family, "clusters": clusters, **means}
 
 
 def power(runs):
@@ -191,76 +143,6 @@ def _beside(name, family, planned, simulated):
     return {"design": name, "family": family, "planned": planned, "simulated": power, "mcse": mcse}
 
 
-def randomization(runs):
-    rng = np.random.default_rng(3)
-    corr = gee.Periods("period", alpha=(0.1, 0.05))
-    for kind, family, clusters, effect in [
-        ("parallel", "gaussian", 10, 0.5),
-        ("parallel", "binomial", 12, 1.0),
-        ("stepped_wedge", "gaussian", 8, 0.0),
-        ("stepped_wedge", "binomial", 12, 0.7),
-    ]:
-        periods = 1 if kind == "parallel" else 5
-        formula = "y ~ treat" if periods == 1 else WEDGE
-        sizes = unequal(clusters, 30 if periods == 1 else 8)
-        covered = []
-        for _ in range(runs):
-            layout = gee.trial_layout(kind, clusters, rng.permutation(sizes), periods)
-            data = next(trials(rng, layout, effect * layout["treat"] - 1, family, corr, batch=1))
-            options = {"groups": "cluster", "time": "period", "family": family}
-            result = gee.fit(formula, data, corr="exchangeable", **options)
-            test = result.randomization_test("treat", null=effect, permutations=999, seed=rng)
-            covered.append(test.p_value > 0.05)
-        yield {"design": kind, "family": family, "effect": effect, "coverage": np.mean(covered)}
-
-
-def transition(runs):
-    rng = np.random.default_rng(6)
-    corr = gee.Periods("period", alpha=(0.1, 0.07))
-    designs = {
-        "transition": TRANSITION,
-        "staircase": np.where((SINCE == -1) | (SINCE == 0), SINCE == 0, np.nan),
-    }
-    for kind, family, working, clusters, effect in [
-        ("transition", "gaussian", "exchangeable", 8, 0.0),
-        ("transition", "gaussian", "independence", 8, 0.5),
-        ("transition", "binomial", "exchangeable", 12, 0.7),
-        ("staircase", "gaussian", "exchangeable", 8, 0.0),
-    ]:
-        covered = []
-        for _ in range(runs):
-            layout = gee.trial_layout(
-                designs[kind], clusters, rng.permutation(unequal(clusters, 8))
-            )
-            eta = effect * layout["treat"] + 0.1 * layout["period"] - 1
-            data = next(trials(rng, layout, eta, family, corr, batch=1))
-            options = {"groups": "cluster", "time": "period", "family": family}
-            result = gee.fit(WEDGE, data, corr=working, **options)
-            test = result.randomization_test("treat", null=effect, permutations=999, seed=rng)
-            covered.append(test.p_value > 0.05)
-        yield {"design": kind, "family": family, "working": working, "coverage": np.mean(covered)}
-
-
-def dropout(runs):
-    rng = np.random.default_rng(4)
-    layout = gee.trial_layout("parallel", 16, 12, 3, cohort=True)
-    corr = gee.Periods("period", "person", alpha=(0.1, 0.08, 0.5))
-    person = layout.groupby(["cluster", "person"]).ngroup()
-    found = {"unweighted": [], "independence": [], "periods": []}
-    for data in islice(trials(rng, layout, 0 * layout["treat"], "gaussian", corr), runs):
-        before = data["y"].groupby(person).shift()
-        stays = before.isna() | (rng.random(len(data)) < expit(1.5 - 0.7 * before * data["treat"]))
-        seen = data[stays.groupby(person).cummin()]
-        fit = partial(gee.fit, "y ~ treat * period", seen, groups="cluster", time="period")
-        leaving = gee.Dropout("~ lag(y) * treat", subject="person")
-        results = fit(), fit(dropout=leaving), fit(dropout=leaving, corr=corr.replace(alpha=None))
-        for rows, result in zip(found.values(), results, strict=True):
-            rows.append([result.params[-1].item(), covers(result, 0)[-1]])
-    for name, rows in found.items():
-        bias, coverage = np.mean(rows, axis=0)
-        yield {"fit": name, "bias": bias, "coverage": coverage}
-
-
 def speed(runs):
     rng = np.random.default_rng(5)
     for clusters, size, person in [(20, 24, None), (20, 24, "person"), (200, 1000, None)]:
@@ -293,9 +175,7 @@ def _timed(job):
     return time.process_time() - start
 
 
-SECTIONS = {
-    each.__name__: each for each in (icc, wedge, power, randomization, transition, dropout, speed)
-}
+SECTIONS = {each.__name__: each for each in (icc, power, speed)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gee.GEEWarning)

@@ -94,9 +94,14 @@ def cohort_wedge(rng, clusters):
     }
 
 
-def randomized(rng, clusters):
-    """A binary outcome and a true effect, where the test is only approximate."""
+def randomized(rng, clusters, seen=None):
+    """A binary outcome and a true effect, where the test is only approximate.
+
+    `seen` picks the rows by the periods since their cluster's last one under control.
+    """
     data = wedge(rng, clusters)
+    if seen:
+        data = data[(data["period"] - data["id"] % (PERIODS - 1)).isin(seen)].copy()
     _, noise = clustered(rng, np.bincount(data["id"]), 0.15)
     data["y"] = outcomes.binary(special.expit(0.7 * data["treat"] - 1), noise)
     options = {"groups": "id", "family": "binomial", "corr": "exchangeable"}
@@ -113,4 +118,18 @@ STUDIES = [
     Study("wedge-decay", "Gaussian", decaying_wedge, (12, 40), 1000),
     Study("wedge-cohort", "Gaussian", cohort_wedge, (12, 40), 1000),
     Study("randomization", "a binary wedge", randomized, (12, 40), 1000),
+    Study(
+        "transition",
+        "the same, without the first period of treatment",
+        partial(randomized, seen=[-3, -2, -1, 0, 2, 3, 4]),
+        (12, 40),
+        1000,
+    ),
+    Study(
+        "staircase",
+        "only the periods next to the switch",
+        partial(randomized, seen=[0, 1]),
+        (12, 40),
+        1000,
+    ),
 ]

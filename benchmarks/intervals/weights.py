@@ -8,7 +8,7 @@ from scipy import special
 
 import gee
 
-from .outcomes import NODE_WEIGHTS, NODES
+from .outcomes import NODE_WEIGHTS, NODES, clustered
 from .runner import Study, limits
 
 TITLE = "Weights and sampling designs"
@@ -79,6 +79,24 @@ def treated_over_time(rng, subjects):
     return {"The effect": limits(gee.fit("y ~ t + dose", data, **options), 0.5, -1)}
 
 
+def strongly_confounded(rng, subjects):
+    """No effect. The treatment's log odds have a standard deviation of 2."""
+    z = rng.normal(size=subjects)
+    a = rng.binomial(1, special.expit(2 * z - 0.5))
+    data = pd.DataFrame({"z": z, "a": a, "y": rng.normal(z)})
+    result = gee.fit("y ~ a", data, groups=None, weights=gee.Propensity("a ~ z"))
+    return {"The effect": limits(result, 0, 1)}
+
+
+def strong_dropout(rng, subjects):
+    """No trend. The log odds of staying have a standard deviation of 2."""
+    ids, noise = clustered(rng, np.full(subjects, 4), 0.64)
+    stays = rng.random(len(ids)) < special.expit(1.5 + 2 * noise)
+    data = pd.DataFrame({"id": ids, "t": np.tile(np.arange(4), subjects), "y": noise})
+    result = gee.fit("y ~ t", data[_seen(stays, 4)], groups="id", time="t", dropout="~ lag(y)")
+    return {"The slope": limits(result, 0, 1)}
+
+
 def sampled(rng, clusters):
     """Half the clusters are exposed, and their sampling weights are lognormal."""
     ids = np.repeat(np.arange(clusters), rng.integers(5, 16, clusters))
@@ -110,10 +128,10 @@ def survey(rng, units):
     }
 
 
-def crossed(rng, doctors):
+def crossed(rng, doctors, patients=None):
     """Both kinds of cluster move the outcome, and the doctors' loads differ threefold."""
     rows = max(400, 20 * doctors)
-    patients = 100 if doctors > 10 else 10
+    patients = patients or doctors
     patient = rng.integers(patients, size=rows)
     busy = np.linspace(1, 3, doctors)
     doctor = rng.choice(doctors, rows, p=busy / busy.sum())
@@ -138,7 +156,10 @@ STUDIES = [
     Study("dropout-clusters", "people leave their clusters", leaving_clusters, (12, 60), 1000),
     *map(propensity, ["ate", "att", "overlap"]),
     Study("msm", "treatment over four visits, and dropout", treated_over_time, (100, 1000), 1000),
+    Study("extreme-ate", "little overlap", strongly_confounded, (100, 500), 1000),
+    Study("extreme-dropout", "low outcomes nearly always leave", strong_dropout, (100, 500), 1000),
     Study("sampling", "lognormal weights", sampled, (12, 100)),
     Study("survey", "five strata", survey, (15, 100), 1000),
-    Study("crossed", "10 × 10, or 60 doctors × 100 patients", crossed, (10, 60), 1000),
+    Study("crossed", "as many patients as doctors", crossed, (6, 60)),
+    Study("crossed-doctors", "100 patients", partial(crossed, patients=100), (6, 60)),
 ]

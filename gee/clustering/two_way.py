@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from gee.base.arrays import NEGLIGIBLE_EIGENVALUE, Array, quadratic_forms
 from gee.sandwich.df import DegreesOfFreedom, JointDF
@@ -13,6 +14,9 @@ from gee.sandwich.influence import Influence
 
 INDEFINITE = 1e-9  # As a share of the three sandwiches together.
 SIGNS = np.array([1, 1, -1])
+# How far the square of the 95% quantile lies above the normal's, against 1/df.
+RECIPROCALS = np.linspace(0, 1, 101)
+EXCESS = np.append(0, special.stdtrit(1 / RECIPROCALS[1:], 0.975) ** 2 - special.ndtri(0.975) ** 2)
 
 
 class Sandwiches(NamedTuple):
@@ -37,15 +41,23 @@ class TwoWayInfluence(Influence):
         return Sandwiches(first.squares(), second.squares(), super().squares())
 
     def squares(self) -> Array:
-        """At least the smaller side's, if corrected or if the difference is no covariance."""
+        """At least each side's if corrected, or else the smaller's where it is no covariance."""
         first, second, cells = self.sandwiches
         matrix = first + second - cells
         whiten, colour = _roots(first + second + cells)
         if not self.corrected and np.all(_eigenvalues(matrix, whiten) > -INDEFINITE):
             return matrix
-        values, vectors = np.linalg.eigh(whiten @ (_smaller(first, second) - matrix) @ whiten.T)
+        least = _smaller(first, second)
+        if self.corrected and not self._is_nested():
+            # A fit takes one side's effects out of the other side's sums, but leaves them in the
+            # cells'. With few clusters, too much is then subtracted.
+            least = first + second - least
+        values, vectors = np.linalg.eigh(whiten @ (least - matrix) @ whiten.T)
         directions = colour @ vectors
         return matrix + directions * values.clip(min=0) @ directions.T
+
+    def _is_nested(self) -> bool:
+        return super().n_groups == max(side.n_groups for side in self.sides)
 
     @property
     def n_groups(self) -> int:
@@ -94,9 +106,13 @@ class TwoWayDF:
 
 
 def _combined(parts: Array, whole: Array, df: Array) -> Array:
-    spread = SIGNS @ (parts / df)
+    """The df whose squared 95% quantile is the parts' mean, as in Banerjee (1961).
+
+    Averaging 1/df gives too many whenever a side of very few clusters happens to look small.
+    """
+    excess = SIGNS @ (parts * np.interp(1 / df, RECIPROCALS, EXCESS))
     with np.errstate(divide="ignore", invalid="ignore"):
-        pooled = np.where(spread > 0, whole / spread, np.inf)
+        pooled = np.where(excess > 0, 1 / np.interp(excess / whole, EXCESS, RECIPROCALS), np.inf)
     return np.clip(pooled, df[:2].min(axis=0), df[:2].max(axis=0))
 
 

@@ -9,6 +9,7 @@ import pytest
 from dense import Weighted, stacked_influence, sums_by
 from numpy.testing import assert_allclose
 from outside import peers, read
+from scipy import linalg, special
 
 import gee
 
@@ -34,12 +35,23 @@ def fit(data, formula=FORMULA, **options):
     return gee.fit(formula, data, **{"groups": gee.Crossed("a", "b")} | options)
 
 
-def two_way(data, shifts_of):
+def larger(a, b):
+    """The greater of two covariances along each of the axes that make both diagonal."""
+    shares, axes = linalg.eigh(a, a + b)
+    back = np.linalg.inv(axes)
+    return back.T * np.maximum(shares, 1 - shares) @ back
+
+
+def two_way(data, shifts_of, corrected=False):
     shifts = [
         shifts_of(each.to_numpy()) for each in (data["a"], data["b"], data.eval("a * 100 + b"))
     ]
     first, second, cells = (each.T @ each for each in shifts)
-    return first + second - cells
+    if not corrected:
+        return first + second - cells
+    total = first + second + cells
+    gaps, axes = linalg.eigh(larger(first, second) - (first + second - cells), total)
+    return first + second - cells + total @ axes * gaps.clip(min=0) @ (total @ axes).T
 
 
 @pytest.mark.parametrize("case", PANELS, ids=lambda case: case["id"])
@@ -56,7 +68,9 @@ def test_vcovcl(case):
 def test_each_side_is_corrected_for_its_own_leverage(weights):
     data = crossed()
     dense = Weighted(FORMULA, data, weights)
-    expected = two_way(data, lambda ids: np.array([dense.corrected(ids == i) for i in set(ids)]))
+    expected = two_way(
+        data, lambda ids: np.array([dense.corrected(ids == i) for i in set(ids)]), corrected=True
+    )
     assert_allclose(fit(data, weights=weights).cov, expected, rtol=1e-6)
 
 
@@ -68,7 +82,7 @@ def test_md_is_the_two_way_jackknife():
         return np.array(beta)[:, ::-1] - result.params.values
 
     result = fit(data, "y ~ x", cov="md")
-    assert_allclose(result.cov, two_way(data, refits), rtol=1e-6)
+    assert_allclose(result.cov, two_way(data, refits, corrected=True), rtol=1e-6)
 
 
 def test_the_order_of_sides_and_rows_and_the_type_of_ids_do_not_matter():
@@ -114,6 +128,25 @@ def test_the_df_follow_the_side_that_holds_the_variance():
     assert 3.5 < result.df[1] < 4.5 and result.df[2] > 25
     assert_allclose(result.wald_test("I(b % 2)").p_value, result.tidy()["p_value"][1])
     assert result.wald_test(["I(b % 2)", "I(a % 2)"]).df_den < 10
+
+
+def test_a_treatment_of_one_small_side_is_no_surer_than_by_that_side_alone():
+    # In a full grid, the other side's sums hold nothing, and the cells' are pure loss.
+    a, b = np.divmod(np.arange(36), 6)
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": a, "b": b, "y": rng.normal(size=6)[a] + 2 * rng.normal(size=6)[b]})
+    both, alone = (fit(data, "y ~ I(a % 2)", groups=g) for g in (gee.Crossed("a", "b"), "a"))
+    assert both.se[1] >= alone.se[1] * (1 - 1e-9)
+
+
+def test_the_quantile_is_a_mean_of_the_sandwiches_own():
+    data = crossed(0, 40, 4, 400)
+    data["cell"] = data.eval("a * 100 + b")
+    parts = [fit(data, "y ~ 1", groups=each, cov="kc") for each in ("a", "b", "cell")]
+    first, second, cells = (np.diff(each.conf_int()).item() ** 2 for each in parts)
+    result = fit(data, "y ~ 1")
+    width = 2 * special.stdtrit(result.df, 0.975) * result.se
+    assert_allclose(width**2, first + second - cells, rtol=1e-3)
 
 
 def test_means_allow_for_both_sides():

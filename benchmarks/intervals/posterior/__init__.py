@@ -27,7 +27,7 @@ STUDIES = [
     calibrate("calibrate", "normal, unequal clusters", "unequal_clusters", (12, 40), 1000),
     calibrate("calibrate-binary", "four visits", "logistic", (20, 100), 1000),
     calibrate("calibrate-counts", "Poisson, on overdispersed counts", "counts", (20, 100), 1000),
-    calibrate("calibrate-horseshoe", "30 adjusters", "horseshoe", (40, 100), 1000),
+    calibrate("calibrate-horseshoe", "30 adjusters", "horseshoe", (40, 100), 200),
     calibrate("quasi-emax", "`quasi_likelihood`", "emax", (20, 100), 1000, quasi=True),
     calibrate(
         "quasi-walk",
