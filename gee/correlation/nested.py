@@ -27,7 +27,7 @@ class Hierarchical(Correlation):
         within = [grouped_pairs(values, layout, runs) for runs in layout.nesting]
         return np.diff([*within, all_pairs(values, layout)], axis=0, prepend=0)
 
-    def floors(self, alpha: Array, partners: Array) -> Array:
+    def lower_bounds(self, alpha: Array, partners: Array) -> Array:
         # A level's mean has the variance 1 + Σ partners · α, over that level and those inside it.
         inside = np.cumsum(partners * alpha.clip(min=0)) - partners * alpha.clip(min=0)
         return -(1 + inside) / np.maximum(partners, 1)

@@ -149,8 +149,9 @@ class Periods(Hierarchical):
         between = alpha[0] * rates[0]
         return np.array([alpha[0], between, *between + (1 - alpha[0]) * rates[1:]])
 
-    def floors(self, alpha: Array, partners: Array) -> Array:
-        return np.append(super().floors(alpha[:2], partners[:2]), -1 / partners[2:].clip(min=1))
+    def lower_bounds(self, alpha: Array, partners: Array) -> Array:
+        between_people = super().lower_bounds(alpha[:2], partners[:2])
+        return np.append(between_people, -1 / partners[2:].clip(min=1))
 
     def smallest_eigenvalue(self, alpha: Array) -> float:
         if self._is_nested:

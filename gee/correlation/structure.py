@@ -15,8 +15,8 @@ from gee.correlation.layout import Layout, Outline
 
 MAX_DENSE_ROWS = 1_000
 SINGULAR = 1e-10  # An eigenvalue below this is refused in a matrix that the user gave.
-NEARLY_SINGULAR = 1e-3  # An eigenvalue below this is mended,
-WELL_CLEAR = 0.05  # and raised to this.
+NEARLY_SINGULAR = 1e-3  # An eigenvalue below this is too small,
+WELL_CLEAR = 0.05  # and is raised to this.
 ROUNDING = 1e-9
 BISECTIONS = 45
 
@@ -207,8 +207,8 @@ class Correlation(Association, ABC):
         """The least that an estimate can be, when a row is in so many pairs on average."""
         return -1.0
 
-    def floors(self, alpha: Array, partners: Array) -> Array:
-        """That of each parameter, from a row's mean number of partners in each class of pairs."""
+    def lower_bounds(self, alpha: Array, partners: Array) -> Array:
+        """Each parameter's `lowest`, from a row's mean number of partners in each class."""
         return np.full(len(alpha), self.lowest(partners.sum()))
 
     def _roots(self, layout: Layout, alpha: Array) -> Array:

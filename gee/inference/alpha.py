@@ -125,7 +125,7 @@ def alpha_quantities(solution: MarginalSolution) -> tuple[list[str], Quantities]
     # A mean product over a mean square can pass 1, which no correlation does.
     assert solution.point.alpha is not None
     alpha = np.where(np.abs(alpha) < 1, alpha, solution.point.alpha)
-    floors = corr.floors(alpha, 2 * counts.pairs / counts.rows)
+    floors = corr.lower_bounds(alpha, 2 * counts.pairs / counts.rows)
     floors = np.minimum(floors, PAST_FLOOR * alpha).clip(min=-1)
     reported = Independence() if over_periods else corr
     by_floor = {floor: FisherZ(reported, floor) for floor in floors}

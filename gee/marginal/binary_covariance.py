@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array, spans
-from gee.base.errors import DataError, listing
+from gee.base.errors import DataError
 from gee.base.parts import Parts
 from gee.correlation.exchangeable import MAX_WEIGHT_RATIO
 from gee.correlation.layout import Layout
@@ -27,6 +27,7 @@ from gee.marginal.covariance import (
     WorkingCovariance,
     count_rows,
     outline_of,
+    rounded,
 )
 from gee.marginal.pair_whitening import Between, cell_numbers, whiten
 from gee.marginal.state import Counts, Fitted, Moments, Point
@@ -161,17 +162,11 @@ class BinaryCovariance(WorkingCovariance):
             alpha = np.full(len(alpha), np.median(alpha[pairs > 0]).clip(-most, most))
         return self.share * alpha.clip(-STRONGEST, STRONGEST)
 
-    def dispersion(self, moments: Moments, free: int) -> float:
-        return 1.0
-
     @property
-    def estimates_alpha(self) -> bool:
-        return self.structure.alpha is None and bool(self.counts.pairs.any())
-
-    @property
-    def n_loose(self) -> int:
-        many = self.estimates_alpha and self.structure.by_visit
-        return many * int(np.count_nonzero(self.counts.pairs))
+    def n_noisy(self) -> int:
+        if not (self.estimates_alpha and self.structure.by_visit):
+            return 0
+        return int(np.count_nonzero(self.counts.pairs))
 
     def held_alpha(self) -> Array | None:
         return self.structure.held()
@@ -183,7 +178,7 @@ class BinaryCovariance(WorkingCovariance):
         step = score / np.maximum(observed, LEAST_CURVATURE * expected)
         return weighted / expected + step.clip(-MAX_STEP, MAX_STEP)
 
-    def mend(self, alpha: Array) -> Array:
+    def feasible_alpha(self, alpha: Array) -> Array:
         return alpha.clip(-INFINITE, INFINITE)
 
     def weakened(self) -> Self | None:
@@ -213,14 +208,11 @@ class BinaryCovariance(WorkingCovariance):
         pairs = self.counts.pairs.round().astype(int)
         return Parameters(self.structure.labels(), ratios, not self.structure.by_visit, pairs)
 
-    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
+    def warnings(self, point: Point, infeasible_alpha: Array | None, moments: Moments) -> list[str]:
         assert point.alpha is not None
         used = self.in_use(point.alpha)
         if np.array_equal(used, point.alpha):
             return []
-
-        def rounded(values: Array) -> str:
-            return listing([float(f"{value:.4g}") for value in values], 6)
 
         return [
             f"The estimated odds ratios, {rounded(self.parameters(point.alpha).values)}, would "

@@ -18,13 +18,11 @@ from gee.families.multinomial import Multinomial
 from gee.marginal.covariance import (
     Parameters,
     WorkingCovariance,
-    count_rows,
-    mending_warning,
-    outline_of,
+    infeasible_warning,
 )
 from gee.marginal.pair_tables import TABLE_TOLERANCE, estimate_log_odds, excess, tabulate
 from gee.marginal.pair_whitening import LARGE_CLUSTER, whiten
-from gee.marginal.state import Counts, Fitted, Moments, Point
+from gee.marginal.state import Fitted, Moments, Point
 from gee.marginal.variance import NO_PARAMETERS, Variance
 
 MAX_ORDINAL = 30_000  # Rows times cut points in one cluster.
@@ -38,15 +36,6 @@ class MultinomialCovariance(WorkingCovariance):
     """Independent rows. Each has J − 1 residuals, uncorrelated as conditional binomials."""
 
     variance: Variance[Multinomial]
-
-    def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
-        def count(block: Block) -> tuple[float, float]:
-            unit = block.root_copies()
-            return count_rows(unit, unit, block.layout)
-
-        rows, weight = blocks.total(count)
-        structure = self.structure.prepare(outline_of(blocks, visits))
-        return replace(self, structure=structure, counts=Counts(rows, weight, NO_PARAMETERS))
 
     def standardize(
         self, fitted: Fitted, residuals: Array, block: Block, point: Point
@@ -64,9 +53,6 @@ class MultinomialCovariance(WorkingCovariance):
     def decorrelate(self, columns: Array, fitted: Fitted, block: Block, point: Point) -> Array:
         return block.layout.fold(columns).reshape(len(columns), -1, len(block.clusters))
 
-    def dispersion(self, moments: Moments, free: int) -> float:
-        return 1.0
-
     def row_variance(self, mu: Array, point: Point) -> Array:
         return mu * (1 - mu)
 
@@ -81,9 +67,6 @@ class MultinomialCovariance(WorkingCovariance):
 
     def parameters(self, alpha: Array) -> Parameters:
         return Parameters([], alpha)
-
-    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
-        return []
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -149,12 +132,12 @@ class OddsRatioCovariance(MultinomialCovariance):
         single = structure.uniform and not structure.pairs.by_visit
         return Parameters(labels, structure.values(self.log_odds), single)
 
-    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
+    def warnings(self, point: Point, infeasible_alpha: Array | None, moments: Moments) -> list[str]:
         if np.all(self.share == 1):
             return []
         values = self.structure.values
         estimated = values(self.log_odds / self.share)
-        return [mending_warning(self.structure.name, estimated, values(self.log_odds))]
+        return [infeasible_warning(self.structure.name, estimated, values(self.log_odds))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The working covariance V of a marginal model: how it whitens a block, and how it is updated."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from gee.correlation.structure import Association, Correlation
 from gee.data.blocks import Block
 from gee.data.sample import Sample
 from gee.marginal.state import Counts, Fitted, Moments, Point
-from gee.marginal.variance import Variance
+from gee.marginal.variance import NO_PARAMETERS, Variance
 
 WHAT_HOLDS = (
     "The standard errors do not need the right correlation, but the estimates can be biased if "
@@ -40,10 +40,18 @@ class WorkingCovariance(ABC):
     structure: Association
     fixed_dispersion: float | None
     counts: Counts = field(default_factory=lambda: Counts(0, 0, np.empty(0)))
+    differentiable = False  # Whether `derivatives.standardized` applies to it.
 
-    @abstractmethod
     def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
         """A copy with its structure and counts fitted to the blocks' present weights."""
+
+        def count(block: Block) -> tuple[float, float]:
+            unit = block.root_copies()
+            return count_rows(unit, unit, block.layout)
+
+        rows, weight = blocks.total(count)
+        structure = self.structure.prepare(outline_of(blocks, visits))
+        return replace(self, structure=structure, counts=Counts(rows, weight, NO_PARAMETERS))
 
     @abstractmethod
     def standardize(
@@ -64,9 +72,9 @@ class WorkingCovariance(ABC):
         """R⁻¹ times (column, cell)."""
         raise NotImplementedError
 
-    @abstractmethod
     def dispersion(self, moments: Moments, free: int) -> float:
-        """The estimate of φ, where `free` coefficients were estimated."""
+        """The estimate of φ, where `free` coefficients were estimated; 1 if V leaves it nothing."""
+        return 1.0
 
     def start_variance(self) -> Array:
         """The first `Point.variance`."""
@@ -85,7 +93,12 @@ class WorkingCovariance(ABC):
         return 1.0
 
     @property
-    def n_loose(self) -> int:
+    def estimates_alpha(self) -> bool:
+        """Whether the solver estimates α from pairs of rows."""
+        return self.structure.alpha is None and bool(self.counts.pairs.any())
+
+    @property
+    def n_noisy(self) -> int:
         """How many estimated parameters can make enough noise for the default to allow for it."""
         return 0
 
@@ -102,7 +115,7 @@ class WorkingCovariance(ABC):
         """The estimate from a pass, which may not be valid."""
         return np.empty(0)
 
-    def mend(self, alpha: Array) -> Array:
+    def feasible_alpha(self, alpha: Array) -> Array:
         """`alpha` itself if it is usable; otherwise a value well clear of singularity."""
         return alpha
 
@@ -111,7 +124,7 @@ class WorkingCovariance(ABC):
         return None
 
     def fallback(self) -> Self | None:
-        """What to prepare and try, in place of a fit that failed or whose α had to be mended."""
+        """What to prepare and try, in place of a fit that failed or whose α was infeasible."""
         return None
 
     def relative_dispersion(self, point: Point, sample: Sample) -> Array | float:
@@ -134,9 +147,9 @@ class WorkingCovariance(ABC):
     def parameters(self, alpha: Array) -> Parameters:
         """The association in use."""
 
-    @abstractmethod
-    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
+    def warnings(self, point: Point, infeasible_alpha: Array | None, moments: Moments) -> list[str]:
         """Where the association in use is not the one that was estimated."""
+        return []
 
 
 def outline_of(blocks: Parts[Block], visits: pd.Index) -> Outline:
@@ -157,12 +170,14 @@ def count_rows(root_copies: Array, weighted: Array, layout: Layout) -> tuple[flo
     return np.dot(cells, cells), np.dot(cells, layout.unfold(weighted))
 
 
-def mending_warning(name: str, estimated: Array, used: Array) -> str:
-    def rounded(values: Array) -> str:
-        return listing([float(f"{value:.4g}") for value in values], 6)
-
+def infeasible_warning(name: str, estimated: Array, used: Array) -> str:
     return (
         f"The estimate of the {name} correlation, alpha = {rounded(estimated)}, would make the "
         f"working correlation invalid (not positive definite) or nearly singular, so the fit "
         f"uses {rounded(used)}. {WHAT_HOLDS}"
     )
+
+
+def rounded(values: Array) -> str:
+    """The first few parameters, for a warning."""
+    return listing([float(f"{value:.4g}") for value in values], 6)

@@ -32,6 +32,7 @@ class CurveMean(ScalarMean):
     metric: Array
     standard_error: float
     linear = False
+    bias_allowance = 0.2  # Curvature takes up the coverage that a linear model can spare.
     boundary_remedy = (
         "Write a number in place of a parameter that reaches a bound, such as 0 for the risk at no "
         "dose, or use a curve that stays inside the range."

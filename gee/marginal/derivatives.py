@@ -21,10 +21,6 @@ class Standardized(NamedTuple):
     residual_slope: Array
 
 
-def differentiable(covariance: WorkingCovariance) -> bool:
-    return isinstance(covariance, ScalarCovariance)
-
-
 def standardized(
     mean: Mean, covariance: WorkingCovariance, block: Block, point: Point
 ) -> Standardized:

@@ -9,7 +9,7 @@ from gee.base.arrays import Array, flatten, gram
 from gee.base.parts import Parts
 from gee.data.blocks import Block
 from gee.marginal.covariance import WorkingCovariance
-from gee.marginal.derivatives import differentiable, standardized
+from gee.marginal.derivatives import standardized
 from gee.marginal.mean import Mean
 from gee.marginal.penalty import Penalty
 from gee.marginal.state import Drift, Fitted, Moments, Point, Sums
@@ -65,7 +65,7 @@ class Equation:
 
     @property
     def has_exact_jacobian(self) -> bool:
-        return self.mean.linear and differentiable(self.covariance) and not self.penalty.active
+        return self.mean.linear and self.covariance.differentiable and not self.penalty.active
 
     def score_and_jacobian(self, point: Point) -> tuple[Array, Array]:
         """The score and its exact derivative, with the working covariance's parameters held."""

@@ -21,11 +21,13 @@ class Mean(ABC):
     Attributes:
         direction: The sign with which a coefficient, or an offset, enters the predictors.
         linear: False if the parameters enter in any other way, so that D has no fixed design.
+        bias_allowance: The share of the usual bias up to which the classic sandwich is the default.
     """
 
     link: Link
     direction = 1
     linear = True
+    bias_allowance = 1.0
     boundary_remedy = (
         "Use the family's usual link and read ratios or differences from result.means(); for risk "
         "ratios, family='poisson' also works on a binary outcome."

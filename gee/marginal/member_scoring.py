@@ -1,7 +1,7 @@
 """The ordinary path of Fisher scoring, for all members of a batch at once.
 
-A member that needs more, such as a halved step, a mended α or a verdict on separation, comes back
-as NaN. The caller then hands it to `scoring.solve`, which alone decides that a fit has failed.
+A member that needs more, such as a halved step, a feasible α or a verdict on separation, comes
+back as NaN. The caller then hands it to `scoring.solve`, which alone decides that a fit has failed.
 """
 
 from dataclasses import replace
@@ -132,7 +132,7 @@ class _Scoring:
             self.alpha[:] = held[:, None]
             return np.zeros(len(self.active))
         estimate = covariance.next_alpha(moments, self.free)
-        self.active &= _needs_no_mending(covariance.structure, np.where(self.active, estimate, 0))
+        self.active &= _is_feasible(covariance.structure, np.where(self.active, estimate, 0))
         shift = np.abs(estimate - self.alpha)
         self.alpha = np.where(self.active, estimate, 0)
         size = np.abs(self.alpha)
@@ -177,7 +177,7 @@ def _closed(members: Members, rows: list[Standardized], step: Array) -> Array:
     return closed
 
 
-def _needs_no_mending(structure: Correlation, alpha: Array) -> Array:
+def _is_feasible(structure: Correlation, alpha: Array) -> Array:
     """Whether each α is usable, whichever of the clusters its member has."""
     strictest = structure.replace(outline=replace(structure.outline, mean_size=1))
 

@@ -185,7 +185,7 @@ class Model:
         dispersion = Dispersion(self.convention)
         if study.dispersion:
             dispersion = LogLinearDispersion(self.convention, study.dispersion)
-        # Once variances are modelled, only geepack's own estimate is worth the risk of mending.
+        # Once variances are modelled, only geepack's own estimate is worth risking an invalid α.
         if (
             dispersion.size
             and not isinstance(self.convention, Geepack)

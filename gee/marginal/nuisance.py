@@ -140,12 +140,12 @@ class Nuisance:
         ]
         return np.column_stack(slopes) / (2 * STEP)
 
-    def as_input(self, power: float, inverse_slope: Array, unmended: Array | None) -> Input:
+    def as_input(self, power: float, inverse_slope: Array, infeasible_alpha: Array | None) -> Input:
         """γ and α as what the equation for θ was solved at (Windmeijer 2005)."""
         held = self.products(power)
         in_gamma, in_alpha = self.equation.blocks.total(self._score_slopes)
         if self.working.estimates_alpha:
-            in_products = in_alpha @ self._alpha_in_products(unmended)
+            in_products = in_alpha @ self._alpha_in_products(infeasible_alpha)
         else:
             in_products = np.zeros((len(in_gamma), len(self.moments.pairs)))
         sensitivity = inverse_slope @ np.hstack([in_gamma, in_products])
@@ -153,15 +153,20 @@ class Nuisance:
         effect = held.through(sensitivity)
         return Input(effect.influence, np.eye(len(sensitivity)), effect.slopes)
 
-    def _alpha_in_products(self, unmended: Array | None) -> Array:
-        """`alpha_slopes`, with the convention's factor on each class and that of any mending."""
+    def _alpha_in_products(self, infeasible_alpha: Array | None) -> Array:
+        """`alpha_slopes`, with the convention's factor on each class and any shrinkage of α."""
         working = self.working
         counts = working.counts
         ones = self.moments._replace(pairs=counts.pairs * self.level)
         slopes = self.alpha_slopes() * working.mean_products(ones, len(self.point.theta))
-        if unmended is None:
+        if infeasible_alpha is None:
             return slopes
-        return slopes * (self.point.alpha / np.where(unmended == 0, np.inf, unmended))[:, None]
+        return (
+            slopes
+            * (self.point.alpha / np.where(infeasible_alpha == 0, np.inf, infeasible_alpha))[
+                :, None
+            ]
+        )
 
     @property
     def _sums(self) -> tuple[float, float]:

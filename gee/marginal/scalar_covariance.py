@@ -24,7 +24,7 @@ from gee.marginal.covariance import (
     Parameters,
     WorkingCovariance,
     count_rows,
-    mending_warning,
+    infeasible_warning,
     outline_of,
 )
 from gee.marginal.dispersion import Dispersion
@@ -40,6 +40,7 @@ class ScalarCovariance(WorkingCovariance):
     structure: Correlation
     convention: Convention
     dispersion_model: Dispersion
+    differentiable = True
 
     def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
         corr = self.structure.prepare(outline_of(blocks, visits))
@@ -128,13 +129,11 @@ class ScalarCovariance(WorkingCovariance):
         return self.structure.held()
 
     @property
-    def estimates_alpha(self) -> bool:
-        return self.structure.alpha is None and bool(self.counts.pairs.any())
-
-    @property
-    def n_loose(self) -> int:
-        many = self.estimates_alpha and isinstance(self.structure, Unstructured)
-        return self.dispersion_model.size + many * int(np.count_nonzero(self._pair_counts.pairs))
+    def n_noisy(self) -> int:
+        count = self.dispersion_model.size
+        if self.estimates_alpha and isinstance(self.structure, Unstructured):
+            count += int(np.count_nonzero(self._pair_counts.pairs))
+        return count
 
     def mean_products(self, moments: Moments, free: int) -> Array:
         """Each class's mean product of standardised residuals; zero if it has too few pairs."""
@@ -154,7 +153,7 @@ class ScalarCovariance(WorkingCovariance):
         outline = self.structure.outline
         return replace(self, structure=StandardizedUnstructured().replace(outline=outline))
 
-    def mend(self, alpha: Array) -> Array:
+    def feasible_alpha(self, alpha: Array) -> Array:
         return self.structure.mend(alpha)
 
     def row_variance(self, mu: Array, point: Point) -> Array:
@@ -177,17 +176,19 @@ class ScalarCovariance(WorkingCovariance):
             pairs=pairs.round().astype(int) if counted else None,
         )
 
-    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
+    def warnings(self, point: Point, infeasible_alpha: Array | None, moments: Moments) -> list[str]:
         corr = self.structure
         if corr.alpha is not None:
             return []
         warnings = self.convention.warnings(corr, self._pair_counts, len(point.theta))
         if isinstance(corr, StandardizedUnstructured) and not self.dispersion_model.size:
             warnings += _unequal(corr.variances(self.mean_products(moments, len(point.theta))))
-        if unmended is None or point.alpha is None:
+        if infeasible_alpha is None or point.alpha is None:
             return warnings
-        mended = mending_warning(corr.name, corr.to_user(unmended), corr.to_user(point.alpha))
-        return [mended, *warnings]
+        replaced = infeasible_warning(
+            corr.name, corr.to_user(infeasible_alpha), corr.to_user(point.alpha)
+        )
+        return [replaced, *warnings]
 
     @property
     def _pair_counts(self) -> Counts:

@@ -21,7 +21,7 @@ MAX_STALENESS = 0.03  # Below this, a pass computes only the score, at a fractio
 PATIENCE = 25  # The steps after which scoring gives way to Newton's method.
 MAX_NEWTON_STEP = 0.5
 MAX_HALVINGS = 60
-MAX_MENDING_FLIPS = 4
+MAX_BOUNDARY_CROSSINGS = 4
 MAX_RUNAWAY_STEPS = 80
 PROVES_FINITE = 0.9  # The share of an extreme residual that a step may remove.
 SEEMS_SEPARATED = 1e-6  # The largest move against an outcome, over the largest towards one.
@@ -43,13 +43,13 @@ class Control:
 
 @dataclass(frozen=True, eq=False)
 class Converged:
-    """A root. `sums` are from a step nearby, and `unmended` is an α that was not used."""
+    """A root. `sums` are from a step nearby. `infeasible_alpha` is one that was replaced."""
 
     equation: Equation
     point: Point
     sums: Sums
     iterations: int
-    unmended: Array | None
+    infeasible_alpha: Array | None
 
 
 def solve(
@@ -59,7 +59,7 @@ def solve(
     fallback = equation.covariance.fallback()
     try:
         converged = _solve(equation, control, start, span)
-        if fallback is None or converged.unmended is None:
+        if fallback is None or converged.infeasible_alpha is None:
             return converged
     except ConvergenceError:
         if fallback is None:
@@ -97,9 +97,9 @@ class _Scoring:
         self.free = self.space.shape[1]
         self.estimated = self.free + equation.n_profiled
         self.held = self.covariance.held_alpha()
-        self.unmended: Array | None = None
+        self.infeasible_alpha: Array | None = None
         self.suspect: Array | None = None  # A direction that seems to separate the outcomes.
-        self.flips = 0
+        self.crossings = 0
         self.staleness = 0.0  # Roughly, the relative error of the information in `sums`.
         self.anderson = Anderson()
         self.point, self.sums = self._begin(start)
@@ -211,13 +211,13 @@ class _Scoring:
         if self.held is not None:
             return self.held
         estimate = self._estimate_alpha()
-        alpha = self.covariance.mend(estimate)
-        mended = not np.array_equal(alpha, estimate)
-        if self.point.alpha is not None and mended != (self.unmended is not None):
-            self.flips += 1
+        alpha = self.covariance.feasible_alpha(estimate)
+        replaced = not np.array_equal(alpha, estimate)
+        if self.point.alpha is not None and replaced != (self.infeasible_alpha is not None):
+            self.crossings += 1
             self.anderson.forget()
-        self.unmended = estimate if mended else None
-        if mended and self.flips >= MAX_MENDING_FLIPS:  # It keeps crossing the edge.
+        self.infeasible_alpha = estimate if replaced else None
+        if replaced and self.crossings >= MAX_BOUNDARY_CROSSINGS:
             self.held = alpha
         return alpha
 
@@ -248,9 +248,9 @@ class _Scoring:
         alpha = target.alpha
         assert alpha is not None
         end_of_alpha = self.free + len(alpha)
-        if self.held is None and self.unmended is None:
+        if self.held is None and self.infeasible_alpha is None:
             alpha = alpha + extra[self.free : end_of_alpha]
-            if not np.array_equal(self.covariance.mend(alpha), alpha):
+            if not np.array_equal(self.covariance.feasible_alpha(alpha), alpha):
                 return target
         theta = target.theta + self.space @ extra[: self.free] * unit
         variance = self.covariance.feasible_variance(target.variance + extra[end_of_alpha:])
@@ -285,7 +285,7 @@ class _Scoring:
     def _finish(self, point: Point, iterations: int) -> Converged:
         if self.equation.at_boundary(point):
             raise self._failure("stopped")
-        return Converged(self.equation, point, self.sums, iterations, self.unmended)
+        return Converged(self.equation, point, self.sums, iterations, self.infeasible_alpha)
 
     def _failure(self, what: str) -> GEEError:
         if self.suspect is not None:

@@ -18,7 +18,6 @@ from gee.data.people import count_counted_rows
 from gee.marginal.adjusted import Adjusted
 from gee.marginal.binary_covariance import BinaryCovariance
 from gee.marginal.binary_nuisance import LogOddsRatios
-from gee.marginal.curve_mean import CurveMean
 from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.member_scoring import solve_members
 from gee.marginal.members import Members, batch_size
@@ -37,7 +36,6 @@ from gee.sandwich.symmetric import UNIT, SymmetricClusters
 ROUNDING = 1e-12  # The share of the model-based variance below which a sandwich is zero.
 LARGE_CLUSTER = 64
 NOT_BLIND = 1e-4
-CURVE_ALLOWANCE = 0.2  # Curvature takes up the coverage that a linear model can spare.
 
 
 class MarginalSolution(Solution):
@@ -118,7 +116,7 @@ class MarginalSolution(Solution):
 
     @property
     def bias_allowance(self) -> float:
-        return CURVE_ALLOWANCE if isinstance(self.equation.mean, CurveMean) else 1.0
+        return self.equation.mean.bias_allowance
 
     @cached_property
     def labels(self) -> pd.Index:
@@ -142,7 +140,7 @@ class MarginalSolution(Solution):
     @property
     def working_noise(self) -> float:
         # For a whole matrix over T visits this is (T − 1)/K, as in the growth-curve model.
-        return 2 * self.equation.covariance.n_loose / self.equation.covariance.counts.rows
+        return 2 * self.equation.covariance.n_noisy / self.equation.covariance.counts.rows
 
     @property
     def working_shape(self) -> Array:
@@ -159,7 +157,7 @@ class MarginalSolution(Solution):
             )
         if not working.estimates_alpha and not working.dispersion_model.size:
             return ()
-        return [self.nuisance.as_input(power, self.inverse_slope, self.converged.unmended)]
+        return [self.nuisance.as_input(power, self.inverse_slope, self.converged.infeasible_alpha)]
 
     @cached_property
     def copies(self) -> Array:

@@ -1,21 +1,18 @@
 """An estimated covariance over visits, as the working covariance of a marginal model."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.base.parts import Parts
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
 from gee.data.dispersion import columns_over
 from gee.data.sample import Sample
 from gee.formula.design import Design
-from gee.marginal.covariance import Parameters, WorkingCovariance, count_rows, outline_of
-from gee.marginal.state import Counts, Fitted, Moments, Point
+from gee.marginal.covariance import Parameters, WorkingCovariance
+from gee.marginal.state import Fitted, Moments, Point
 from gee.marginal.variance import NO_PARAMETERS
 from gee.repeated.structures import Matrices
 from gee.repeated.subjects import arms_of, inverse_roots, visits_of
@@ -44,17 +41,8 @@ class VisitCovariance(WorkingCovariance):
         return np.array([self.matrices.correlation(own) for own in self.estimate])
 
     @property
-    def n_loose(self) -> int:
+    def n_noisy(self) -> int:
         return self.estimate.size - 1
-
-    def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
-        def count(block: Block) -> tuple[float, float]:
-            unit = block.root_copies()
-            return count_rows(unit, unit, block.layout)
-
-        rows, weight = blocks.total(count)
-        structure = self.structure.prepare(outline_of(blocks, visits))
-        return replace(self, structure=structure, counts=Counts(rows, weight, NO_PARAMETERS))
 
     def standardize(
         self, fitted: Fitted, residuals: Array, block: Block, point: Point
@@ -79,9 +67,6 @@ class VisitCovariance(WorkingCovariance):
         folded[...] = (roots[arms, pattern] @ np.ascontiguousarray(folded.T)).T
         return folded
 
-    def dispersion(self, moments: Moments, free: int) -> float:
-        return 1.0
-
     def relative_dispersion(self, point: Point, sample: Sample) -> Array:
         arms = 0 if self.arms is None else columns_over(self.arms, sample).argmax(axis=0)
         visits = np.searchsorted(self.matrices.used, sample.take(sample.panel.visit))
@@ -101,9 +86,6 @@ class VisitCovariance(WorkingCovariance):
         values = matrices.correlations.to_user(self.estimate[:, matrices.n_variances :].ravel())
         labels = in_each_arm(matrices, matrices.correlations.labels)
         return Parameters(labels, values, single=labels == ["alpha"])
-
-    def warnings(self, point: Point, unmended: Array | None, moments: Moments) -> list[str]:
-        return []
 
 
 def in_each_arm(matrices: Matrices, labels: list[str]) -> list[str]:

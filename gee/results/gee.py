@@ -276,7 +276,9 @@ def marginal_fit(
     )
     assert solution.point.alpha is not None
     alpha = working.parameters(solution.point.alpha).values
-    of_working = working.warnings(solution.point, solution.converged.unmended, solution.moments)
+    of_working = working.warnings(
+        solution.point, solution.converged.infeasible_alpha, solution.moments
+    )
     return MarginalFit(
         **formula_members(study, equation.mean),
         quantities=coefficients(solution, request),

@@ -246,7 +246,7 @@ class WorkingCorrelation:
             return f"corr={corr.name!r} has no parameters. For an ICC, fit 'exchangeable'"
         if corr.alpha is not None:
             return "it was held fixed"
-        if self.solution.converged.unmended is not None and not _is_icc(corr):
+        if self.solution.converged.infeasible_alpha is not None and not _is_icc(corr):
             return "its estimate was not a valid correlation, and the fit used another value"
         return "" if self._covariance.counts.pairs.any() else "no cluster has a pair of rows"
 

@@ -57,7 +57,7 @@ class Stacked(Covariance):
             own = squares[place, place]
             zero = 0 if part.rounding is None else np.diag(part.rounding)
             if not np.allclose(np.diag(own), np.diag(part.matrix), SAME_VARIANCE, zero):
-                # Squares that were mended as a whole stay positive semi-definite only so.
+                # Squares that were made positive semi-definite as a whole stay so only this way.
                 stretch = stretch_between(own, part.matrix)
                 matrix[place] = stretch @ matrix[place]
                 matrix[:, place] = matrix[:, place] @ stretch.T

@@ -57,7 +57,9 @@ class AbsorbedSolution(MarginalSolution):
     def working_warnings(self) -> list[str]:
         """Those of the working correlation, which gives up pairs for the effects too."""
         point = replace(self.point, theta=np.empty(self.n_params))
-        return self.equation.covariance.warnings(point, self.converged.unmended, self.moments)
+        return self.equation.covariance.warnings(
+            point, self.converged.infeasible_alpha, self.moments
+        )
 
     @cached_property
     def leverage(self) -> WideLeverage:

@@ -18,7 +18,7 @@ from gee.mestimation.equations.differences import Equations, Observer, Slope
 from gee.mestimation.equations.search import Search
 
 ILL_CONDITIONED = 1e4
-NO_INVERSE = 1e10  # A condition that the principal directions did not mend.
+NO_INVERSE = 1e10  # A condition that the principal directions did not improve.
 SINGULAR = 1e-13  # The least ratio of A's singular values, once units are taken out.
 NEAR_ROOT = 1e-4  # A step, or an equation's sum beside its size.
 LAST_STEP = 30  # In tolerances, the step that is still taken with no further differences.

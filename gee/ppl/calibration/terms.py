@@ -168,7 +168,7 @@ class QuasiTerm(Term):
         self.moving = [Moving(outcome.name, 0, scale, mu, scale.to_link(mu, slopes))]
         self.members = members
         self.discrete = bool(np.isin(outcome.y, working.family.bounds).any())
-        self.working_noise = 2 * outcome.covariance.n_loose / len(outcome.y)
+        self.working_noise = 2 * outcome.covariance.n_noisy / len(outcome.y)
         self._working = working
 
     def scores(self, basis: Array) -> Array:

@@ -62,7 +62,7 @@ class Working:
         alpha = covariance.held_alpha()
         if alpha is None:
             estimate = covariance.next_alpha(moments, free)
-            alpha = covariance.mend(estimate)
+            alpha = covariance.feasible_alpha(estimate)
             if alpha is not estimate and (outcome := self.outcome.fallback()):
                 return replace(self, outcome=outcome).updated(mu, free, held)
         return Working(self.outcome, replace(point, alpha=alpha), dispersion, mu)
