@@ -16,16 +16,14 @@ from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.data.people import count_counted_rows
 from gee.marginal.adjusted import Adjusted
-from gee.marginal.binary_covariance import BinaryCovariance
-from gee.marginal.binary_nuisance import LogOddsRatios
 from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.member_scoring import solve_members
 from gee.marginal.members import Members, batch_size
 from gee.marginal.nuisance import Nuisance
 from gee.marginal.objective import quasi_likelihood
-from gee.marginal.scalar_covariance import ScalarCovariance
 from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
+from gee.marginal.working_inputs import as_inputs
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.corrections import influence_on
 from gee.sandwich.influence import Batch, Influence
@@ -147,17 +145,7 @@ class MarginalSolution(Solution):
         return self.inverse_information if self.steady else np.linalg.pinv(self.equation.metric)
 
     def working_inputs(self, power: float) -> Sequence[Input]:
-        working = self.equation.covariance
-        if isinstance(working, BinaryCovariance):
-            ratios = LogOddsRatios(self.equation, self.point, self.clustering)
-            return [ratios.as_input(power, self.inverse_slope)] if working.estimates_alpha else ()
-        if not isinstance(working, ScalarCovariance):
-            raise DataError(
-                "cov='kcw' is not defined for categories, whose odds ratios are held. Use 'kc'."
-            )
-        if not working.estimates_alpha and not working.dispersion_model.size:
-            return ()
-        return [self.nuisance.as_input(power, self.inverse_slope, self.converged.infeasible_alpha)]
+        return as_inputs(self.nuisance, power, self.inverse_slope, self.converged.infeasible_alpha)
 
     @cached_property
     def copies(self) -> Array:
