@@ -26,7 +26,7 @@ from gee.marginal.penalty import PENALTIES, Penalty
 from gee.marginal.solution import MarginalSolution
 from gee.results.fitted import announced
 from gee.results.gee import GEEResult, marginal_fit
-from gee.results.working import WorkingOfCounts
+from gee.results.working.counts import WorkingOfCounts
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.estimators import Request
 from gee.weighting.dropout import Dropout, read_subject

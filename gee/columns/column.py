@@ -127,6 +127,11 @@ def in_days(dates: ExtensionArray | pd.Index) -> Array:
     return np.asarray(dates / pd.Timedelta(days=1))
 
 
+def elapsed(times: pd.Index) -> Array:
+    """Numbers as they are, and dates or durations as days."""
+    return in_days(times) if times.dtype.kind in "mM" else times.to_numpy(float)
+
+
 def as_pandas(column: Column, index: pd.Index | None = None) -> pd.Series:
     """A copy, which the user's code may change."""
     if not isinstance(column, Labels):

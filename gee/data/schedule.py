@@ -15,7 +15,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
-from gee.columns.column import in_days
+from gee.columns.column import elapsed
 from gee.correlation.structure import Association
 from gee.data.panel import Panel
 from gee.data.period_gaps import UNEVEN
@@ -146,7 +146,7 @@ class Schedule:
         visits = self.visits
         if len(visits) < 3 or visits.dtype.kind not in "iufmM":
             return False
-        times = in_days(visits) if visits.dtype.kind in "mM" else visits.to_numpy(float)
+        times = elapsed(visits)
         gaps = np.abs(np.diff(times))
         return gaps.max() > UNEVEN * gaps.min()
 

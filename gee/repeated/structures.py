@@ -10,7 +10,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import choose
-from gee.columns.column import in_days
+from gee.columns.column import elapsed
 from gee.correlation.names import STRUCTURES
 from gee.correlation.structure import Association, Correlation
 
@@ -182,7 +182,7 @@ def _in_time(visits: pd.Index) -> Decaying:
             "corr='car1' needs elapsed time, but `time` holds labels. Pass numbers or dates, or "
             "use corr='ar1'."
         )
-    times = in_days(visits) if visits.dtype.kind in "mM" else visits.to_numpy(float)
+    times = elapsed(visits)
     gap = float(np.median(np.abs(np.diff(times))))
     return DecayingInTime(["alpha"], np.abs(times[:, None] - times) / gap, gap)
 

@@ -16,10 +16,12 @@ from gee.repeated.covariance import VisitCovariance, in_each_arm
 from gee.repeated.solution import MMRMSolution
 from gee.report.estimates import Measure
 from gee.results.estimates import Estimates
+from gee.results.groups import Groups
 from gee.results.means_record import cell_names
-from gee.results.record import Groups, Record
+from gee.results.record import Record
 from gee.results.rows import RowOutputs
-from gee.results.working import SHOWN_PARAMETERS, WorkingCorrelation, by_visit
+from gee.results.working.correlation import SHOWN_PARAMETERS, WorkingCorrelation
+from gee.results.working.matrices import by_visit, compared_by_visit
 from gee.sandwich.covariance import Covariance, Method
 from gee.sandwich.df import ConstantDF
 
@@ -43,12 +45,8 @@ class WorkingMatrices(WorkingCorrelation):
             )
         observed, pairs = observed_correlation(rows.in_memory("pearson")[0], rows.sample.panel)
         used = np.ix_(matrices.used, matrices.used)
-        arrays = {
-            "observed": observed[used],
-            "working": self.held.correlations[0],
-            "pairs": pairs[used],
-        }
-        return xr.Dataset({n: by_visit(each, matrices.visits, n) for n, each in arrays.items()})
+        working = self.held.correlations[0]
+        return compared_by_visit(observed[used], working, pairs[used], matrices.visits)
 
     @cached_property
     def estimates(self) -> Estimates:

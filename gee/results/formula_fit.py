@@ -17,7 +17,7 @@ from gee.results.groups import Groups
 from gee.results.record import Fit
 from gee.results.rows import RowOutputs
 from gee.results.specification import Specification
-from gee.results.working import WorkingCorrelation
+from gee.results.working.correlation import WorkingCorrelation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -34,7 +34,8 @@ from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 from gee.results.specification import Specification
 from gee.results.wording import name_of, phrase
-from gee.results.working import WorkingCorrelation, working_of
+from gee.results.working.correlation import WorkingCorrelation
+from gee.results.working.kinds import working_of
 from gee.sandwich.estimators import Request
 from gee.trials.randomization import RandomizationTest, randomization_test
 

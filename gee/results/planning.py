@@ -20,6 +20,7 @@ from gee.marginal.model import Model
 from gee.results.design import Design, DesignRecord
 from gee.results.footnotes import inference_text
 from gee.results.formula_fit import formula_members
+from gee.results.working.correlation import equations
 from gee.sandwich.estimators import Request
 from gee.trials.planned import Plan, plan
 
@@ -140,8 +141,7 @@ def _dispersion(family: AnyFamily, dispersion: float | None) -> float:
 def _assumptions(planned: Plan, dropout: Any) -> dict[str, str]:
     working = planned.equation.covariance
     assert planned.point.alpha is not None
-    labels, values, *_ = working.parameters(planned.point.alpha)
-    shown = [f"{label} = {value:.4g}" for label, value in zip(labels, values, strict=True)]
+    shown = equations(working.parameters(planned.point.alpha))
     facts = {
         "Correlation": ", ".join([working.structure.name, *shown]),
         "Dispersion": f"{working.fixed_dispersion:.4g}",

@@ -15,7 +15,7 @@ from gee.results.estimates import Estimates
 from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult
 from gee.results.rows import RowOutputs
-from gee.results.working import WorkingCorrelation
+from gee.results.working.correlation import WorkingCorrelation
 from gee.wide.effects import AS_TERM, AbsorbedRegression, Effects
 
 

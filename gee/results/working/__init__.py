@@ -1,0 +1,1 @@
+"""The working association of a fit, labelled."""
