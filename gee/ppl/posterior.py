@@ -18,7 +18,8 @@ from gee.ppl.priors import Priors, read_priors
 from gee.ppl.shrinkage import informed_directions
 from gee.ppl.target import Chains, Target
 from gee.ppl.terms import positions, standard_errors
-from gee.results.estimates import Estimates, label_draws
+from gee.results.estimates import Estimates
+from gee.results.traces import label_draws
 
 SAMPLERS = {"pymc": with_pymc.nuts, "numpyro": with_numpyro.nuts}
 MAX_R_HAT = 1.05

@@ -1,6 +1,6 @@
 """Users' hypotheses and functions, turned into arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ def restrictions(
     hypothesis: Any, value: Any, names: Sequence[str], terms: Mapping[str, Sequence[int]]
 ) -> tuple[Array, Array | None]:
     """The L and b of Lβ = b, where b is None for "these terms have no effect"."""
-    positions = {**terms, **{name: [index] for index, name in enumerate(names)}}
+    positions = _by_name(names, terms)
     if isinstance(hypothesis, pd.Series | pd.DataFrame):
         hypothesis = _by_label(hypothesis, names)
     items = np.atleast_1d(np.asarray(hypothesis, dtype=object))
@@ -43,15 +43,22 @@ def restrictions(
 
 def positions_of(chosen: Any, names: Sequence[str], terms: Mapping[str, Sequence[int]]) -> Array:
     """Where these coefficients, or all those of these terms, stand."""
-    known = {**terms, **{name: [index] for index, name in enumerate(names)}}
+    known = _by_name(names, terms)
     chosen = [chosen] if isinstance(chosen, str) else list(chosen)
     for name in chosen or [""]:
         if name not in known:
-            raise DataError(
-                f"There is no term {name!r}.{suggestion(name, known)} "
-                f"The terms are {listing(names, 20)}."
-            )
+            raise _unknown_term(name, known, names)
     return np.array(list(dict.fromkeys(at for name in chosen for at in known[name])))
+
+
+def _by_name(names: Sequence[str], terms: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    return {**terms, **{name: [index] for index, name in enumerate(names)}}
+
+
+def _unknown_term(name: str, known: Collection[str], names: Sequence[str]) -> DataError:
+    return DataError(
+        f"There is no term {name!r}.{suggestion(name, known)} The terms are {listing(names, 20)}."
+    )
 
 
 def _by_label(weights: Any, names: Sequence[str]) -> Array:
@@ -87,10 +94,7 @@ class _Parameters(xr.DataArray):
             return super().__getitem__(key)
         names = self.indexes["term"]
         if key not in names:
-            raise DataError(
-                f"There is no term {key!r}.{suggestion(key, names)} "
-                f"The terms are {listing(names, 20)}."
-            )
+            raise _unknown_term(key, names, names)
         return self.values[names.get_loc(key)]
 
     def __matmul__(self, other: Any) -> Any:

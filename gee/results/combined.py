@@ -193,8 +193,7 @@ def _terms(records: Mapping[str, Record]) -> dict[str, list[int]]:
     wholes = {}
     start = 0
     for name, record in records.items():
-        own = {term: [at] for at, term in enumerate(record.names)} | dict(record.terms)
-        for term, positions in own.items():
+        for term, positions in record.positions.items():
             shifted = [start + at for at in positions]
             terms[f"{name}:{term}"] = shifted
             terms[term] = terms.get(term, []) + shifted

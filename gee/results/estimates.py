@@ -9,22 +9,22 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
-from gee.inference.delta import delta_method
 from gee.inference.sampling import asymptotic_draws
-from gee.inference.scales import without_null
-from gee.inference.wald import JointTest, on_interval_scale, wald_test
+from gee.inference.wald import JointTest
 from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
 from gee.report.sheet import plain
 from gee.report.summary import Summary, summarize
-from gee.results.arguments import Hypothesis, labelled_function, positions_of, restrictions
+from gee.results.arguments import Hypothesis, labelled_function, positions_of
+from gee.results.derived import linear_test, transformed
 from gee.results.facts import adjustment_fact, covariance_fact
-from gee.results.footnotes import footnotes, method_notes, size_text
+from gee.results.footnotes import footnotes, size_text
 from gee.results.habits import DataArray, Hints
 from gee.results.maketables import MaketablesHooks
 from gee.results.nulls import NullValue, read_nulls
@@ -38,10 +38,8 @@ from gee.results.presentation import (
 )
 from gee.results.record import Record
 from gee.results.summaries import summary_notes, summary_table, tests_fact
-from gee.results.traces import Draws, draws_as_rows
+from gee.results.traces import Draws, draws_as_rows, label_draws
 from gee.results.wording import Labels, Wording
-
-_DELTA = "Estimates are functions of those from a model, with intervals by the delta method."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +143,7 @@ class Estimates(MaketablesHooks, Hints):
         attrs |= {"title": plain(self.record.title), "cov_type": self.cov_type}
         return xr.Dataset({a.name: a for a in arrays}, attrs={**attrs, "level": level})
 
-    def wald_test(self, hypothesis: Hypothesis, value: Any = None) -> JointTest:
+    def wald_test(self, hypothesis: Hypothesis, value: ArrayLike | None = None) -> JointTest:
         """Test a linear hypothesis.
 
         Args:
@@ -153,17 +151,7 @@ class Estimates(MaketablesHooks, Hints):
                 to test that none has an effect; or a matrix L with a column for each term.
             value: With a matrix, the right-hand side of Lβ = value. Zero by default.
         """
-        record = self.record
-        matrix, target = restrictions(hypothesis, value, record.names, record.terms)
-        if target is None:
-            untested = matrix.any(axis=0) & without_null(record.quantities.scale, len(record.names))
-            if untested.any():
-                name = record.names[untested.argmax()]
-                raise DataError(
-                    f"{name!r} cannot be zero. Give a value to test, as in '{name} = 1'."
-                )
-            return wald_test(record.quantities.linear(), matrix, np.zeros(len(matrix)))
-        return wald_test(*on_interval_scale(record.quantities, matrix, target))
+        return linear_test(self.record, hypothesis, value)
 
     def transform(
         self, function: Callable[[Any], Any], draws: Draws = None
@@ -180,16 +168,7 @@ class Estimates(MaketablesHooks, Hints):
             shape, betas = draws_as_rows(draws, record.names)
             values = np.array([on_values(beta) for beta in betas])
             return label_draws(values.reshape(*shape, -1), names)
-        return Estimates(
-            Record(
-                names=names,
-                quantities=delta_method(record.quantities, on_values),
-                title="Delta-method estimates",
-                origin=(_DELTA, *method_notes(record)),
-                warnings=self.warnings,
-                groups=record.groups,
-            )
-        )
+        return Estimates(transformed(record, names, on_values))
 
     def draws(
         self, n: int = 1000, chains: int = 4, method: str = "asymptotic", seed: Any = None
@@ -317,10 +296,3 @@ class Estimates(MaketablesHooks, Hints):
 
     def _summary_table(self, level: float, exponentiate: bool) -> pd.DataFrame:
         return summary_table(self.record, level, exponentiate)
-
-
-def label_draws(values: Array, labels: Sequence[Any], dim: str = "term") -> xr.Dataset:
-    """(chain, draw, term) as the Dataset that ArviZ takes."""
-    chains, draws, _ = values.shape
-    coords = {"chain": np.arange(chains), "draw": np.arange(draws), dim: list(labels)}
-    return xr.Dataset({"params": (list(coords), values)}, coords)

@@ -16,12 +16,11 @@ from gee.inference.means.times import is_time
 from gee.inference.regression import Regression
 from gee.inference.response import SCALES
 from gee.results.estimand import Estimand
-from gee.results.estimates import label_draws
 from gee.results.labels import CATEGORY, CONTRAST, by_text, outcome_label
 from gee.results.means import Means
 from gee.results.means_record import MEASURES, MeansRecord, cell_names, estimate_members
 from gee.results.record import Record
-from gee.results.traces import draws_as_rows
+from gee.results.traces import draws_as_rows, label_draws
 from gee.results.wording import name_of, phrase
 
 _LONE = (

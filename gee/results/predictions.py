@@ -14,10 +14,9 @@ from gee.base.options import choose
 from gee.data.new_rows import read_new_rows
 from gee.inference.regression import means_of
 from gee.inference.response import SCALES
-from gee.results.estimates import label_draws
 from gee.results.labels import CATEGORY
 from gee.results.record import Record
-from gee.results.traces import draws_as_rows
+from gee.results.traces import draws_as_rows, label_draws
 
 COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 

@@ -91,6 +91,11 @@ class Record:
         """Those of the data, the model and the covariance, which all that is derived repeats."""
         return tuple(dict.fromkeys(self.warnings + self.quantities.covariance.warnings))
 
+    @property
+    def positions(self) -> dict[str, Sequence[int]]:
+        """Where each estimate stands, and all those of each term."""
+        return {**{name: [at] for at, name in enumerate(self.names)}, **self.terms}
+
     def glance(self) -> dict[str, Any]:
         return dict(self.statistics)
 

@@ -68,7 +68,7 @@ def table(
         raise DataError("table() needs a list or a dict of fits, as from gee.fit or gee.pool.")
     records = {name: fit.record for name, fit in fits.items()}
     terms = [terms] if isinstance(terms, str) else terms
-    known = {name for record in records.values() for name in (*record.names, *record.terms)}
+    known = {name for record in records.values() for name in record.positions}
     if unknown := next((name for name in terms or () if name not in known), None):
         raise DataError(f"No fit has the term {unknown!r}.{suggestion(unknown, known)}")
     if p_values is None:
@@ -118,5 +118,5 @@ def _as_ratios(record: Record, exponentiate: bool | None) -> bool:
 
 
 def _positions(record: Record, terms: Sequence[str]) -> set[int]:
-    columns = {name: [at] for at, name in enumerate(record.names)} | dict(record.terms)
-    return {at for name in terms for at in columns.get(name, ())}
+    known = record.positions
+    return {at for name in terms for at in known.get(name, ())}

@@ -1,4 +1,4 @@
-"""A result's parameters, found in draws as a sampler returns them."""
+"""A result's parameters, to and from draws as a sampler returns them."""
 
 import re
 from collections import defaultdict
@@ -30,6 +30,13 @@ def draws_as_rows(draws: Draws, names: Sequence[str]) -> tuple[tuple[int, ...], 
         f"variable for each term, with the terms {listing(names)}. If a vector has labels of "
         "your own, replace each with its term, by assign_coords."
     )
+
+
+def label_draws(values: Array, labels: Sequence[Any], dim: str = "term") -> xr.Dataset:
+    """(chain, draw, term) as the Dataset that ArviZ takes."""
+    chains, draws, _ = values.shape
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws), dim: list(labels)}
+    return xr.Dataset({"params": (list(coords), values)}, coords)
 
 
 def _readings(draws: Draws) -> list[list[xr.DataArray]]:
