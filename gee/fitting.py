@@ -172,13 +172,13 @@ def fit(
         if dropout is not None or propensity:
             leaving = dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
             rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
-            weighted = fit_weighted(model, rows, clustering_of(rows.selection), request)
+            weighted = fit_weighted(model, rows, clustering_of(rows.selection, recipe), request)
             weighted = with_small_levels_judged(weighted, model, probability_weights)
             return announced(weighted_result(weighted))
         selection = select_rows(frame, recipe, model.structure, missing)
         if wide := fit_wide(model, selection, request):
             return announced(wide)
-        clustering = clustering_of(selection)
+        clustering = clustering_of(selection, recipe)
         study = build_study(selection, model.family, model.structure)
         weight_kind = settle_weight_kind(study, model.structure)
         study = model.with_people(study, weight_kind)

@@ -60,10 +60,12 @@ def test_a_quasi_likelihood_is_the_gee_and_only_calibrate_samples_it():
         mu = jax.nn.sigmoid(x @ coefficients())
         with numpyro.plate("row", len(x)):
             about = {"groups": data["id"], "family": "binomial", "corr": "exchangeable"}
-            quasi_likelihood("y", mu, data["y"], **about)
+            quasi_likelihood("y", mu, data["y"], weights=data["w"] ** 3, **about)
 
-    trace = calibrate(model, **RUN)
-    assert_is_the_fit(trace["posterior"]["beta"], study_fit("binomial", corr="exchangeable"))
+    trace = calibrate(model, df=6, **RUN)
+    weighted = {"weights": data["w"] ** 3, "weight_kind": "precision"}
+    result = study_fit("binomial", corr="exchangeable", df=6, **weighted)
+    assert_is_the_fit(trace["posterior"]["beta"], result)
     with pytest.raises(gee.DataError, match=r"gee\.ppl\.calibrate"):
         infer.MCMC(infer.NUTS(model), num_warmup=1, num_samples=1).run(jax.random.key(0))
 
