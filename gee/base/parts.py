@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
 
 T = TypeVar("T")
@@ -22,6 +23,21 @@ class Largest:
 
     def __add__(self, other: "Largest") -> "Largest":
         return Largest(np.maximum(self.value, other.value))
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """A summand whose sum has the least `low` and the greatest `high`."""
+
+    low: Any
+    high: Any
+
+    @classmethod
+    def of(cls, values: Array) -> "Extremes":
+        return cls(values.min(initial=np.inf), values.max(initial=-np.inf))
+
+    def __add__(self, other: "Extremes") -> "Extremes":
+        return Extremes(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
 
 def add(left: Any, right: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.base.parts import Largest
+from gee.base.parts import Extremes
 from gee.correlation.ar1 import AR1
 from gee.correlation.layout import Layout, Outline
 
@@ -34,13 +34,12 @@ class CAR1(AR1):
         def summarize(layout: Layout, frequency: Array) -> tuple:
             gaps, weights = _real_gaps(layout, frequency)
             logs = np.log2(gaps)
-            extremes = np.array([-logs.min(initial=np.inf), logs.max(initial=-np.inf)])
-            return weights.sum(), weights @ logs, Largest(extremes)
+            return weights.sum(), weights @ logs, Extremes.of(logs)
 
         pairs, log_sum, extremes = outline.total(summarize)
         if not pairs:
             return self.replace(outline=outline)
-        low, high = -extremes.value[0], extremes.value[1]
+        low, high = extremes.low, extremes.high
         bins = int((high - low) * BINS_PER_DOUBLING) + 1
 
         def histogram(layout: Layout, frequency: Array) -> tuple[Array, Array]:

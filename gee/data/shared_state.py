@@ -10,7 +10,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError
-from gee.base.parts import Largest, Parts
+from gee.base.parts import Extremes, Parts
 from gee.columns.guesses.numbers import refuse_numbers_as_text
 from gee.columns.labels import Labels
 from gee.data.quantiles import distinct_quantiles, quantiles
@@ -171,9 +171,9 @@ def _polynomial(values: Parts[Array], transform: Transform, options: Options) ->
 
 
 def _spline(values: Parts[Array], spline: Transform, options: Options) -> Learned:
-    largest = values.total(lambda x: Largest(np.array([-x.min(), x.max()]))).value
-    low = -largest[0] if options.get("lower_bound") is None else options["lower_bound"]
-    high = largest[1] if options.get("upper_bound") is None else options["upper_bound"]
+    extremes = values.total(lambda x: Extremes(x.min(), x.max()))
+    low = extremes.low if options.get("lower_bound") is None else options["lower_bound"]
+    high = extremes.high if options.get("upper_bound") is None else options["upper_bound"]
     if options.get("df") and options.get("knots") is None:
         options = options | {"df": None, "knots": _knots(values, spline, options, low, high)}
     if isinstance(options.get("constraints"), str) and options["constraints"] == "center":

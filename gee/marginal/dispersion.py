@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 
 from gee.base.arrays import Array, inverse_root
 from gee.base.errors import ConvergenceError
-from gee.base.parts import Largest, Parts
+from gee.base.parts import Extremes, Parts
 from gee.data.blocks import Block
 from gee.data.dispersion import DispersionDesign, columns_over
 from gee.data.sample import Sample
@@ -141,12 +141,11 @@ class LogLinearDispersion(Dispersion):
     def moments(self, residuals: Array, block: Block, gamma: Array) -> tuple[Any, ...]:
         z, squares, weights, _ = self.terms(residuals, block, gamma)
         logs = (gamma @ z[1:])[weights > 0]
-        extremes = np.array([logs.max(initial=-np.inf), -logs.min(initial=np.inf)])
-        return np.dot(z * squares, z.T), np.dot(z * weights, z.T), Largest(extremes)
+        return np.dot(z * squares, z.T), np.dot(z * weights, z.T), Extremes.of(logs)
 
     def update(self, gamma: Array, moments: Moments) -> Array:
         observed, expected, extremes = moments.dispersion
-        if extremes.value.sum() > np.log(MAX_RATIO):
+        if extremes.high - extremes.low > np.log(MAX_RATIO):
             raise ConvergenceError(
                 f"dispersion={self.columns.design.formula.text!r} gives some rows no variance, as "
                 "the mean fits them exactly. That happens where a level has a single row, or at a "

@@ -8,7 +8,7 @@ import numpy as np
 
 from gee.base.arrays import Array, gram
 from gee.base.errors import SeparationError
-from gee.base.parts import Largest, Parts
+from gee.base.parts import Extremes, Largest, Parts
 from gee.data.blocks import Block
 from gee.families.scalar import Family
 from gee.marginal.mean import Mean
@@ -83,7 +83,7 @@ class ScalarMean(Mean):
         best, constant = (space @ np.linalg.lstsq(information, space.T @ products[:-2, -2:])[0]).T
         # Equal means for all rows are in range; with an offset, shift them to the safe side.
         level = self.link.link(np.array([average]))[0]
-        shifts = [offsets / weight, extremes.value[0], -extremes.value[1]]
+        shifts = [offsets / weight, extremes.high, extremes.low]
         safe = [constant * (level - shift) for shift in dict.fromkeys(shifts)]
         return [best, (best + safe[0]) / 2, *safe]
 
@@ -109,17 +109,17 @@ class ScalarMean(Mean):
         if self._link_enforces_bounds:
             return False
 
-        def one_block(block: Block) -> Largest:
+        def one_block(block: Block) -> Extremes:
             mu = self.at(block.x, block.offset, theta).mu
             if (counted := block.counted()) is not None:
                 mu = mu[counted]
-            return Largest(np.array([-mu.min(initial=np.inf), mu.max(initial=-np.inf)]))
+            return Extremes.of(mu)
 
-        negated, largest = blocks.total(one_block).value
+        means = blocks.total(one_block)
         low, high = self.bounds
         floor, ceiling = self.link.limits
-        at_low = floor < low and -negated - low < AT_BOUNDARY * (largest - low)
-        at_high = ceiling > high and high - largest < AT_BOUNDARY
+        at_low = floor < low and means.low - low < AT_BOUNDARY * (means.high - low)
+        at_high = ceiling > high and high - means.high < AT_BOUNDARY
         return bool(at_low or at_high)
 
     @cached_property
@@ -149,12 +149,11 @@ class ScalarMean(Mean):
         return gram(columns)
 
 
-def _outcome_summary(block: Block) -> tuple[float, float, float, Largest]:
+def _outcome_summary(block: Block) -> tuple[float, float, float, Extremes]:
     """The weighted sums of y, of one and of the offset, and the offset's extremes."""
     scale = block.root_total_weight()
     if scale is None and block.offset is None:
-        return block.y.sum(), len(block.y), 0.0, Largest(np.zeros(2))
+        return block.y.sum(), len(block.y), 0.0, Extremes(0.0, 0.0)
     weight = np.ones(len(block.y)) if scale is None else scale**2
     offset = np.zeros(len(block.y)) if block.offset is None else block.offset
-    extremes = Largest(np.array([offset.max(), -offset.min()]))
-    return float(weight @ block.y), weight.sum(), float(weight @ offset), extremes
+    return float(weight @ block.y), weight.sum(), float(weight @ offset), Extremes.of(offset)

@@ -8,7 +8,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import suggestion
-from gee.base.parts import Largest
+from gee.base.parts import Extremes
 from gee.columns.labels import Labels, as_labels, observed_levels
 from gee.data.sample import Sample
 from gee.inference.regression import Regression
@@ -97,13 +97,12 @@ def numeric_range(model: Regression, name: str) -> Range:
     def summed(sample: Sample, values: Array) -> float:
         return values @ sample.table[frequency] if frequency else values.sum()
 
-    def sums(sample: Sample) -> tuple[float, float, Largest]:
+    def sums(sample: Sample) -> tuple[float, float, Extremes]:
         x = sample.table[name].astype(float, copy=False)
-        extremes = Largest(np.array([-x.min(initial=np.inf), x.max(initial=-np.inf)]))
-        return summed(sample, np.ones(len(x))), summed(sample, x), extremes
+        return summed(sample, np.ones(len(x))), summed(sample, x), Extremes.of(x)
 
     samples = model.selection.samples
     count, total, extremes = samples.total(sums)
     mean = total / count
     squares = samples.total(lambda sample: summed(sample, np.square(sample.table[name] - mean)))
-    return Range(-extremes.value[0], extremes.value[1], mean, np.sqrt(squares / count))
+    return Range(extremes.low, extremes.high, mean, np.sqrt(squares / count))
