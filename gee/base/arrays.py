@@ -24,10 +24,16 @@ def matrix_power(matrix: Array, power: float) -> Array:
     return vectors[:, kept] * values[kept] ** power @ vectors[:, kept].T
 
 
+def diagonal_scale(matrix: Array) -> Array:
+    """What to divide rows and columns by for a unit diagonal; 1 where that is zero."""
+    scale = np.sqrt(np.abs(np.diag(matrix)))
+    scale[scale == 0] = 1
+    return scale
+
+
 def stretch_between(matrix: Array, target: Array) -> Array:
     """The S nearest to I, whatever the units, with S · matrix · Sᵀ = target."""
-    scale = np.sqrt(np.diag(target))
-    scale[scale == 0] = 1
+    scale = diagonal_scale(target)
     units = np.outer(scale, scale)
     root = matrix_power(target / units, 0.5)
     whiten = matrix_power(target / units, -0.5)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gee.base.arrays import NEGLIGIBLE_EIGENVALUE, Array, quadratic_forms
+from gee.base.arrays import NEGLIGIBLE_EIGENVALUE, Array, diagonal_scale, quadratic_forms
 from gee.sandwich.df import DegreesOfFreedom, JointDF
 from gee.sandwich.influence import Influence
 
@@ -102,8 +102,7 @@ def _combined(parts: Array, whole: Array, df: Array) -> Array:
 
 def _roots(matrix: Array) -> tuple[Array, Array]:
     """W and C with W M Wᵀ = I and C Cᵀ = M, in as many directions as M has."""
-    scale = np.sqrt(np.abs(np.diag(matrix)))
-    scale[scale == 0] = 1
+    scale = diagonal_scale(matrix)
     values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
     kept = values > NEGLIGIBLE_EIGENVALUE * values[-1]
     roots = np.sqrt(values[kept])

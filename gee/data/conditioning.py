@@ -108,8 +108,8 @@ def _refuse_collinear(triangle: Array, raw_lengths: Array, design: Design) -> No
 
 def _remedy(design: Design, column: int) -> str:
     """What to do about a dependent column, which may come from an empty cell of an interaction."""
-    terms = [term for term, _, names in design.products for _ in names]
-    factors = [text for text in terms[column] if design.codings[text].levels is not None]
+    term = design.column_terms[column]
+    factors = [text for text in term if design.codings[text].levels is not None]
     if len(factors) < 2:
         return "Remove one of them, or merge levels."
     variables = columns_of([design.formula.factors[text] for text in factors])

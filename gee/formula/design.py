@@ -54,11 +54,15 @@ class Design:
     def names(self) -> list[str]:
         return [name for *_, names in self.products for name in names]
 
+    @property
+    def column_terms(self) -> list[tuple[str, ...]]:
+        """The factors of each column's term."""
+        return [term for term, _, names in self.products for _ in names]
+
     @cached_property
     def term_columns(self) -> dict[str, list[int]]:
         columns: dict[str, list[int]] = {}
-        owners = (term for term, _, names in self.products for _ in names)
-        for position, term in enumerate(owners):
+        for position, term in enumerate(self.column_terms):
             columns.setdefault(":".join(term) or "Intercept", []).append(position)
         return columns
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from gee.base.arrays import Array, matrix_power
+from gee.base.arrays import Array, diagonal_scale, matrix_power
 from gee.inference.quantities import Quantities
 
 NEGLIGIBLE_VARIANCE = 1e-13  # As a share of the largest, in the solver's coordinates.
@@ -105,8 +105,7 @@ def t_over_z(df: Array) -> Array:
 def covariance_root(quantities: Quantities) -> Array:
     """F with F Fᵀ the covariance. Rows whose standard error is NaN mean nothing."""
     matrix = quantities.covariance.matrix
-    sd = np.sqrt(np.abs(np.diag(matrix)))
-    sd[sd == 0] = 1
+    sd = diagonal_scale(matrix)
     variances, directions = np.linalg.eigh(matrix / np.outer(sd, sd))
     kept = variances > NEGLIGIBLE_VARIANCE * variances[-1]
     return quantities.gradient * sd @ (directions[:, kept] * np.sqrt(variances[kept]))

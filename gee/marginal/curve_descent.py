@@ -9,7 +9,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.families.scalar import Family
 from gee.formula.curve import Curve
-from gee.marginal.curve_mean import off_the_edge
+from gee.marginal.curve_mean import is_possible, off_the_edge
 
 FIRST_DAMPING = 1e-3
 STALLED = 1e12  # The damping at which a start is given up.
@@ -45,8 +45,7 @@ class Sums(NamedTuple):
 def sums_of(curve: Curve, family: Family, betas: Array, rows: Rows) -> Sums:
     """The loss is infinite where a mean is out of range."""
     mu, gradient = curve.evaluate(rows.x, betas)
-    low, high = family.bounds
-    possible = (((low < mu) & (mu < high)) | ((mu == rows.y) & family.closed)).all(axis=1)
+    possible = is_possible(mu, rows.y, family).all(axis=1)
     mu = off_the_edge(mu, family)
     factor = np.sqrt(rows.weight / family.variance(mu))
     residuals = (rows.y - mu) * factor

@@ -82,3 +82,9 @@ def off_the_edge(mu: Array, family: Family) -> Array:
     if family.closed and np.isfinite(high):
         mu[mu == high] = high - max(JUST_INSIDE, EPSILON * abs(high))
     return mu
+
+
+def is_possible(mu: Array, y: Array, family: Family) -> Array:
+    """Which means lie inside their range, or at a bound where the outcome is too."""
+    low, high = family.bounds
+    return ((low < mu) & (mu < high)) | ((mu == y) & family.closed)

@@ -16,7 +16,7 @@ from gee.families.links import IDENTITY
 from gee.families.scalar import Family
 from gee.formula.curve import Curve
 from gee.marginal.curve_descent import Ends, Rows, Sums, descend, sums_of
-from gee.marginal.curve_mean import CurveMean
+from gee.marginal.curve_mean import CurveMean, is_possible
 
 STEPS = 200
 SAMPLE_ROWS = 2_000
@@ -200,12 +200,11 @@ def _require_numbers(study: Study) -> None:
 def _impossible(study: Study, curve: Curve, family: Family) -> GEEError:
     """Where no start gives every row a mean, with a row that the user's does not."""
     start = np.array(list(curve.start.values()))
-    low, high = family.bounds
 
     def faulty(block: Block) -> list[str]:
         x, y, _ = _rows(block)
         mu, gradient = curve.evaluate(x, start)
-        inside = ((low < mu) & (mu < high)) | ((mu == y) & family.closed)
+        inside = is_possible(mu, y, family)
         names = study.design.names
         return [
             f" Where {', '.join(f'{n} = {v:g}' for n, v in zip(names, x[:, row], strict=True))} "

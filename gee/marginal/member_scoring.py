@@ -13,7 +13,14 @@ from gee.base.arrays import Array
 from gee.base.batches import inverse_roots, solve_by_roots
 from gee.correlation.structure import Correlation
 from gee.marginal.members import Members, Standardized
-from gee.marginal.scoring import BLOWN_UP, NEAR, PROVES_FINITE, SMALL_VARIANCE_PARAMETER, Control
+from gee.marginal.scoring import (
+    BLOWN_UP,
+    NEAR,
+    PROVES_FINITE,
+    SMALL_VARIANCE_PARAMETER,
+    Control,
+    alpha_room,
+)
 from gee.marginal.state import Moments
 
 MAX_INDEPENDENT_STEPS = 8
@@ -135,8 +142,7 @@ class _Scoring:
         self.active &= _is_feasible(covariance.structure, np.where(self.active, estimate, 0))
         shift = np.abs(estimate - self.alpha)
         self.alpha = np.where(self.active, estimate, 0)
-        size = np.abs(self.alpha)
-        room = np.minimum(size + 1 / covariance.structure.outline.largest, 1 - size)
+        room = alpha_room(self.alpha, covariance.structure.outline.largest)
         self.staleness += (shift / room).max(axis=0, initial=0)
         return shift.max(axis=0, initial=0)
 

@@ -234,8 +234,7 @@ class _Scoring:
     def _shift_in_weights(self, point: Point, target: Point) -> float:
         """About how much the change in the working covariance alters the rows' weights."""
         assert point.alpha is not None and target.alpha is not None
-        size = np.abs(point.alpha)
-        room = np.minimum(size + 1 / self.covariance.structure.outline.largest, 1 - size)
+        room = alpha_room(point.alpha, self.covariance.structure.outline.largest)
         through_alpha = np.abs(target.alpha - point.alpha) / room
         scale = np.abs(point.variance) + SMALL_VARIANCE_PARAMETER
         through_variance = np.abs(target.variance - point.variance) / scale
@@ -302,6 +301,12 @@ class _Scoring:
             f"The fit {what}. Try fewer terms{simpler}, other `start` values or a larger "
             "`max_iter`."
         )
+
+
+def alpha_room(alpha: Array, largest: int) -> Array:
+    """About the change in α that would double or halve a row's weight in the largest cluster."""
+    size = np.abs(alpha)
+    return np.minimum(size + 1 / largest, 1 - size)
 
 
 def _unit_axes(metric: Array, span: Array | None) -> Array:

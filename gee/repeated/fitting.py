@@ -33,7 +33,7 @@ from gee.repeated.reml import maximize
 from gee.repeated.result import MMRMFit, MMRMResult
 from gee.repeated.solution import MMRMSolution
 from gee.repeated.structures import Matrices, VisitStructure
-from gee.repeated.subjects import on_visits
+from gee.repeated.subjects import on_visits, residuals_at
 from gee.repeated.working import WorkingMatrices
 from gee.results.fitted import announced, coefficients
 from gee.results.footnotes import in_print, model_with, one
@@ -143,7 +143,7 @@ def _least_squares(study: Study) -> Array:
     """θ under independence, whose residuals keep their digits in sums of products."""
 
     def products(theta: Array, block: Block) -> Array:
-        residuals = block.y - theta @ block.x - (0 if block.offset is None else block.offset)
+        residuals = residuals_at(block, theta)
         return gram(np.vstack([block.x, residuals]) * block.observed())
 
     theta = np.zeros(len(study.basis))

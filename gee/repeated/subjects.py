@@ -52,7 +52,7 @@ def on_visits(
 
     def arrange(block: Block) -> list[Subjects]:
         layout = block.layout
-        residuals = block.y - origin @ block.x - (0 if block.offset is None else block.offset)
+        residuals = residuals_at(block, origin)
         cells = np.vstack([block.x if span is None else span.T @ block.x, residuals])
         if (scale := block.scale()) is not None:
             cells *= scale
@@ -92,3 +92,7 @@ def inverse_roots(matrices: Array, seen: Array) -> Array:
     both = seen[..., :, None] & seen[..., None, :]
     padded = np.where(both, matrices, np.eye(seen.shape[-1]))
     return np.linalg.inv(np.linalg.cholesky(padded)) * both
+
+
+def residuals_at(block: Block, theta: Array) -> Array:
+    return block.y - theta @ block.x - (0 if block.offset is None else block.offset)

@@ -240,3 +240,8 @@ def _decimals(record: Record, measure: Measure, nulls: set[float | None]) -> int
     decimals = max(needed, min(USUAL_DECIMALS, useful), 0)
     rounds_to_null = not nulls.isdisjoint([round(low, decimals), round(high, decimals)])
     return decimals + 1 if rounds_to_null else decimals
+
+
+def with_intervals(printed: dict[Trail, dict[str, str]]) -> dict[Trail, str]:
+    """Each row as one cell: its estimate, and its interval in brackets."""
+    return {trail: f"{cell['estimate']} ({cell['interval']})" for trail, cell in printed.items()}

@@ -21,7 +21,7 @@ from gee.report.axes import (
     series_style,
     text,
 )
-from gee.report.estimates import Column, Presented, Row, Trail, branches
+from gee.report.estimates import Column, Presented, Row, Trail, branches, with_intervals
 from gee.report.typography import NO_BREAK_SPACE, typeset_numbers
 
 if TYPE_CHECKING:
@@ -185,7 +185,7 @@ def _columns(entry: Entry, name: str) -> list[Column]:
     shown = entry.shown
     printed = shown.printed(entry.digits)
     heading = f"{shown.measure.name} ({shown.interval})"
-    cells = {trail: f"{cell['estimate']} ({cell['interval']})" for trail, cell in printed.items()}
+    cells = with_intervals(printed)
     columns = [*shown.before, Column(name or heading, cells)]
     if shown.margins:
         columns.append(Column("p", {trail: cell.get("p", "") for trail, cell in printed.items()}))

@@ -6,7 +6,7 @@ from os import PathLike
 
 import pandas as pd
 
-from gee.report.estimates import Presented, Trail, abbreviations, outline
+from gee.report.estimates import Presented, Trail, abbreviations, outline, with_intervals
 from gee.report.export import export_table
 from gee.report.sheet import Line, Sheet, Span, plain
 from gee.report.summary import display
@@ -97,7 +97,7 @@ def _columns(
     printed = model.shown.printed(digits, fewest if model.shown.measure.is_ratio else 0)
     measure = f"{model.shown.measure.name} ({model.shown.interval})"
     heading = [model.name, measure] if model.name else [measure]
-    cells = {trail: f"{cell['estimate']} ({cell['interval']})" for trail, cell in printed.items()}
+    cells = with_intervals(printed)
     counts: dict[Trail, str] = {(name,): f"{count:,}" for name, count in model.counts.items()}
     yield _Column(heading, " ".join(heading), cells, counts)
     if p_values:

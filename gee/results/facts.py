@@ -4,6 +4,8 @@ import math
 
 from gee.correlation.layout import Outline
 from gee.data.selection import Selection
+from gee.families.links import Link
+from gee.families.names import AnyFamily
 from gee.results.record import Record
 from gee.results.specification import Specification
 from gee.sandwich.estimators import description_of
@@ -33,8 +35,7 @@ def specification_facts(specification: Specification) -> dict[str, str]:
     """The choices that the data do not change."""
     facts = {}
     if specification.family and specification.link:
-        mean = "non-linear mean" if specification.curve else f"{specification.link.name} link"
-        facts["Family"] = f"{specification.family.label}, {mean}"
+        facts["Family"] = family_fact(specification.family, specification.link, specification)
     if specification.event:
         facts["Event"] = specification.event
     for role in ("weights", "strata", "offset", "exposure"):
@@ -53,6 +54,11 @@ def specification_facts(specification: Specification) -> dict[str, str]:
     if specification.convention:
         facts["Convention"] = specification.convention
     return facts
+
+
+def family_fact(family: AnyFamily, link: Link, specification: Specification) -> str:
+    mean = "non-linear mean" if specification.curve else f"{link.name} link"
+    return f"{family.label}, {mean}"
 
 
 def dropped_causes(selection: Selection) -> str:

@@ -25,7 +25,7 @@ from gee.marginal.solution import MarginalSolution
 from gee.results import diagnostic_plots
 from gee.results.arguments import restrictions
 from gee.results.estimates import Estimates
-from gee.results.facts import cluster_fact, dropped_causes, specification_facts
+from gee.results.facts import cluster_fact, dropped_causes, family_fact, specification_facts
 from gee.results.fitted import FittedModel, coefficients
 from gee.results.footnotes import gee_text, inference_text, model_text
 from gee.results.formula_fit import MarginalFit, formula_members, specify
@@ -219,8 +219,7 @@ class GEEResult(FittedModel, RegressionMembers):
         record = self.record
         working = record.solution.equation.covariance
         facts = {"Formula": self.formula, **specification_facts(record.specification)}
-        mean = "non-linear mean" if record.specification.curve else f"{self.link.name} link"
-        facts["Family"] = f"{self.family.label}, {mean}"
+        facts["Family"] = family_fact(self.family, self.link, record.specification)
         facts["Correlation"] = self._working.describe()
         facts |= self._working.corrected_facts()
         facts |= record.working.dispersion_facts()

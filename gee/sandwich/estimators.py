@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, inverse_root, matrix_power, stretch_between
+from gee.base.arrays import Array, diagonal_scale, inverse_root, matrix_power, stretch_between
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
 from gee.sandwich.corrections import POWERS, corrected_influence
@@ -254,8 +254,7 @@ def _allow_twice(held: Array, stacked: Array) -> Array:
     Stacking restores what an estimated working covariance takes from the sandwich. It adds as much
     again to the variance itself, as in Kenward and Roger (1997).
     """
-    scale = np.sqrt(np.diag(stacked))
-    scale[scale == 0] = 1
+    scale = diagonal_scale(stacked)
     units = np.outer(scale, scale)
     whiten = matrix_power(stacked / units, -0.5)
     shares, vectors = np.linalg.eigh(whiten @ (held / units) @ whiten)

@@ -84,7 +84,7 @@ class Plan:
         It is 1 if that ratio is no simple one, as with 11 clusters against 10.
         """
         design = self.study.design
-        terms = [term for term, _, names in design.products for _ in names]
+        terms = design.column_terms
         texts = [text for at in np.flatnonzero(contrast) for text in terms[at]]
         variables = columns_of([design.formula.factors[text] for text in texts])
         if not variables:

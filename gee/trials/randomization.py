@@ -202,10 +202,9 @@ def _treatment(study: Study, term: str) -> tuple[str, int]:
     """The data's column that was randomised, and the one column of the design that it makes."""
     design = study.design
     formula = design.formula
-    terms = [each for each, _, names in design.products for _ in names]
     sources = [
         formula.sources(name for text in each for name in formula.factors[text].columns)
-        for each in terms
+        for each in design.column_terms
     ]
     named = design.term_columns | {name: [at] for at, name in enumerate(design.names)}
     if not isinstance(term, str) or not (term in named or any(term in each for each in sources)):

@@ -9,12 +9,11 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.columns.column import is_date
-from gee.data.sample import Sample
 from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
 from gee.formula.values import Table
 from gee.inference.means.cells import Cells, as_table, cross
-from gee.inference.means.variables import distinct, is_factor, numeric_range
+from gee.inference.means.variables import distinct, is_factor, is_two_valued, numeric_range
 from gee.inference.regression import Regression
 
 
@@ -65,10 +64,6 @@ def _grid_values(model: Regression, name: str) -> pd.Index:
     if is_date(model.response.design.templates[name]):
         raise DataError(f"The grid needs a date for {name}. Give one, as in at={{{name!r}: ...}}.")
     low, high, mean, _ = numeric_range(model, name)
-
-    def between(sample: Sample) -> int:
-        return int(np.count_nonzero((sample.table[name] > low) & (sample.table[name] < high)))
-
     factors = model.response.design.formula.factors.values()
-    two_valued = name in columns_of(factors) and not model.selection.samples.total(between)
+    two_valued = name in columns_of(factors) and is_two_valued(model, name)
     return pd.Index([low, high] if two_valued else [mean])
