@@ -10,7 +10,7 @@ from gee.base.parts import Largest, Parts
 from gee.columns.labels import EXACT_INTEGERS
 from gee.data.recipe import Recipe
 from gee.data.sample import Sample, varies_in
-from gee.data.shared_state import learn_across
+from gee.data.shared_state import learn_across, learn_all
 from gee.formula.expressions import Expression
 from gee.formula.parsing import Formula, columns_of
 from gee.formula.rowwise import require_rowwise
@@ -47,16 +47,7 @@ def learn_from(samples: Parts[Sample], recipe: Recipe, formula: Formula) -> Stat
             "numbers in the formula, as in I(age - 40) or knots=."
         )
     expanded = samples.lazy_map(lambda sample: _expanded(sample, name, columns_of(learners)))
-    if samples.distributed:
-        factors = {each.text: each for each in learners}
-        return learn_across(expanded, replace(formula, outcome=(), factors=factors, offsets=()))
-    state: State = {}
-    (whole,) = expanded.keep().items
-    for each in learners:
-        is_outcome = each in formula.outcome
-        rows = whole.with_outcome(each.columns) if is_outcome else (whole.table, whole.size)
-        each.evaluate(*rows, state, learn=True)
-    return state
+    return learn_all(expanded, formula, learners)
 
 
 def _check(sample: Sample, name: str) -> None:

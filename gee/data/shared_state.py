@@ -57,8 +57,32 @@ def learn_across(samples: Parts[Sample], formula: Formula) -> State:
     return state
 
 
+def learn_all(samples: Parts[Sample], formula: Formula, learners: list[Expression]) -> State:
+    """The state of these pieces of the formula, from rows that no other pass will read."""
+    if samples.distributed:
+        factors = {each.text: each for each in learners}
+        return learn_across(samples, replace(formula, outcome=(), factors=factors, offsets=()))
+    state: State = {}
+    (whole,) = samples.keep().items
+    for each in learners:
+        is_outcome = each in formula.outcome
+        rows = whole.with_outcome(each.columns) if is_outcome else (whole.table, whole.size)
+        each.evaluate(*rows, state, learn=True)
+    return state
+
+
+def require_rowwise_code(
+    samples: Parts[Sample], expressions: list[Expression], state: State, purpose: str
+) -> None:
+    """Refuse code that depends on other rows. A Dask fit has done so already."""
+    if expressions and not samples.distributed:
+        samples.collect(
+            lambda sample: require_rowwise(expressions, sample.table, sample.size, state, purpose)
+        )
+
+
 def require_rowwise_lags(samples: Parts[Sample], purpose: str) -> None:
-    """Refuse code inside lag() that depends on other rows. A Dask fit has done so already."""
+    """The same for code inside lag()."""
     if not samples.distributed:
         _require_rowwise_lags(samples.items[0], purpose)
 

@@ -9,7 +9,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.data.sample import Sample
 from gee.data.selection import Selection
-from gee.formula.rowwise import require_rowwise
+from gee.data.shared_state import require_rowwise_code
 from gee.inference.quantities import Quantities
 from gee.inference.response import Response
 from gee.sandwich.averages import Averages
@@ -85,13 +85,7 @@ class Regression:
             for expression in (*design.formula.factors.values(), *design.formula.offsets)
             if expression.source and (using is None or set(using) & set(expression.columns))
         ]
-
-        def check(sample: Sample) -> None:
-            require_rowwise(expressions, sample.table, sample.size, design.state, purpose)
-
-        samples = self.selection.samples
-        if expressions and not samples.distributed:  # Their fit has refused all such terms.
-            samples.collect(check)
+        require_rowwise_code(self.selection.samples, expressions, design.state, purpose)
 
     def predict(self, sample: Sample) -> Quantities:
         """The mean of each kept row, with any categories varying fastest."""

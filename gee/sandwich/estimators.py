@@ -122,7 +122,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         blind=None if from_model else solution.leverage.blind,
         rounding=solution.rounding,
         warnings=warnings,
-        remote=influence.batches.distributed,
+        remote=influence.remote,
         working=solution.working_shape,
     )
 
@@ -136,7 +136,7 @@ def _offered(solution: Solution, name: str, df: str | float | None) -> Covarianc
         offer.matrix,
         (given_df and _constant_df(solution, name, df)) or offer.dof,
         influence.through(stretch_between(sandwich, offer.matrix)),
-        remote=influence.batches.distributed,
+        remote=influence.remote,
         working=offer.matrix if solution.steady else solution.working_shape,
     )
 

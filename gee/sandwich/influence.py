@@ -64,6 +64,11 @@ class Influence:
         return self.batches.total(lambda batch: gram(times_root(batch.values, batch.copies).T))
 
     @property
+    def remote(self) -> bool:
+        """Whether it comes from data on other machines, which may go away."""
+        return self.batches.distributed
+
+    @property
     def n_groups(self) -> int:
         def count(batch: Batch) -> int:
             return len(batch.codes) if batch.copies is None else int(batch.copies.sum())
