@@ -89,7 +89,7 @@ def tipping_map(shown: Presented, null: float, deltas: Sequence[str], ax: Axes |
     present = [name for side, name in enumerate(SIDES) if side in sides]
     patches = [matplotlib("patches").Patch(color=SIDES[name]) for name in present]
     names = [f"{shown.interval} {name} {null:g}" for name in present]
-    legend(ax, patches, names, "Cells show p" * has_numbers)
+    legend(ax, patches, names, "Cells show p" if has_numbers else "")
     return ax
 
 

@@ -94,10 +94,12 @@ class Model:
             "`penalty`": self.penalty.active,
             "`convention`": self.convention != Convention(),
         }
-        for name in filter(given.get, given):
-            raise DataError(
-                f"{name} is not defined for a binary outcome under gee.OddsRatios. Leave it out."
-            )
+        for name, is_given in given.items():
+            if is_given:
+                raise DataError(
+                    f"{name} is not defined for a binary outcome under gee.OddsRatios. "
+                    "Leave it out."
+                )
 
     def reading(self, recipe: Recipe) -> "Model":
         """The model whose structure has the recipe's names for its columns."""

@@ -75,9 +75,8 @@ def _by_cholesky(matrices: Array, columns: Array) -> Array:
     size, _, count = matrices.shape
     if count == 1:
         root = np.linalg.cholesky(matrices[..., 0])
-        return solve_triangular(root, columns[..., 0].T, lower=True, check_finite=False).T[
-            ..., None
-        ]
+        solved = solve_triangular(root, columns[..., 0].T, lower=True, check_finite=False)
+        return solved.T[..., None]
     if count < size:
         return np.linalg.solve(np.linalg.cholesky(matrices.T), columns.T).T
     # For many small matrices, Cholesky's steps across all at once beat a LAPACK call for each.

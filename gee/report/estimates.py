@@ -155,7 +155,7 @@ def estimates_sheet(
         lines = outline(cells, len(columns))
     stub = shown.factors or (shown.stub,)
     names = [[name] for name in (*stub, *(column.heading for column in columns))]
-    meanings = ["SE, standard error"] * ("se" in headings)
+    meanings = ["SE, standard error"] if "se" in headings else []
     align = "l" * len(stub) + "r" * len(columns)
     return Sheet(title, names, lines, align, [*abbreviations([shown], meanings), *notes])
 
@@ -245,3 +245,8 @@ def _decimals(record: Record, measure: Measure, nulls: set[float | None]) -> int
 def with_intervals(printed: dict[Trail, dict[str, str]]) -> dict[Trail, str]:
     """Each row as one cell: its estimate, and its interval in brackets."""
     return {trail: f"{cell['estimate']} ({cell['interval']})" for trail, cell in printed.items()}
+
+
+def model_names(count: int) -> list[str]:
+    """For models that the user has not named. One alone needs no name."""
+    return [""] if count == 1 else [f"Model {number + 1}" for number in range(count)]

@@ -21,7 +21,15 @@ from gee.report.axes import (
     series_style,
     text,
 )
-from gee.report.estimates import Column, Presented, Row, Trail, branches, with_intervals
+from gee.report.estimates import (
+    Column,
+    Presented,
+    Row,
+    Trail,
+    branches,
+    model_names,
+    with_intervals,
+)
 from gee.report.typography import NO_BREAK_SPACE, typeset_numbers
 
 if TYPE_CHECKING:
@@ -106,7 +114,8 @@ def _draw(ax: Axes, state: _Forest) -> None:
     ax.set_ylim(heights.sum() + ROW_GAP / 2, -ROW_GAP / 2)
     left = _draw_labels(ax, labels, y, outlined=shown[0].outlined)
 
-    names = [each.name or f"Model {n}" * (len(entries) > 1) for n, each in enumerate(entries, 1)]
+    defaults = model_names(len(entries))
+    names = [each.name or default for each, default in zip(entries, defaults, strict=True)]
     right = 0.0
     for entry, name in zip(entries, names, strict=True):
         for column in _columns(entry, name) if entry.numbers else ():

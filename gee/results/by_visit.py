@@ -57,8 +57,9 @@ def means_table(
         pairs = zip(tests, (arms, *compared), strict=True)
         tests = [f"{shown.measure.name}: {note}" for note, shown in pairs if note]
     methods = map(wording.say, method_notes(first, size=size_text(first, wording)))
-    meanings = [f"n, {first.seen_text(wording)}"] * (counts is not None)
-    meanings += ["SE, standard error"] * (not exponentiate)
+    meanings = [] if counts is None else [f"n, {first.seen_text(wording)}"]
+    if not exponentiate:
+        meanings.append("SE, standard error")
     notes = [*abbreviations([arms, *compared], meanings), *methods, *tests, *warning_notes(first)]
     unique = list(filter(None, dict.fromkeys(notes)))
     return by_visit(tuple(map(wording.name, stub)), parts, title, unique, digits)

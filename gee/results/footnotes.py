@@ -118,10 +118,13 @@ def size_text(record: Record, wording: Wording) -> str:
 def tests_note(record: Record, shown: Presented) -> str:
     """What the p-values that a table shows test, and any adjustment."""
     labels = {row.position: row.label for row in shown.rows if row.position is not None}
-    sentences = [tests_text(record, shown.exponentiated, shown.measure, labels)] * shown.tested
+    sentences = []
+    if shown.tested:
+        sentences.append(tests_text(record, shown.exponentiated, shown.measure, labels))
     if adjust := record.quantities.adjust:
         count = int(shown.tidy["p_value"].count())
-        sentences.append(_ADJUSTED[adjust].format(f"{count:,} comparison{'s' * (count != 1)}"))
+        comparisons = "1 comparison" if count == 1 else f"{count:,} comparisons"
+        sentences.append(_ADJUSTED[adjust].format(comparisons))
     return " ".join(filter(None, sentences))
 
 
@@ -194,7 +197,9 @@ def _offsets(specification: Specification) -> list[str]:
             parts.append(one(role) if is_array else phrase(name_of(name), f" as the {role}"))
     if not parts:
         return [phrase("the offset ", name_of(each)) for each in specification.offsets]
-    return parts + ["a further offset"] * (len(specification.offsets) > len(parts))
+    if len(specification.offsets) > len(parts):
+        parts.append("a further offset")
+    return parts
 
 
 def _weights(specification: Specification) -> str:

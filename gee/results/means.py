@@ -127,7 +127,8 @@ class Means(Estimates):
 
     def _over(self, over: str | Sequence[str] | None) -> list[str]:
         record = self.record
-        names = record.factors if over is None else [over] if isinstance(over, str) else over
+        over = [over] if isinstance(over, str) else over
+        names = record.factors if over is None else over
         if not names or not set(names) <= set(record.keys):
             raise DataError(
                 f"There is nothing to compare over {listing(names) or 'a factor'}. These estimates "

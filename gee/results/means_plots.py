@@ -142,7 +142,7 @@ def _against_reference(
     return replace(
         course,
         series=[", ".join(filter(None, pair)) for pair in pairs],
-        series_label=_series_label(record, shown, [CONTRAST] * any(rests) + others),
+        series_label=_series_label(record, shown, [CONTRAST, *others] if any(rests) else others),
         x_label=f"{course.x_label}, against {wording.level(x, reference)}",
         origin=reference,
     )

@@ -27,7 +27,9 @@ def summary_table(record: Record, level: float, exponentiate: bool) -> pd.DataFr
         "conf_low": f"{100 * level:g}% low",
         "conf_high": f"{100 * level:g}% high",
     }
-    hidden = ["df"] * normal + ["statistic", "p_value"] * (not is_tested(record))
+    hidden = ["df"] if normal else []
+    if not is_tested(record):
+        hidden += ["statistic", "p_value"]
     return table[list(headings)].drop(columns=hidden).rename(columns=headings)
 
 

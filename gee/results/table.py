@@ -9,6 +9,7 @@ import numpy as np
 from gee.base.errors import DataError
 from gee.base.options import suggestion
 from gee.families.links import Identity
+from gee.report.estimates import model_names
 from gee.report.table import ModelColumn, Table, side_by_side
 from gee.results.by_visit import means_table
 from gee.results.estimates import Estimates
@@ -63,7 +64,7 @@ def table(
         return means_table(fits, contrasts, exponentiate, *options)
     if not isinstance(fits, Mapping):
         listed = list(fits) if isinstance(fits, Iterable) else [fits]
-        fits = {f"Model {n}" * (len(listed) > 1): fit for n, fit in enumerate(listed, 1)}
+        fits = dict(zip(model_names(len(listed)), listed, strict=True))
     if not fits or not all(isinstance(fit, Estimates) for fit in fits.values()):
         raise DataError("table() needs a list or a dict of fits, as from gee.fit or gee.pool.")
     records = {name: fit.record for name, fit in fits.items()}

@@ -185,6 +185,8 @@ def randomization_test(
 
     count, periods = sequences.treatments.shape
     scheme = f"{count} {'arms' if periods == 1 else 'sequences'} over {len(within):,} clusters"
+    if within.any():
+        scheme += f", within {within.max() + 1:,} strata"
     return RandomizationTest(
         term=mean.names(study.design.names)[coefficient],
         estimate=float(solution.basis[coefficient] @ solution.estimate),
@@ -194,7 +196,7 @@ def randomization_test(
         exact=exact,
         _statistic=statistic,
         _allocations=allocations,
-        _scheme=scheme + f", within {within.max() + 1:,} strata" * bool(within.any()),
+        _scheme=scheme,
     )
 
 
