@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gee.base.arrays import Seed
 from gee.base.errors import DataError
 from gee.base.habits import with_hints
 from gee.correlation.odds_ratios import OddsRatios
@@ -43,7 +44,7 @@ def nonlinear(
     max_iter: int = 200,
     progress: bool | None = None,
     replicates: int = 1000,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> GEEResult:
     """Fit a GEE whose mean is a curve, such as one of growth, dose-response or decay.
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from gee.base.arrays import Seed
 from gee.base.cores import borrow_cores
 from gee.base.habits import with_hints
 from gee.base.options import choose, positive, whole_number
@@ -68,7 +69,7 @@ def fit(
     max_iter: int = 200,
     progress: bool | None = None,
     replicates: int = 1000,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> GEEResult:
     """Fit a generalized estimating equation, with a cluster-robust covariance.
 

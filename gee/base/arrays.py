@@ -1,5 +1,6 @@
 """Array types and the few linear-algebra steps that several layers share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,14 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 Array = NDArray[Any]
+Seed = (
+    int
+    | Sequence[int]
+    | np.random.SeedSequence
+    | np.random.BitGenerator
+    | np.random.Generator
+    | None
+)
 EPSILON = float(np.finfo(float).eps)
 NEGLIGIBLE_EIGENVALUE = 1e-12  # As a share of the largest.
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, warn
 from gee.base.options import whole_number
@@ -25,7 +26,7 @@ def impute(
     strategy: Any = "mar",
     reference: Any = None,
     delta: Any = None,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> list[pd.DataFrame]:
     """Complete the outcome `m` times from an MMRM, with the uncertainty of its parameters.
 
@@ -55,7 +56,7 @@ def impute(
         return [trial.completed(y + shift) for y in imputer.outcomes(m, rng)]
 
 
-def prepare(fit: MMRMResult, m: int, seed: Any) -> tuple[Trial, np.random.Generator]:
+def prepare(fit: MMRMResult, m: int, seed: Seed) -> tuple[Trial, np.random.Generator]:
     if not isinstance(fit, MMRMResult):
         raise DataError(f"Imputation draws from a result of gee.mmrm, not a {type(fit).__name__}.")
     if isinstance(seed, int | float | str):

@@ -4,6 +4,7 @@ import math
 from numbers import Real
 from typing import Any
 
+from gee.base.arrays import Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, warn
 from gee.base.options import confidence_level, whole_number
@@ -30,7 +31,7 @@ def tipping_point(
     analysis: Analysis | None = None,
     null: float | None = None,
     level: float = 0.95,
-    seed: Any = None,
+    seed: Seed = None,
     progress: bool | None = None,
 ) -> TippingPoint:
     """The pooled effect when the outcomes after dropout are shifted by each of several deltas.

@@ -1,6 +1,7 @@
 """The working covariance V of a marginal model: how it whitens a block, and how it is updated."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -157,7 +158,7 @@ def outline_of(blocks: Parts[Block], visits: pd.Index) -> Outline:
         copies = block.copies()
         return Largest(block.layout.people.max()), copies @ block.layout.people, copies.sum()
 
-    def total(function: Any) -> Any:
+    def total(function: Callable[[Layout, Array], Any]) -> Any:
         return blocks.total(lambda block: function(block.layout, block.copies()))
 
     largest, rows, clusters = blocks.tally(sizes)

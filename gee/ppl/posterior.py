@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError, MissingExtraError, listing, warn
 from gee.base.options import choose
 from gee.inference.sampling import independence
@@ -29,7 +29,7 @@ NARROWEST_RIDGE = 0.01  # In standard deviations: what NUTS can follow in 1,024 
 def sample(
     result: Estimates,
     priors: Mapping[str, Any] | None = None,
-    seed: Any = None,
+    seed: Seed = None,
     *,
     kind: str = "gaussian",
     terms: Iterable[str] | None = None,

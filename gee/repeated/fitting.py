@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, gram
+from gee.base.arrays import Array, Seed, gram
 from gee.base.cores import borrow_cores
 from gee.base.errors import ConvergenceError, DataError, GEEError
 from gee.base.habits import with_hints
@@ -66,7 +66,7 @@ def mmrm(
     max_iter: int = 200,
     progress: bool | None = None,
     replicates: int = 1000,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> MMRMResult:
     """Fit a mixed model for repeated measures: a linear mean, with a covariance over visits.
 

@@ -1,14 +1,19 @@
 """Power against the number of clusters."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gee.report.axes import matplotlib, prepare, reference_line, series_style, text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 USUAL_TARGETS = (0.8, 0.9)
 
 
-def draw_power_curve(ax: Any, clusters: Sequence[int], powers: Sequence[float], term: str) -> Any:
+def draw_power_curve(
+    ax: "Axes | None", clusters: Sequence[int], powers: Sequence[float], term: str
+) -> "Axes":
     """Curves on the same axes take the next colour."""
     ax = prepare(ax)
     earlier = sum(line.get_gid() == "power" for line in ax.lines)

@@ -1,7 +1,7 @@
 """What a planned study expects: its intervals, power and sample size."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from gee.results.plots import Look, Plots
 from gee.results.record import Record
 from gee.trials.planned import Plan
 from gee.trials.power import PlannedTest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 CURVE_POINTS = 16
 CURVE_REACHES = 0.95  # The power up to which the curve is drawn.
@@ -122,13 +125,13 @@ def _read_test(
 
 
 def _plot_power(
-    record: Any,
+    record: DesignRecord,
     look: Look,
     term: str | None = None,
     clusters: Any = None,
     null: NullValue = None,
     alternative: str = TWO_SIDED,
-) -> Any:
+) -> "Axes":
     if term is None:
         raise DataError("Name the term whose power to draw, as in plot(term='treat').")
     test = _read_test(record, term, look.level, null, alternative)

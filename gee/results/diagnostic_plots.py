@@ -1,7 +1,7 @@
 """Plots of a fit's rows and clusters."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,15 @@ from gee.results.formula_fit import MarginalFit
 from gee.results.labels import outcome_label
 from gee.results.plots import Look, axis_values
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 NO_TIME = "Row in the cluster"
 
 
-def plot_subjects(fit: MarginalFit, look: Look, by: str | None = None, subjects: int = 100) -> Any:
+def plot_subjects(
+    fit: MarginalFit, look: Look, by: str | None = None, subjects: int = 100
+) -> "Axes":
     selection = fit.study.selection
     wording = look.wording
     if not selection.recipe.groups or isinstance(fit.study.outcome.family, Nominal):
@@ -72,13 +77,13 @@ def _weights(fit: MarginalFit) -> Array:
     return sample.spread(np.ones(sample.size) if weight is None else weight)
 
 
-def plot_residuals(fit: MarginalFit, look: Look) -> Any:
+def plot_residuals(fit: MarginalFit, look: Look) -> "Axes":
     residuals = fit.rows.in_memory("pearson")
     used = np.isfinite(residuals)
     return residual_plot(fit.rows.in_memory("fitted")[used], residuals[used], look.ax)
 
 
-def plot_correlation(fit: MarginalFit, look: Look) -> Any:
+def plot_correlation(fit: MarginalFit, look: Look) -> "Axes":
     both = fit.working.beside_observed(fit.rows)
     time = fit.specification.time or NO_TIME
     visits = [look.wording.level(time, visit) for visit in both.indexes["visit"]]
@@ -86,7 +91,7 @@ def plot_correlation(fit: MarginalFit, look: Look) -> Any:
     return correlation_plot(*matrices, visits, look.wording.name(time), look.ax)
 
 
-def plot_influence(fit: MarginalFit, look: Look) -> Any:
+def plot_influence(fit: MarginalFit, look: Look) -> "Axes":
     distances = deletion_diagnostics(fit.solution, fit.names).iloc[:, [1]]
     if not isinstance(distances, pd.DataFrame):
         distances = distances.compute()

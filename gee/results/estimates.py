@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import cloudpickle
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError
 from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
@@ -40,6 +40,9 @@ from gee.results.record import Record
 from gee.results.summaries import summary_notes, summary_table, tests_fact
 from gee.results.traces import Draws, draws_as_rows, label_draws
 from gee.results.wording import Labels, Wording
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,7 +174,7 @@ class Estimates(MaketablesHooks, Hints):
         return Estimates(transformed(record, names, on_values))
 
     def draws(
-        self, n: int = 1000, chains: int = 4, method: str = "asymptotic", seed: Any = None
+        self, n: int = 1000, chains: int = 4, method: str = "asymptotic", seed: Seed = None
     ) -> xr.Dataset:
         """`n` draws a chain, as a Dataset with `params` over `chain`, `draw` and `term`.
 
@@ -231,12 +234,12 @@ class Estimates(MaketablesHooks, Hints):
         self,
         kind: str | None = None,
         *,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         level: float = 0.95,
         exponentiate: bool = False,
         labels: Labels = None,
         **options: Any,
-    ) -> Any:
+    ) -> "Axes":
         """Draw a plot, and return its matplotlib axes.
 
         Args:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import warn
 from gee.families.links import IDENTITY, Link
@@ -34,7 +34,7 @@ class FittedModel(Estimates):
         df: str | float | None = None,
         *,
         replicates: int = 1000,
-        seed: Any = 0,
+        seed: Seed = 0,
         progress: bool | None = None,
     ) -> Self:
         """The same fit under another covariance. `replicates` and `seed` are the bootstrap's."""

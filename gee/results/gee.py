@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import choose
@@ -159,7 +159,7 @@ class GEEResult(FittedModel, RegressionMembers):
         null: float = 0.0,
         alternative: str = "two-sided",
         permutations: int = 9_999,
-        seed: Any = 0,
+        seed: Seed = 0,
     ) -> RandomizationTest:
         """Test a cluster trial's treatment by permuting its arms, or its sequences over periods.
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
 from gee.base.options import choose
 from gee.inference.means.answer import Answer, answer, answer_at_draws
@@ -20,7 +21,7 @@ from gee.results.labels import CATEGORY, CONTRAST, by_text, outcome_label
 from gee.results.means import Means
 from gee.results.means_record import MEASURES, MeansRecord, cell_names, estimate_members
 from gee.results.record import Record
-from gee.results.traces import draws_as_rows, label_draws
+from gee.results.traces import Draws, draws_as_rows, label_draws
 from gee.results.wording import name_of, phrase
 
 _LONE = (
@@ -30,7 +31,7 @@ _LONE = (
 
 
 def margins(
-    record: Record, question: Question, scale: str, covariates: str, draws: Any
+    record: Record, question: Question, scale: str, covariates: str, draws: Draws
 ) -> Means | xr.Dataset:
     scale = choose("scale", scale, SCALES)
     random = choose("covariates", covariates, ["random", "fixed"]) == "random"
@@ -92,7 +93,7 @@ def margins(
     )
 
 
-def _filled(answers: list[Answer], plan: Plan) -> Any:
+def _filled(answers: list[Answer], plan: Plan) -> Array:
     filled = answers[0].filled
     if any((each.filled != filled).any() for each in answers):
         raise not_in_every_imputation(plan.splits)

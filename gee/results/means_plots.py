@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -18,6 +18,9 @@ from gee.results.means_record import MeansRecord
 from gee.results.plots import Look, axis_values
 from gee.results.presentation import compared_numbers, present
 from gee.results.wording import Wording
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 LEAST_CURVE = 3  # Fewer values of a number make no curve unless it is asked for.
 
@@ -38,7 +41,7 @@ def plot_course(
     x: str | None = None,
     intervals: str | None = None,
     counts: bool = True,
-) -> Any:
+) -> "Axes":
     x = x or _default_x(record)
     variables = {**record.keys, **compared_numbers(record)}
     if x is None or x not in variables:

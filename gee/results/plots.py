@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from inspect import signature
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,17 @@ from gee.results.presentation import present
 from gee.results.record import Record
 from gee.results.wording import Wording
 
-Plots = dict[str, Callable[..., Any]]  # Each takes a record, a `Look` and its own options.
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Plots = dict[str, Callable[..., "Axes"]]  # Each takes a record, a `Look` and its own options.
 
 
 @dataclass(frozen=True)
 class Look:
     """The arguments that every kind of plot takes."""
 
-    ax: Any
+    ax: "Axes | None"
     level: float
     exponentiate: bool
     wording: Wording
@@ -34,7 +37,7 @@ class Look:
 
 def draw(
     plots: Plots, kind: str | None, record: Record, look: Look, options: Mapping[str, Any]
-) -> Any:
+) -> "Axes":
     kind = next(iter(plots)) if kind is None else choose("kind", kind, plots)
     accepted = list(signature(plots[kind]).parameters)[2:]
     if unknown := [name for name in options if name not in accepted]:
@@ -53,7 +56,7 @@ def plot_forest(
     name: str = "",
     numbers: bool = True,
     digits: int | None = None,
-) -> Any:
+) -> "Axes":
     chosen = np.arange(len(record.names))
     if terms is not None:
         matrix, _ = restrictions(terms, None, record.names, record.terms)

@@ -16,13 +16,18 @@ from gee.inference.regression import means_of
 from gee.inference.response import SCALES
 from gee.results.labels import CATEGORY
 from gee.results.record import Record
-from gee.results.traces import draws_as_rows, label_draws
+from gee.results.traces import Draws, draws_as_rows, label_draws
 
 COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 
 
 def predictions(
-    record: Record, newdata: Any, scale: str, level: float, overrides: Mapping[str, Any], draws: Any
+    record: Record,
+    newdata: Any,
+    scale: str,
+    level: float,
+    overrides: Mapping[str, Any],
+    draws: Draws,
 ) -> pd.DataFrame | xr.Dataset:
     scale = choose("scale", scale, SCALES)
     models = [model.on(scale) for model in record.regressions()]

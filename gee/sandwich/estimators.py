@@ -1,11 +1,10 @@
 """From the names `cov` and `df` to a covariance: the one path for every estimator."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, diagonal_scale, inverse_root, matrix_power, stretch_between
+from gee.base.arrays import Array, Seed, diagonal_scale, inverse_root, matrix_power, stretch_between
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
 from gee.sandwich.corrections import POWERS, corrected_influence
@@ -60,7 +59,7 @@ class Request:
     cov: str = "auto"
     df: str | float | None = None
     replicates: int = 1000
-    seed: Any = 0
+    seed: Seed = 0
     progress: bool | None = None
     offered: tuple[str, ...] = ()
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, spans
+from gee.base.arrays import Array, Seed, spans
 from gee.base.errors import ConvergenceError, DataError, GEEError, show
 from gee.base.progress import track
 from gee.sandwich.influence import Batch, Influence
@@ -65,7 +64,7 @@ def jackknife(solution: Solution, progress: bool | None) -> Influence:
 
 
 def bootstrap(
-    solution: Solution, replicates: int, seed: Any, progress: bool | None
+    solution: Solution, replicates: int, seed: Seed, progress: bool | None
 ) -> tuple[Array, tuple[str, ...]]:
     """The covariance of refits to clusters drawn with replacement, and any warning."""
     rng = np.random.default_rng(seed)

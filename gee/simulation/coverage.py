@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError, listing, warn
 from gee.base.options import confidence_level, suggestion
 from gee.columns.user_data import Parameters, snapshot
 from gee.results.estimates import Estimates
 from gee.simulation.runs import (
     Data,
-    Seed,
     attempt,
     refuse_identical_runs,
     root_seed,

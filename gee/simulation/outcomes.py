@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gee.base.arrays import Array, spans
+from gee.base.arrays import Array, Seed, spans
 from gee.base.errors import DataError, show
 from gee.base.options import choose, positive
 from gee.base.progress import track
@@ -16,7 +16,6 @@ from gee.correlation.structure import Correlation
 from gee.data.ids import read_ids
 from gee.data.panel import read_panel
 from gee.simulation.copula import Margin, normal_correlations
-from gee.simulation.runs import Seed
 from gee.simulation.structures import structure_target
 from gee.simulation.targets import Target, read_corr, read_target, rows_by_size
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Seed
 from gee.base.errors import DataError, UntestableError, listing, warn
 from gee.base.options import whole_number
 from gee.base.search import check_probability, fewest_clusters
@@ -16,7 +17,6 @@ from gee.results.estimates import Estimates
 from gee.results.nulls import NullValue
 from gee.simulation.runs import (
     Data,
-    Seed,
     attempt,
     refuse_identical_runs,
     root_seed,

@@ -2,12 +2,12 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError, GEEError, GEEWarning, UntestableError
 from gee.base.options import whole_number
 from gee.base.progress import track
@@ -15,14 +15,6 @@ from gee.results.estimates import Estimates
 
 Data = TypeVar("Data")
 Reading = TypeVar("Reading")
-Seed = (
-    int
-    | Sequence[int]
-    | np.random.SeedSequence
-    | np.random.BitGenerator
-    | np.random.Generator
-    | None
-)
 
 MIN_IDENTICAL_RUNS = 10  # Fewer runs on small, discrete data could agree by chance.
 

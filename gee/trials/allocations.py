@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError
 
 MAX_ENTRIES = 100_000_000
@@ -21,7 +21,7 @@ class Allocations(NamedTuple):
     exact: bool
 
 
-def allocate(observed: Array, strata: Array, permutations: int, seed: Any) -> Allocations:
+def allocate(observed: Array, strata: Array, permutations: int, seed: Seed) -> Allocations:
     """All that keep each stratum's sequences, or that many at random if there are more."""
     members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
     log_count = sum(_log_arrangements(observed[each]) for each in members)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import ConvergenceError, DataError, SeparationError, listing
 from gee.base.options import choose, confidence_level, whole_number
@@ -158,7 +158,7 @@ def randomization_test(
     null: float,
     alternative: str,
     permutations: int,
-    seed: Any,
+    seed: Seed,
 ) -> RandomizationTest:
     alternative = choose("alternative", alternative, [TWO_SIDED, GREATER, LESS])
     if not isinstance(null, Real) or not math.isfinite(null):

@@ -13,8 +13,6 @@ SHOWN_PARAMETERS = 8
 LEAST_PART = 0.05  # Of the largest part in a direction, for a parameter to be named.
 PILOT_STEPS = 50
 
-Seed = int | np.random.SeedSequence | np.random.Generator | None
-
 
 @dataclass(frozen=True)
 class Search:

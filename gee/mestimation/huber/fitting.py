@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
 from gee.base.habits import with_hints
 from gee.base.options import choose, positive
@@ -19,7 +19,7 @@ from gee.families.scalar import Family
 from gee.formula.parsing import caller_scope
 from gee.marginal.model import Model
 from gee.marginal.solution import MarginalSolution
-from gee.mestimation.equations.search import Search, Seed
+from gee.mestimation.equations.search import Search
 from gee.mestimation.huber.equation import HuberEquation
 from gee.mestimation.huber.result import HuberFit, HuberResult
 from gee.mestimation.huber.solution import HuberSolution

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError, listing
 from gee.base.habits import with_hints
 from gee.columns.frames import as_frame, as_table
 from gee.columns.user_data import Function, as_numbers, snapshot
-from gee.mestimation.equations.search import Search, Seed
+from gee.mestimation.equations.search import Search
 from gee.mestimation.likelihood.arguments import Bounds, read_density
 from gee.mestimation.likelihood.densities import Density, FunctionDensity
 from gee.mestimation.likelihood.derivatives import Likelihood

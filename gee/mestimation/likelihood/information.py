@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gee.base.arrays import Array, gram, inverse_root, quadratic_forms
+from gee.base.arrays import Array, Seed, gram, inverse_root, quadratic_forms
 from gee.base.errors import ConvergenceError, DataError, GEEError
 from gee.base.parts import Parts
 from gee.base.progress import track
 from gee.inference.wald import JointTest
-from gee.mestimation.equations.search import Seed
 from gee.mestimation.likelihood.derivatives import Likelihood
 from gee.mestimation.likelihood.maximum import maximize
 from gee.mestimation.likelihood.simulated import Simulator

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from gee.base.arrays import Seed
 from gee.base.errors import DataError
 from gee.base.options import whole_number
-from gee.mestimation.equations.search import Seed
 from gee.mestimation.equations.solution import NumericalSolution
 from gee.mestimation.likelihood.information import InformationTest, information_test
 from gee.mestimation.likelihood.members import RATIO_NOTE, DensityMembers, DensityRecord

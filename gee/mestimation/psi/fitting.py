@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gee.base.arrays import Seed
 from gee.base.errors import DataError
 from gee.base.habits import with_hints
 from gee.columns.user_data import Function, Parameters, snapshot
-from gee.mestimation.equations.search import Search, Seed
+from gee.mestimation.equations.search import Search
 from gee.mestimation.psi.function import Psi
 from gee.mestimation.psi.jacobian import checked_jacobian
 from gee.mestimation.psi.solving import solve

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gee.base.arrays import Seed
 from gee.base.errors import DataError, listing
 from gee.base.options import import_extra
 from gee.ppl.calibration.clusters import Unstated, read_clusters
@@ -33,7 +34,7 @@ def calibrate(
     n: int = 1000,
     chains: int = 4,
     warmup: int = 1000,
-    seed: Any = None,
+    seed: Seed = None,
     **options: Any,
 ) -> Any:
     """Sample your own model, with its likelihood corrected for clusters and a wrong variance.
