@@ -37,6 +37,11 @@ class Association:
     outline: Outline
 
     @property
+    def in_time(self) -> bool:
+        """Whether a row's position is its visit or its time."""
+        return self.axis in ("visit", "time")
+
+    @property
     def published_name(self) -> str:
         """What a paper calls it."""
         return self.name

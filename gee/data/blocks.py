@@ -12,6 +12,7 @@ from gee.base.arrays import Array
 from gee.base.parts import Parts
 from gee.correlation.layout import Layout
 from gee.data.panel import sort_rows
+from gee.data.sample import Sample
 from gee.formula.design import Design, Encoded, check_size
 
 BLOCK_VALUES = 400_000  # 3 MB: large enough to hide Python's overhead, small enough for cache.
@@ -94,6 +95,13 @@ class Rows:
     positions: Array | None
     inner: Array | None = None  # (level, row)
     copies: Array | None = None  # By cluster.
+
+
+def columns_over(design: Design, sample: Sample) -> Array:
+    """The design as (column, kept row)."""
+    check_size(design, sample.size)
+    encoded = design.evaluate(design.formula.factors, sample.table, sample.size)
+    return design.fill(encoded, slice(None), np.empty((len(design.names), sample.size)))
 
 
 def block_cells(width: int) -> int:

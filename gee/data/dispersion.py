@@ -13,7 +13,7 @@ from gee.data.sample import Sample
 from gee.data.shared_state import learn_across
 from gee.data.user_code import try_user_code
 from gee.formula.coding import outline
-from gee.formula.design import Design, check_size, learn_design
+from gee.formula.design import Design, learn_design
 from gee.formula.parsing import Formula
 from gee.formula.values import Table, Values
 
@@ -47,13 +47,6 @@ def learn_dispersion(samples: Parts[Sample], formula: Formula, templates: Table)
     outlines = samples.collect(describe)
     try_user_code(samples, formula, learned)
     return learn_design(formula, learned, outlines, templates)
-
-
-def columns_over(design: Design, sample: Sample) -> Array:
-    """The design as (column, kept row)."""
-    check_size(design, sample.size)
-    encoded = design.evaluate(design.formula.factors, sample.table, sample.size)
-    return design.fill(encoded, slice(None), np.empty((len(design.names), sample.size)))
 
 
 def condition_dispersion(

@@ -49,7 +49,7 @@ class Outcome:
 def outcome_reader(formula: Formula, family: AnyFamily) -> "ScalarReader | CategoryReader":
     if not formula.outcome:
         raise DataError(f"The formula {formula.text!r} needs an outcome on the left of the ~.")
-    if len(formula.outcome) == 2 and not isinstance(family, Binomial):
+    if formula.has_trials and not isinstance(family, Binomial):
         raise DataError("cbind(successes, failures) needs family='binomial'.")
     if not isinstance(family, Multinomial):
         return ScalarReader(formula.outcome, family)

@@ -47,6 +47,16 @@ class Steps(NamedTuple):
     within: Array  # Whether the step stays in its cluster.
     length: Array  # In visits.
 
+    @property
+    def repeating(self) -> Array:
+        """The steps to another row of the cluster at the same time."""
+        return self.within & (self.length == 0)
+
+    @property
+    def skipping(self) -> Array:
+        """The steps within a cluster that pass over a visit."""
+        return self.within & (self.length > 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
@@ -184,7 +194,7 @@ class Panel:
 
     def require_distinct(self, order: Array, user: str, advice: str = ONE_SUBJECT) -> None:
         """Refuse two rows of a cluster at one time, among those in the chronological `order`."""
-        if self.time is None or not (self.steps.within & (self.steps.length == 0)).any():
+        if self.time is None or not self.steps.repeating.any():
             return
         repeated = (np.diff(self.ids.codes[order]) == 0) & (np.diff(self.visit[order]) == 0)
         if repeated.any():

@@ -22,12 +22,12 @@ CELLS_IN_A_ROW = 2
 def has_counts(study: Study, weight_kind: str | None) -> bool:
     """Whether the outcome is a cbind(), or a proportion whose weights are taken to be trials."""
     recipe = study.selection.recipe
-    return len(recipe.formula.outcome) == 2 or (weight_kind == TRIALS and not recipe.weight_kind)
+    return recipe.formula.has_trials or (weight_kind == TRIALS and not recipe.weight_kind)
 
 
 def as_people(study: Study) -> Study:
     recipe = study.selection.recipe
-    beside_trials = recipe.precision if len(recipe.formula.outcome) == 2 else None
+    beside_trials = recipe.precision if recipe.formula.has_trials else None
     if not beside_trials:
         return replace(study, blocks=study.blocks.map(lambda block: _split(block, 1.0)).keep())
 

@@ -201,7 +201,7 @@ def _refuse_gaps(gaps: dict[str, Array], recipe: Recipe, index: pd.Index) -> Non
 
 def _weightless(recipe: Recipe, table: Table, gaps: Gaps, size: int) -> dict[str, Array]:
     """The rows with a zero weight or no trials, which count as missing outcomes."""
-    has_trials = len(recipe.formula.outcome) == 2
+    has_trials = recipe.formula.has_trials
     if not has_trials and not recipe.weights:
         return {}
     complete = ~any_missing(gaps, size)

@@ -156,14 +156,13 @@ def _count_steps(panel: Panel) -> tuple[int, int]:
     if panel.time is None or panel.declared:
         return 0, 0
     steps = panel.steps
-    skipping = steps.within & (steps.length > 1)
-    return int(np.count_nonzero(steps.within)), int(np.count_nonzero(skipping))
+    return int(np.count_nonzero(steps.within)), int(np.count_nonzero(steps.skipping))
 
 
 def _count_subjects(panel: Panel) -> tuple[Array, Array]:
     steps = panel.steps
     n_visits = len(panel.visits)
-    skipping = np.flatnonzero(steps.within & (steps.length > 1))
+    skipping = np.flatnonzero(steps.skipping)
     leave = np.bincount(steps.visit[skipping] + 1, minlength=n_visits)
     come_back = np.bincount(steps.visit[skipping + 1], minlength=n_visits)
     return np.bincount(steps.visit, minlength=n_visits), np.cumsum(leave - come_back)

@@ -130,14 +130,13 @@ def _refuse_lagged_outcome(formula: Formula, corr: Association) -> None:
 
 def _place(frame: Frame, recipe: Recipe, corr: Association) -> Parts[_Placed]:
     """Each partition with its ids and times, which have an order wherever one is needed."""
-    in_time = corr.axis in ("visit", "time")
-    if not recipe.time and (in_time or recipe.formula.lags):
+    if not recipe.time and (corr.in_time or recipe.formula.lags):
         require_row_order(frame)
     frames = partitions(frame, recipe)
     if not any(frames.collect(len)):
         raise DataError("No rows are left to fit: the data are empty.")
     placed = frames.map(lambda part: _Placed(part, panel_of(part, recipe)))
-    if in_time and corr.ordered:
+    if corr.in_time and corr.ordered:
         _require_order(placed, f"corr={corr.name!r}")
     elif recipe.formula.lags:
         _require_order(placed, "lag()")

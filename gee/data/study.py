@@ -11,11 +11,10 @@ from gee.base.errors import DataError, show
 from gee.base.parts import Parts
 from gee.columns.labels import as_labels
 from gee.correlation.structure import Association
-from gee.data.blocks import Block, Rows, build_blocks
+from gee.data.blocks import Block, Rows, build_blocks, columns_over
 from gee.data.conditioning import condition
 from gee.data.dispersion import (
     DispersionDesign,
-    columns_over,
     condition_dispersion,
     learn_dispersion,
 )
@@ -174,13 +173,12 @@ def sample_outcome(sample: Sample, formula: Formula, family: AnyFamily, state: S
 def arrange(sample: Sample, corr: Association, subgroups: Sequence[str]) -> Arrangement:
     """The order of the sample's rows in blocks, and where each stands in its cluster."""
     panel = sample.panel
-    in_time = corr.axis in ("visit", "time")
     codes = [as_labels(sample.table[name]).codes for name in subgroups]
     positions = None
     if corr.period is not None and corr.ordered:
         positions = sample.take(panel.periods())
         order = panel.chronological
-    elif in_time:
+    elif corr.in_time:
         positions = sample.take(panel.visit if corr.axis == "visit" else panel.elapsed())
         order = panel.chronological
     elif corr.axis == "subgroup":
@@ -190,9 +188,9 @@ def arrange(sample: Sample, corr: Association, subgroups: Sequence[str]) -> Arra
         order = panel.order_by(None)
     if sample.kept is not None:
         order = order[sample.position[order] >= 0]
-    if in_time and corr.distinct:
+    if corr.in_time and corr.distinct:
         panel.require_distinct(order, f"corr={corr.name!r}", _repeated_times(panel.time_name))
-    inner = codes if in_time else codes[1:]
+    inner = codes if corr.in_time else codes[1:]
     if inner:
         for level in reversed(codes):
             order = order[sort_rows(panel.ids.codes[order], level[sample.position[order]])]

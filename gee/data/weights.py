@@ -68,7 +68,7 @@ def _may_be_counts(study: Study) -> bool:
     """Whether the data look like a contingency table, with a count for each row."""
     recipe = study.selection.recipe
     is_categorical = isinstance(study.outcome.family, Binomial | Multinomial)
-    if recipe.groups or not is_categorical or len(recipe.formula.outcome) == 2:
+    if recipe.groups or not is_categorical or recipe.formula.has_trials:
         return False
 
     def count(sample: Sample) -> tuple[int, int]:
@@ -83,7 +83,7 @@ def _may_be_counts(study: Study) -> bool:
 
 def _are_trials(study: Study) -> bool:
     """Whether the outcome is proportions, not all 0 or 1, of a whole number of trials."""
-    if not isinstance(study.outcome.family, Binomial) or len(study.design.formula.outcome) == 2:
+    if not isinstance(study.outcome.family, Binomial) or study.design.formula.has_trials:
         return False
 
     def count(block: Block) -> tuple[int, int]:

@@ -20,7 +20,7 @@ class OutcomeScale(NamedTuple):
 
 def outcome_scale(formula: Formula) -> OutcomeScale:
     outcome = formula.outcome[0]
-    if not outcome.source or len(formula.outcome) == 2:
+    if not outcome.source or formula.has_trials:
         return OutcomeScale()
     node = ast.parse(re.sub(r"`[^`]*`", "column", outcome.text).strip(), mode="eval").body
     while isinstance(node, ast.Call) and _called(node) == "I":

@@ -31,6 +31,11 @@ class Formula:
     hidden: tuple[Term, ...] = ()
 
     @property
+    def has_trials(self) -> bool:
+        """Whether the outcome is cbind(successes, failures)."""
+        return len(self.outcome) == 2
+
+    @property
     def right_side(self) -> list[Expression]:
         return [*self.factors.values(), *self.offsets]
 

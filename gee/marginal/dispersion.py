@@ -10,8 +10,8 @@ from scipy.linalg import null_space
 from gee.base.arrays import Array, inverse_root
 from gee.base.errors import ConvergenceError
 from gee.base.parts import Extremes, Parts
-from gee.data.blocks import Block
-from gee.data.dispersion import DispersionDesign, columns_over
+from gee.data.blocks import Block, columns_over
+from gee.data.dispersion import DispersionDesign
 from gee.data.sample import Sample
 from gee.marginal.conventions import Convention
 from gee.marginal.state import Moments

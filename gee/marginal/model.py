@@ -205,7 +205,7 @@ class Model:
     def _binary_covariance(
         self, study: Study, family: Family, structure: OddsRatios
     ) -> BinaryCovariance:
-        if len(study.design.formula.outcome) == 2:
+        if study.design.formula.has_trials:
             raise not_binary()
         if study.dispersion:
             raise DataError(

@@ -7,8 +7,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.correlation.structure import Correlation
-from gee.data.blocks import Block
-from gee.data.dispersion import columns_over
+from gee.data.blocks import Block, columns_over
 from gee.data.sample import Sample
 from gee.formula.design import Design
 from gee.marginal.covariance import Parameters, WorkingCovariance

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gee.base.errors import show
+from gee.data.recipe import array_name
 from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.answer import Answer
 from gee.inference.means.population import Weighting
@@ -132,7 +133,7 @@ class Estimand:
 def _weights(weighting: Weighting) -> list[str]:
     weights: list[str] = []
     if weighting.column:
-        is_array = weighting.column in (WEIGHTS, "(weights)")
+        is_array = weighting.column in (WEIGHTS, array_name("weights"))
         weights.append("the weights given" if is_array else name_of(weighting.column))
     if weighting.trials or weighting.trial_column not in (None, weighting.column):
         weights.append("the number of trials")

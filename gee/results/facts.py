@@ -3,6 +3,7 @@
 import math
 
 from gee.correlation.layout import Outline
+from gee.data.recipe import array_name
 from gee.data.selection import Selection
 from gee.families.links import Link
 from gee.families.names import AnyFamily
@@ -40,14 +41,14 @@ def specification_facts(specification: Specification) -> dict[str, str]:
         facts["Event"] = specification.event
     for role in ("weights", "strata", "offset", "exposure"):
         if name := getattr(specification, role):
-            facts[role.capitalize()] = "an array" if name == f"({role})" else name
+            facts[role.capitalize()] = "an array" if name == array_name(role) else name
     if specification.weight_kind:
         facts["Weights"] += f" ({specification.weight_kind})"
     if specification.penalty:
         facts["Penalty"] = specification.penalty
     if corr := specification.corr:
         facts["Correlation"] = corr.name
-        if corr.axis in ("visit", "time") and not specification.time:
+        if corr.in_time and not specification.time:
             facts["Visits"] = "the order of each cluster's rows, as no `time` was given"
     if isinstance(specification.dispersion, str):
         facts["Dispersion"] = specification.dispersion

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gee.correlation.odds_ratios import OddsRatios
+from gee.data.recipe import array_name
 from gee.data.weights import TRIALS
 from gee.families.multinomial import Multinomial, Ordinal
 from gee.inference.response import Response
@@ -193,7 +194,7 @@ def _offsets(specification: Specification) -> list[str]:
     parts: list[str] = []
     for role in ("offset", "exposure"):
         if name := getattr(specification, role):
-            is_array = name == f"({role})"
+            is_array = name == array_name(role)
             parts.append(one(role) if is_array else phrase(name_of(name), f" as the {role}"))
     if not parts:
         return [phrase("the offset ", name_of(each)) for each in specification.offsets]
@@ -205,7 +206,7 @@ def _offsets(specification: Specification) -> list[str]:
 def _weights(specification: Specification) -> str:
     if not specification.weights:
         return ""
-    if specification.weights == "(weights)":
+    if specification.weights == array_name("weights"):
         return ", with weights"
     name = name_of(specification.weights)
     if specification.weight_kind == TRIALS:
@@ -225,7 +226,7 @@ def _modelled(response: Response) -> str:
         if isinstance(outcome.family, Ordinal):
             return phrase("The chance of a higher ", name, " (", joined(" < ", levels), ")")
         return phrase("The chance of each ", name, " against ", levels[0])
-    if len(formula.outcome) == 2:
+    if formula.has_trials:
         failures = expression_label(formula, formula.outcome[1])
         return phrase("The proportion of ", name, " (against ", failures, ")")
     if first.condition:

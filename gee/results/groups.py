@@ -80,7 +80,7 @@ class Groups:
 
 
 def _repeated_times(panel: Panel) -> int:
-    return int(np.count_nonzero(panel.steps.within & (panel.steps.length == 0)))
+    return int(np.count_nonzero(panel.steps.repeating))
 
 
 def _differ(ours: pd.Series, theirs: pd.Series) -> bool:

@@ -78,7 +78,7 @@ def outcome_name(response: Response) -> str:
 
 def outcome_label(response: Response) -> str:
     """The outcome; for two labels, with the one that is the event."""
-    if len(response.design.formula.outcome) == 2:
+    if response.design.formula.has_trials:
         return phrase("proportion of ", outcome_name(response))
     return event_label(response) or outcome_name(response)
 

@@ -187,7 +187,7 @@ def _refuse_undefined(model: Model, recipe: Recipe, given: Any, options: Dropout
         raise DataError("`dropout` is not defined with gee.Crossed. Pass the subject as `groups`.")
     if model.penalty.active:
         raise DataError("`penalty` is not defined with `dropout`. Use one or the other.")
-    if len(recipe.formula.outcome) == 2 and options.level == "observation":
+    if recipe.formula.has_trials and options.level == "observation":
         raise DataError(
             "With `dropout`, the trials must be known at missed visits too. Model the proportion, "
             "with the planned trials as `weights`, in place of cbind()."

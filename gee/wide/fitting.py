@@ -95,7 +95,7 @@ def with_small_levels_judged(
 def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:
     """What needs a column for each level; empty if nothing does."""
     has_trials = isinstance(model.family, Binomial) and recipe.weights and not recipe.weight_kind
-    has_counts = len(recipe.formula.outcome) == 2 or has_trials
+    has_counts = recipe.formula.has_trials or has_trials
     obstacles = {
         "convention='maee'": model.convention.corrects_leverage,
         f"binomial counts under corr={model.structure.name!r}": (has_counts and model.fits_people),

@@ -190,7 +190,7 @@ class Question:
             tilts = tuple(each for each in tilts if each.for_missed_visits)
         return Weighting(
             column,
-            trials=len(recipe.formula.outcome) == 2,
+            trials=recipe.formula.has_trials,
             trial_column=recipe.weights if model.weight_kind == TRIALS else None,
             person_time=_exposures(model, sets),
             per_visit=per_visit,

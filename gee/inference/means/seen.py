@@ -80,7 +80,7 @@ def seen_in_cells(
         for name, values in cells.settings.items()
         if name == time or (name in cells.keys and name not in chosen)
     }
-    trials = len(model.selection.recipe.formula.outcome) == 2
+    trials = model.selection.recipe.formula.has_trials
     own = [_own_rows(*each, trials) for each in zip(models, populations, strict=True)]
     splits_other_rows = plan.splits and not own[0].subgroups.levels
     if splits_other_rows or chosen.intersection(plan.compared).difference(counted):

@@ -194,7 +194,7 @@ class WorkingCorrelation:
     @property
     def _is_between_counts(self) -> bool:
         recipe = self.selection.recipe
-        is_counted = bool(recipe.precision) or len(recipe.formula.outcome) == 2
+        is_counted = bool(recipe.precision) or recipe.formula.has_trials
         is_binomial = isinstance(self._covariance.variance.family, Binomial)
         return is_counted and is_binomial and not self.solution.of_counts
 
