@@ -34,6 +34,14 @@ class GEEWarning(UserWarning):
     """The result stands, but something about it needs attention."""
 
 
+def exact_fit(check: str = "varies, and that no covariate is computed from it") -> DataError:
+    """`check` follows "Check that the outcome"."""
+    return DataError(
+        "The model fits the outcome exactly, so there is no variance to estimate. Check that the "
+        f"outcome {check}."
+    )
+
+
 def warn(*messages: str) -> None:
     """Issue warnings that point at the caller's own line, however deep they arise."""
     level, frame = 1, inspect.currentframe()

@@ -17,7 +17,7 @@ from gee.imputation.tipping_plot import delta_labels, tipping_curve, tipping_map
 from gee.report.estimates import Measure, Presented, Row, estimates_sheet
 from gee.report.export import export_table
 from gee.report.sheet import MINUS, Sheet
-from gee.report.summary import Summary, display
+from gee.report.summary import Summarized, Summary, display
 from gee.results.wording import Labels, Wording
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Words:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TippingPoint:
+class TippingPoint(Summarized):
     """The pooled effect over a grid of deltas."""
 
     _table: pd.DataFrame
@@ -147,12 +147,6 @@ class TippingPoint:
     def summary(self) -> Summary:
         """The table, as text that is HTML in a notebook."""
         return display("", {}, [self._sheet(Wording.of(None), None)])
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     @property
     def _two_way(self) -> bool:

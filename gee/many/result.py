@@ -12,7 +12,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError
 from gee.base.options import choose, confidence_level
 from gee.inference.multiplicity import ADJUSTMENTS, adjusted_p_values, critical_values
-from gee.report.summary import Summary, summarize
+from gee.report.summary import Summarized, Summary, summarize
 from gee.results.habits import DataArray
 
 COUNTS = ("n_obs", "n_groups", "n_dropped")
@@ -41,7 +41,7 @@ class Fits:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ManyResult:
+class ManyResult(Summarized):
     """One model's estimates for many outcomes. It holds none of the data.
 
     Attributes:
@@ -136,12 +136,6 @@ class ManyResult:
         facts["Covariance"] = ", ".join(f"{name} in {count:,}" for name, count in used.items())
         title = "Generalized estimating equations for many outcomes"
         return summarize(title, facts, pd.DataFrame(table), self.warnings)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def _label(self, values: Array, name: str) -> xr.DataArray:
         coords = {"outcome": self._outcomes, "term": list(self._fits.terms)}

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gee.base.arrays import EPSILON, Array, inverse_root
-from gee.base.errors import ConvergenceError, DataError, GEEError
+from gee.base.errors import ConvergenceError, GEEError, exact_fit
 from gee.base.progress import track
 from gee.marginal.acceleration import Anderson
 from gee.marginal.adjusted import Adjusted
@@ -166,10 +166,7 @@ class _Scoring:
             raise self._failure("broke down, as its information matrix became singular")
         spread = np.sqrt(self.sums.moments.squares * self.free / information.trace())
         if spread <= 20 * EPSILON * np.linalg.norm(self.coordinates @ self.point.theta):
-            raise DataError(
-                "The model fits the outcome exactly, so there is no variance to estimate. Check "
-                "that the outcome varies, and that no covariate is computed from it."
-            )
+            raise exact_fit()
         return move, spread
 
     def _by_observed_information(self, scoring: Array) -> Array:

@@ -15,7 +15,7 @@ from gee.base.options import choose
 from gee.missing.patterns import Patterns
 from gee.missing.report import Names, pattern_plot, pattern_sheet, seen_plot, visit_sheet
 from gee.report.export import export_table
-from gee.report.summary import Summary, display
+from gee.report.summary import Summarized, Summary, display
 from gee.results.wording import Labels, Wording
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ SHOWN_PATTERNS = 15
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Missingness:
+class Missingness(Summarized):
     """The visits that subjects attended and missed."""
 
     _patterns: Patterns
@@ -137,12 +137,6 @@ class Missingness:
             pattern_sheet(self._patterns, names, SHOWN_PATTERNS),
         ]
         return display(f"Missing values of {self._outcome}", facts, sheets)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def _names(self, labels: Labels) -> Names:
         wording = Wording.of(labels)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gee.base.arrays import Array, Seed, gram
 from gee.base.cores import borrow_cores
-from gee.base.errors import ConvergenceError, DataError, GEEError
+from gee.base.errors import ConvergenceError, GEEError, exact_fit
 from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
 from gee.correlation.structure import Correlation
@@ -153,10 +153,7 @@ def _least_squares(study: Study) -> Array:
         theta = theta + np.linalg.solve(sums[:-1, :-1], sums[:-1, -1])
         squares.append(sums[-1, -1])
     if squares[1] <= EXACT_FIT * squares[0]:
-        raise DataError(
-            "The model fits the outcome exactly, so there is no variance to estimate. Check that "
-            "the outcome varies, and that no covariate is computed from it."
-        )
+        raise exact_fit()
     return theta
 
 

@@ -34,6 +34,19 @@ class Summary(str):
         return self.html
 
 
+class Summarized:
+    """An object that shows as its `summary()`, at a prompt and in a notebook."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
 def summarize(
     title: str, facts: Mapping[str, str], table: pd.DataFrame, notes: Sequence[str]
 ) -> Summary:

@@ -20,7 +20,7 @@ from gee.inference.wald import JointTest
 from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
 from gee.report.sheet import plain
-from gee.report.summary import Summary, summarize
+from gee.report.summary import Summarized, Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, positions_of
 from gee.results.derived import linear_test, transformed
 from gee.results.facts import adjustment_fact, covariance_fact
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(MaketablesHooks, Hints):
+class Estimates(Summarized, MaketablesHooks, Hints):
     """Labelled estimates with a covariance: coefficients, means, contrasts or functions of them."""
 
     record: Record
@@ -259,12 +259,6 @@ class Estimates(MaketablesHooks, Hints):
         """
         look = Look(ax, level, exponentiate, Wording.of(labels))
         return draw(self._plots(), kind, self.record, look, options)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def __getstate__(self) -> bytes:
         # Formulas and estimating equations may hold the user's lambdas and modules.

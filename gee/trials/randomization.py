@@ -19,7 +19,7 @@ from gee.data.blocks import Block
 from gee.data.study import Study
 from gee.inference.nulls import GREATER, LESS, TWO_SIDED
 from gee.marginal.solution import MarginalSolution
-from gee.report.summary import Summary, summarize
+from gee.report.summary import Summarized, Summary, summarize
 from gee.trials.allocations import allocate
 from gee.trials.sequences import by_cluster, find_sequences
 from gee.trials.statistic import Statistic
@@ -32,7 +32,7 @@ EDGE = 1e-2  # In standard errors: how near the search goes to effects that cann
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RandomizationTest:
+class RandomizationTest(Summarized):
     """The test of one treatment over the allocations that the trial could have drawn.
 
     Attributes:
@@ -101,12 +101,6 @@ class RandomizationTest:
             notes.append("The sequences skip different periods, so the test is approximate.")
         table = table.set_axis(["", heading, "p", *limits], axis=1)
         return summarize("Randomization test", facts, table, notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def __getstate__(self) -> bytes:
         return cloudpickle.dumps(vars(self))  # The fit may hold the user's functions.

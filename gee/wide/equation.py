@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gee.base.arrays import EPSILON, Array, gram
-from gee.base.errors import ConvergenceError, DataError
+from gee.base.errors import ConvergenceError, exact_fit
 from gee.base.parts import Parts, add
 from gee.correlation.independence import Independence
 from gee.data.blocks import Block
@@ -289,7 +289,4 @@ def _require_residuals(profile: Profile, sums: Sums) -> None:
     assert profile.system is not None
     fitted = profile.system.diagonal @ np.square(profile.effects)
     if sums.moments.squares <= (20 * EPSILON) ** 2 * fitted:
-        raise DataError(
-            "The model fits the outcome exactly, so there is no variance to estimate. Check that "
-            "the outcome varies within the levels of each factor."
-        )
+        raise exact_fit("varies within the levels of each factor")

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, show
+from gee.base.errors import DataError, exact_fit, show
 from gee.ppl.calibration.climbing import climb
 from gee.ppl.calibration.program import Program
 from gee.ppl.quasi.working import Working, must_be_held
@@ -73,10 +73,7 @@ class Pilot:
             for each, mu in zip(self.working, self.means(self.theta), strict=True)
         ]
         if not all(each.dispersion > 0 for each in working):
-            raise DataError(
-                "The model fits the outcome exactly, so there is no variance to estimate. Check "
-                "that the outcome varies, and that `mu` is not computed from it."
-            )
+            raise exact_fit("varies, and that `mu` is not computed from it")
         return replace(self, working=working)
 
     def settled(self, n_parameters: int) -> Self:
