@@ -201,9 +201,6 @@ class MarginalSolution(Solution):
 
     def refit_on(self, blocks: Parts[Block], weights: Array) -> Array:
         """The root on these blocks under cluster weights, found from this one."""
-        labels = self.labels
-        if not labels.is_unique:
-            raise DataError("Resampling data in partitions needs `groups`. Name a column of ids.")
         ranks = self._ranks
 
         def weigh(block: Block) -> Block:

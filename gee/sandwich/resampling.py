@@ -31,6 +31,7 @@ def jackknife(solution: Solution, progress: bool | None) -> Influence:
             f"The jackknife refits once a cluster, and takes at most {MAX_JACKKNIFE_CLUSTERS:,}; "
             f"these data have {count:,}. Use cov='md', its one-step form, or cov='bootstrap'."
         )
+    _require_ids(solution)
     labels = solution.labels
 
     def shift(weights: Array) -> Array:
@@ -85,6 +86,7 @@ def bayesian_bootstrap(
 def _refits(
     solution: Solution, weights: Callable[[], Array], replicates: int, progress: bool | None
 ) -> tuple[Array, tuple[str, ...]]:
+    _require_ids(solution)
     estimates: list[Array] = []
     failed = 0
     batches = spans(replicates, solution.batch_size)
@@ -109,3 +111,8 @@ def _refits(
         "again, so the spread may be too small."
     )
     return np.array(estimates), (warning,) if failed else ()
+
+
+def _require_ids(solution: Solution) -> None:
+    if not solution.labels.is_unique:
+        raise DataError("Resampling data in partitions needs `groups`. Name a column of ids.")

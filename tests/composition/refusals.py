@@ -92,6 +92,7 @@ ASKED = [
         {"predict", "other table"},
         "took .* as an array",
     ),
+    ({"on_dask"}, {"no groups"}, {"jackknife", "bootstrap"}, "^Resampling .* needs `groups`"),
     ({"on_dask"}, {"absorbed"} | ESTIMATED | SURVEY | LEAVING, "in memory|a Dask frame"),
 ]
 # What a fit is called when it has no feature of a group.

@@ -98,9 +98,15 @@ def test_a_twin_that_takes_a_path_of_its_own(name, case):
     check_refusals(other, found, TWIN[name].features(call.features))
 
 
-@pytest.mark.parametrize("feature", ["absorbed", "strata", "crossed", *sorted(ESTIMATED | LEAVING)])
-def test_what_needs_data_in_memory(feature):
-    twin = TWIN["on_dask"]
-    case = frozenset([feature])
-    with pytest.raises(gee.DataError, match=refusal(twin.features(case))):
-        twin.rewrite(call_for(case)).fit()
+@pytest.mark.parametrize(
+    "case",
+    [
+        *({feature} for feature in sorted({"absorbed"} | SURVEY | ESTIMATED | LEAVING)),
+        *({"no groups", cov} for cov in ("jackknife", "bootstrap")),
+    ],
+    ids=label,
+)
+def test_what_dask_cannot_fit(case):
+    call = call_for(case)
+    with pytest.raises(gee.DataError, match=refusal(TWIN["on_dask"].features(call.features))):
+        TWIN["on_dask"].rewrite(call).fit()
