@@ -1,4 +1,4 @@
-"""What does not combine. Each row is two sets of features, and the words that the error has."""
+"""What does not combine: any one name from each set of a row, with the words of the error."""
 
 from functools import cache
 
