@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.linalg import null_space
 
 from gee.base.arrays import Array, flatten, gram, inverse_root, rotate
-from gee.base.errors import ConvergenceError, DataError
+from gee.base.errors import ConvergenceError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.data.people import count_counted_rows
