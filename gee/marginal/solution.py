@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.linalg import null_space
 
 from gee.base.arrays import Array, flatten, gram, inverse_root, rotate
-from gee.base.errors import ConvergenceError, DataError
+from gee.base.errors import ConvergenceError
 from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.data.people import count_counted_rows
@@ -187,9 +187,6 @@ class MarginalSolution(Solution):
 
     def refit_on(self, blocks: Parts[Block], weights: Array) -> Array:
         """The root on these blocks under cluster weights, found from this one."""
-        labels = self.labels
-        if not labels.is_unique:
-            raise DataError("Resampling data in partitions needs `groups`. Name a column of ids.")
         ranks = self._ranks
 
         def weigh(block: Block) -> Block:
