@@ -16,7 +16,8 @@ from gee.data.sample import Sample
 from gee.data.schedule import Schedule
 from gee.data.selection import Selection
 from gee.data.study import Study
-from gee.repeated.structures import Matrices, VisitStructure
+from gee.repeated.matrices import Matrices
+from gee.repeated.structures import VisitStructure
 from gee.repeated.subjects import arms_of
 from gee.sandwich.estimators import Request
 

@@ -13,7 +13,7 @@ from gee.formula.design import Design
 from gee.marginal.covariance import Parameters, WorkingCovariance
 from gee.marginal.state import Fitted, Moments, Point
 from gee.marginal.variance import NO_PARAMETERS
-from gee.repeated.structures import Matrices
+from gee.repeated.matrices import Matrices
 from gee.repeated.subjects import arms_of, inverse_roots, visits_of
 
 

@@ -29,10 +29,11 @@ from gee.marginal.variance import Variance
 from gee.repeated.checks import checked_schedule, matrices_for, require_arguments
 from gee.repeated.covariance import VisitCovariance
 from gee.repeated.likelihood import Likelihood
+from gee.repeated.matrices import Matrices
 from gee.repeated.reml import maximize
 from gee.repeated.result import MMRMFit, MMRMResult
 from gee.repeated.solution import MMRMSolution
-from gee.repeated.structures import Matrices, VisitStructure
+from gee.repeated.structures import VisitStructure
 from gee.repeated.subjects import on_visits, residuals_at
 from gee.repeated.working import WorkingMatrices
 from gee.results.fitted import announced, coefficients

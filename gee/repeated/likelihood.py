@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 
 from gee.base.arrays import Array, gram, inverse_root
 from gee.base.parts import Parts
-from gee.repeated.structures import Matrices
+from gee.repeated.matrices import Matrices
 from gee.repeated.subjects import Subjects, inverse_roots
 
 

@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 from gee.base.arrays import Array, gram
 from gee.base.errors import ConvergenceError, show
 from gee.repeated.likelihood import Derivatives, Likelihood, Profile
-from gee.repeated.structures import SIMPLER, Matrices
+from gee.repeated.matrices import Matrices
+from gee.repeated.structures import SIMPLER
 from gee.repeated.subjects import Subjects
 
 TOLERANCE = 1e-7  # The last step, in standard errors.

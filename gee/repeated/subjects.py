@@ -8,7 +8,7 @@ import pandas as pd
 from gee.base.arrays import Array, spans
 from gee.base.parts import Parts
 from gee.data.blocks import Block
-from gee.repeated.structures import Matrices
+from gee.repeated.matrices import Matrices
 
 CHUNK_VALUES = 1_000_000
 

@@ -1,24 +1,18 @@
-"""Estimates with the words that a reader needs, and the digits that a paper prints."""
+"""Estimates with the words that a reader needs."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from gee.base.options import whole_number
+from gee.report.digits import decimals_for, printed_row
 from gee.report.sheet import Line, Sheet, plain
 
 Trail = tuple[str, ...]  # A row's labels, outermost first.
-Record = Mapping[str, float]  # A row of a tidy table.
-USUAL_DECIMALS = 2
 MOST_SHARED = 4  # A row that needs more decimals has them alone,
 SHARED_SPREAD = 2  # unless every row needs within so many of them.
-MAX_DECIMALS = 6  # Past this, and from LARGEST_PLAIN, a number has an exponent.
-LARGEST_PLAIN = 1e9
-SMALLEST_P = 0.001
 
 
 @dataclass(frozen=True)
@@ -111,7 +105,7 @@ class Presented:
         records = self.tidy.to_dict("records")
         nulls = {self.measure.null, *self.margins}
         positions = [row.position for row in self.rows if row.position is not None]
-        return {at: _decimals(records[at], self.measure, nulls) for at in positions}
+        return {at: decimals_for(records[at], self.measure.is_ratio, nulls) for at in positions}
 
     def printed(self, digits: int | None, fewest: int = 0) -> dict[Trail, dict[str, str]]:
         """Each row's `estimate`, `interval`, `se` and `p` as text."""
@@ -128,7 +122,7 @@ class Presented:
                 printed[row.trail] = {"estimate": f"{self.measure.null:g}", "interval": "reference"}
             else:
                 record = records[row.position]
-                printed[row.trail] = _printed(record, decimals[row.position], digits is None)
+                printed[row.trail] = printed_row(record, decimals[row.position], digits is None)
         return printed
 
 
@@ -188,58 +182,6 @@ def abbreviations(results: Sequence[Presented], others: Sequence[str] = ()) -> l
     if any(each.measure.is_ratio and row.baseline for each in results for row in each.rows):
         notes.append("An exponentiated intercept or threshold is a baseline, not a ratio.")
     return notes
-
-
-def _printed(record: Record, decimals: int, automatic: bool) -> dict[str, str]:
-    too_small = automatic and decimals > MAX_DECIMALS
-
-    def number(column: str) -> str:
-        value = record[column]
-        if np.isnan(value):
-            return "NA"
-        if too_small or abs(value) >= LARGEST_PLAIN:
-            return f"{value:z.{_significant_digits(record)}g}"
-        return f"{value:z.{decimals}f}"
-
-    interval = f"{number('conf_low')} to {number('conf_high')}"
-    return {
-        "estimate": number("estimate"),
-        "interval": "NA" if np.isnan(record["conf_low"]) else interval,
-        "se": number("std_error"),
-        "p": p_text(record["p_value"]),
-    }
-
-
-def p_text(p: float) -> str:
-    if np.isnan(p):
-        return "NA"
-    if p > 1 - SMALLEST_P:
-        return f">{1 - SMALLEST_P}"
-    return f"<{SMALLEST_P}" if p < SMALLEST_P else f"{p:.3f}"
-
-
-def _significant_digits(record: Record) -> int:
-    """Three, and one more for each factor of ten by which the estimate exceeds its interval."""
-    width = record["conf_high"] - record["conf_low"]
-    ratio = abs(record["estimate"]) / width if width > 0 else 0
-    return 3 + int(math.log10(ratio)) if 1 < ratio < np.inf else 3
-
-
-def _decimals(record: Record, measure: Measure, nulls: set[float | None]) -> int:
-    """Two as a rule: fewer for a wide interval, and more if limits would blur with a null."""
-    low = record["conf_low"]
-    high = record["conf_high"]
-    # The smallest step that must show: about one standard error.
-    step = (high - low) / 4 if high > low else abs(record["estimate"])
-    if measure.is_ratio:
-        step = min(step, low)
-    if not 0 < step < np.inf:
-        return USUAL_DECIMALS
-    needed = -math.floor(math.log10(step))
-    useful = needed + 2
-    decimals = max(needed, min(USUAL_DECIMALS, useful), 0)
-    rounds_to_null = not nulls.isdisjoint([round(low, decimals), round(high, decimals)])
-    return decimals + 1 if rounds_to_null else decimals
 
 
 def with_intervals(printed: dict[Trail, dict[str, str]]) -> dict[Trail, str]:

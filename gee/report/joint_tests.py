@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.options import whole_number
-from gee.report.estimates import USUAL_DECIMALS, p_text
+from gee.report.digits import USUAL_DECIMALS, p_text
 from gee.report.sheet import Line, Sheet
 
 

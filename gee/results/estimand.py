@@ -8,8 +8,9 @@ from gee.base.errors import show
 from gee.data.recipe import array_name
 from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.answer import Answer
+from gee.inference.means.columns import WEIGHTS
 from gee.inference.means.population import Weighting
-from gee.inference.means.question import WEIGHTS, Plan, Question
+from gee.inference.means.question import Plan, Question
 from gee.inference.regression import Regression
 from gee.inference.response import Response
 from gee.results.labels import outcome_name

@@ -17,7 +17,8 @@ from gee.inference.means.variables import find_variable, is_factor, is_two_value
 from gee.inference.quantities import Quantities
 from gee.inference.regression import Regression
 from gee.inference.wald import wald_test
-from gee.report.estimates import Column, Presented, Row, estimates_sheet, p_text
+from gee.report.digits import p_text
+from gee.report.estimates import Column, Presented, Row, estimates_sheet
 from gee.report.summary import Summary, display
 from gee.results.combined import joint_quantities
 from gee.results.estimand import Estimand

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gee.base.arrays import Array, Seed, diagonal_scale, inverse_root, matrix_power, stretch_between
+from gee.base.arrays import Array, Seed, stretch_between
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
 from gee.sandwich.corrections import POWERS, corrected_influence
 from gee.sandwich.covariance import Covariance, Method
 from gee.sandwich.df import ConstantDF, DegreesOfFreedom, ReducedDF, SecantDF
+from gee.sandwich.inflations import allow_twice, at_least, morel
 from gee.sandwich.influence import Influence
 from gee.sandwich.resampling import bootstrap, jackknife
 from gee.sandwich.solution import Solution
@@ -98,7 +99,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         matrix = influence.squares()
     elif name == "kcw":
         influence, stacked = _sandwich(solution, name)
-        matrix = _allow_twice(_sandwich(solution, "kc")[1], stacked)
+        matrix = allow_twice(_sandwich(solution, "kc")[1], stacked)
         influence = influence.through(stretch_between(stacked, matrix))
     elif name in POWERS:
         influence, matrix = _sandwich(solution, name)
@@ -224,42 +225,10 @@ def _from_sandwich(solution: Solution, name: str, sandwich: Array) -> Array:
     model_based = solution.model_based
     assert model_based is not None
     if name == "mbn":
-        return _morel(solution, sandwich, model_based)
+        return morel(solution, sandwich, model_based, _spare_clusters(solution, name))
     if name == "floored":
-        return _at_least(sandwich, model_based if solution.floor is None else solution.floor)
+        return at_least(sandwich, model_based if solution.floor is None else solution.floor)
     return model_based
-
-
-def _morel(solution: Solution, sandwich: Array, model_based: Array) -> Array:
-    n, k, p = solution.n_obs, solution.n_groups, len(sandwich)
-    share = min(0.5, p / _spare_clusters(solution, "mbn"))
-    factor = (n - 1) * k / ((n - p) * (k - 1))
-    whiten = inverse_root(model_based)
-    design_effect = max(1.0, factor * np.trace(whiten @ sandwich @ whiten.T) / p)
-    return factor * sandwich + share * design_effect * model_based
-
-
-def _at_least(matrix: Array, floor: Array) -> Array:
-    """`matrix`, raised to `floor` in each direction where it is smaller."""
-    whiten = inverse_root(floor)
-    ratios, vectors = np.linalg.eigh(whiten @ matrix @ whiten.T)
-    directions = floor @ whiten.T @ vectors
-    return directions * np.maximum(ratios, 1) @ directions.T
-
-
-def _allow_twice(held: Array, stacked: Array) -> Array:
-    """2·stacked − held, kept positive where `held` is the larger.
-
-    Stacking restores what an estimated working covariance takes from the sandwich. It adds as much
-    again to the variance itself, as in Kenward and Roger (1997).
-    """
-    scale = diagonal_scale(stacked)
-    units = np.outer(scale, scale)
-    whiten = matrix_power(stacked / units, -0.5)
-    shares, vectors = np.linalg.eigh(whiten @ (held / units) @ whiten)
-    factors = np.where(shares < 1, 2 - shares, 1 / np.maximum(shares, 1))
-    directions = matrix_power(stacked / units, 0.5) @ vectors
-    return directions * factors @ directions.T * units
 
 
 def _constant_df(solution: Solution, name: str, df: str | float | None) -> ConstantDF | None:

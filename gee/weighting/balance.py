@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.options import whole_number
-from gee.report.estimates import USUAL_DECIMALS
+from gee.report.digits import USUAL_DECIMALS
 from gee.report.export import export_table
 from gee.report.sheet import MINUS, Line, Sheet, Span
 from gee.results.wording import Labels, Wording

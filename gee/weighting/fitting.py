@@ -16,13 +16,11 @@ from gee.data.study import build_study
 from gee.data.weights import settle_weight_kind
 from gee.marginal.model import Model
 from gee.results.gee import GEEResult, marginal_fit
-from gee.results.labels import model_terms
-from gee.results.wording import listed, name_of, phrase
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.estimators import Request
 from gee.weighting.decisions import Decisions, find_decisions
 from gee.weighting.diagnostics import check_overlap
-from gee.weighting.dropout import Dropout, Schedule, complete_schedule
+from gee.weighting.dropout import Dropout
 from gee.weighting.estimated import (
     EstimatedWeights,
     EstimatedWeightsSolution,
@@ -34,9 +32,9 @@ from gee.weighting.imbalance import judge_shifts
 from gee.weighting.leaving import dropout_weights, weighted_for_dropout
 from gee.weighting.propensity import Propensity, Treatment, read_treatment
 from gee.weighting.result import DropoutResult, PropensityResult, WeightedFit
+from gee.weighting.schedule import CompletedSchedule, complete_schedule
 from gee.weighting.treatment import TreatmentWeights, fit_treatment
-
-POPULATIONS = {"att": "the treated", "overlap": "the overlap of the arms", "ate": "everyone"}
+from gee.weighting.treatment_facts import weighted_for_treatment
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +42,7 @@ class Rows:
     """The rows of the outcome, and those of the models for its weights."""
 
     selection: Selection
-    schedule: Schedule | None
+    schedule: CompletedSchedule | None
     treatment: Treatment | None
     decisions: Decisions | None
 
@@ -102,7 +100,7 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
     plain = with_spread(marginal_fit(model, study, solution.under(clustering), request, kind))
     record = WeightedFit(**vars(plain))
     if treatment:
-        record = _weighted_for_treatment(record, treatment, warnings)
+        record = weighted_for_treatment(record, treatment, warnings)
     if rows.schedule and leaving:
         record = weighted_for_dropout(record, rows.schedule, leaving)
     record = _with_balance_judged(record, refuse=request.cov == "auto")
@@ -160,57 +158,3 @@ def _require_independence(model: Model, treatment: Treatment) -> None:
             f"model does, and corr={model.structure.name!r} would carry each row's weight to the "
             "others, which biases the estimates. Use corr='independence'."
         )
-
-
-def _weighted_for_treatment(
-    record: WeightedFit, weights: TreatmentWeights, warnings: list[str]
-) -> WeightedFit:
-    options = weights.options
-    population = POPULATIONS[options.estimand]
-    if (treated := weights.arms.treated) is not None:
-        population += f" ({weights.arms.label(treated)})"
-    timing = "once to each cluster" if weights.decisions.once else "to each row"
-    if not record.specification.groups:
-        timing = "to each row"
-    if options.cumulative:
-        timing = "at each visit"
-    scheme = "cumulative weights" if options.cumulative else "weights"
-    if options.numerator is not None:
-        scheme = f"{scheme}, stabilised by ~ {options.numerator.rpartition('~')[2].strip()},"
-    used = weights.uncapped[weights.in_use]
-    span = f"from {min(used.min(), weights.cap):.3g} to {min(used.max(), weights.cap):.3g}"
-    if options.truncate is not None:
-        span += f", with {(used > weights.cap).sum():,} capped"
-    confounders = model_terms(weights.formula)
-    given = (" given ", listed(confounders)) if confounders else ()
-    among = f", for the effect in {population}"
-    how = ["estimated by logistic regression"]
-    if options.cumulative:
-        how.append("multiplied over visits")
-    if options.numerator is not None:
-        how.append("stabilised")
-    if (used > weights.cap).any():
-        how.append(f"capped at {weights.cap:.3g}")
-    of_models = [each for assignment in weights.assignments for each in assignment.study.warnings]
-    found = [*record.warnings, *of_models, *warnings]
-    return replace(
-        record,
-        model=phrase(record.model, ", weighted for ", name_of(weights.arms.name), *given, among),
-        warnings=tuple(dict.fromkeys(found)),
-        about={**record.about, "Treatment weights": listed(how)},
-        specification=replace(record.specification, options={"propensity": _as_read(weights)}),
-        facts={
-            **record.facts,
-            "Treatment": f"{options.formula}, given {timing}; {scheme} {span}",
-            "Effect in": population,
-        },
-        tilts=weights.population(),
-        treatment=weights,
-    )
-
-
-def _as_read(weights: TreatmentWeights) -> Propensity:
-    """The options, with one spelling for each formula."""
-    terms, *above = (" + ".join(each.study.design.term_columns) for each in weights.assignments)
-    formula = f"{weights.arms.name} ~ {terms}"
-    return replace(weights.options, formula=formula, numerator=above[0] if above else None)

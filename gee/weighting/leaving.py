@@ -16,11 +16,11 @@ from gee.results.labels import model_terms
 from gee.results.wording import listed, phrase
 from gee.sandwich.clustering import Clustering
 from gee.weighting.blocks import weigh_people, weigh_residuals, weigh_rows
-from gee.weighting.dropout import Schedule
 from gee.weighting.estimated import Estimate, Slopes, own_estimate
 from gee.weighting.history import History
 from gee.weighting.imbalance import Course
 from gee.weighting.result import Staying, WeightedFit
+from gee.weighting.schedule import CompletedSchedule
 from gee.weighting.truncation import cap_of
 
 EXTREME_WEIGHT = 20  # Times the median weight.
@@ -121,7 +121,7 @@ class DropoutWeights:
 
 
 def dropout_weights(
-    schedule: Schedule, selection: Selection, clustering: Clustering
+    schedule: CompletedSchedule, selection: Selection, clustering: Clustering
 ) -> DropoutWeights:
     stay = schedule.stay.record
     visits = schedule.completion.visits
@@ -147,7 +147,7 @@ def dropout_weights(
 
 
 def weighted_for_dropout(
-    record: WeightedFit, schedule: Schedule, weights: DropoutWeights
+    record: WeightedFit, schedule: CompletedSchedule, weights: DropoutWeights
 ) -> WeightedFit:
     options = schedule.options
     completion = schedule.completion
@@ -185,7 +185,7 @@ def weighted_for_dropout(
     )
 
 
-def _sizes(record: WeightedFit, schedule: Schedule) -> dict[str, str]:
+def _sizes(record: WeightedFit, schedule: CompletedSchedule) -> dict[str, str]:
     completion = schedule.completion
     visits = completion.visits
     selection = record.study.selection

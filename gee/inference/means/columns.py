@@ -19,6 +19,7 @@ from gee.data.sample import Sample
 from gee.data.selection import Selection
 
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')""")
+WEIGHTS = "(weights of the means)"
 CHOSEN = "(rows of the population)"  # The name of a condition that was given as an array.
 
 

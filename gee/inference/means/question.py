@@ -2,24 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError, listing, show
-from gee.base.parts import Parts
-from gee.columns.frames import as_frame, as_series, as_table, column_names, get_column
-from gee.data.new_rows import read_new_rows
-from gee.data.recipe import array_name
-from gee.data.sample import Sample, panel_of, varies_in
+from gee.data.sample import Sample, varies_in
 from gee.data.weights import TRIALS
 from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
 from gee.inference.means.cells import EVERYONE, Cells, Levels, Subgroups
-from gee.inference.means.columns import CHOSEN, Columns, Condition, columns_for
-from gee.inference.means.modelled import require_modelled, require_standardisable
+from gee.inference.means.columns import CHOSEN, WEIGHTS, Condition, columns_for
+from gee.inference.means.modelled import require_modelled
+from gee.inference.means.other_table import other_table
 from gee.inference.means.overlap import require_overlap
 from gee.inference.means.population import Population, Weighting, no_members
 from gee.inference.means.times import is_time, may_be_time
@@ -27,7 +24,6 @@ from gee.inference.means.variables import distinct, find_variable, is_factor, va
 from gee.inference.regression import Regression
 
 Names = str | Sequence[str] | None
-WEIGHTS = "(weights of the means)"
 _LOG = re.compile(r"(np\.)?log\(")
 
 
@@ -135,9 +131,9 @@ class Question:
         """The population, before it is split."""
         selection = model.selection
         weighting = self._weighting(model, sets)
-        arrays = {WEIGHTS: self.weights} if weighting.column == WEIGHTS else {}
         if not _is_condition(self.population):
-            return self._other_table(model, sets, weighting, arrays)
+            return other_table(self.population, model, sets, weighting, self.weights)
+        arrays = {WEIGHTS: self.weights} if weighting.column == WEIGHTS else {}
         names = [*split, *filter(None, [weighting.column, weighting.trial_column])]
         condition = None
         if isinstance(self.population, str):
@@ -197,52 +193,6 @@ class Question:
             frequency=recipe.frequency,
             tilts=tilts,
         )
-
-    def _other_table(
-        self, model: Regression, sets: Levels, weighting: Weighting, arrays: Mapping[str, Any]
-    ) -> Population:
-        """Its rows count as the fit's own would, as far as it has the columns for that."""
-        recipe = model.selection.recipe
-        frame = as_frame(as_table(self.population), recipe.formula.covariates)
-        if not len(frame):
-            raise DataError("`population` has no rows to average over.")
-        require_standardisable(model, frame, sets)
-        present = set(column_names(frame))
-        for role in ("offset", "exposure"):
-            if array_name(role) in {getattr(recipe, role)} - present - set(sets):
-                raise DataError(
-                    f"The fit took its {role} as an array, so `population` has no column for it. "
-                    f"Make it a column of both tables, and fit again with its name as `{role}`."
-                )
-        of_trials = set(columns_of(recipe.formula.outcome)) if weighting.trials else set()
-        if of_trials & present and of_trials - present:
-            raise DataError(
-                f"`population` has only some of {listing(of_trials)}, so its rows' trials are not "
-                "known. Add the rest, or drop them and give the size of each row in `weights`."
-            )
-        column = weighting.column
-        weighting = Weighting(
-            column if self.weights is not None or column in present else None,
-            trials=weighting.trials and of_trials <= present,
-            trial_column=weighting.trial_column if weighting.trial_column in present else None,
-            person_time=tuple(e for e in weighting.person_time if set(e.columns) <= present),
-            per_visit=weighting.per_visit and {*recipe.groups, recipe.time} <= present,
-            frequency=weighting.frequency if weighting.frequency in present else None,
-        )
-        model.require_rowwise("on another population")
-        frame = frame.assign(**{name: sets[name][0] for name in sets if name not in present})
-        sample = read_new_rows(frame, model.selection, model.response.design)
-        if weighting.per_visit:
-            sample = replace(sample, panel=panel_of(frame, recipe))
-        if sample.size < len(frame) or sample.panel.placed is not None:
-            raise DataError(
-                "Some rows of `population` lack a value of the model's variables. Fill them in, "
-                "or drop those rows."
-            )
-        extra = {name: as_series(name, each, frame.index) for name, each in arrays.items()}
-        if weighting.column and weighting.column not in extra:
-            get_column(frame, weighting.column)
-        return Population(Parts([sample]), model.response, Columns(extra), weighting, sampled=False)
 
 
 def _is_condition(population: Any) -> bool:
