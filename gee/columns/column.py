@@ -10,14 +10,7 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.columns.guesses.spellings import refuse_stray_labels
-from gee.columns.labels import (
-    Kind,
-    Labels,
-    are_whole,
-    as_labels,
-    as_levels,
-    known_codes,
-)
+from gee.columns.labels import Kind, Labels, are_whole, as_labels, as_levels, known_codes
 from gee.columns.objects import infer_type
 
 Column = Any  # A numpy array of numbers, a pandas array of dates or durations, or Labels.

@@ -39,7 +39,8 @@ class CAR1(AR1):
         pairs, log_sum, extremes = outline.total(summarize)
         if not pairs:
             return self.replace(outline=outline)
-        low, high = extremes.low, extremes.high
+        low = extremes.low
+        high = extremes.high
         bins = int((high - low) * BINS_PER_DOUBLING) + 1
 
         def histogram(layout: Layout, frequency: Array) -> tuple[Array, Array]:

@@ -144,7 +144,8 @@ class Correlation(Association, ABC):
         shrunk = (1 - WELL_CLEAR) / (1 - smallest) * alpha  # Exact if the matrix is linear in α.
         if abs(self.smallest_eigenvalue(shrunk) - WELL_CLEAR) < ROUNDING:
             return shrunk
-        low, high = 0.0, 1.0
+        low = 0.0
+        high = 1.0
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             clear = self.smallest_eigenvalue(middle * alpha) >= WELL_CLEAR
@@ -172,7 +173,8 @@ class Correlation(Association, ABC):
 
     def dense(self, alpha: Array, positions: Array) -> Array:
         """The matrix of rows at `positions`, for each leading index."""
-        first, second = positions[..., :, None], positions[..., None, :]
+        first = positions[..., :, None]
+        second = positions[..., None, :]
         entries = np.broadcast_to(self.matrix(alpha, first, second), (first + second).shape)
         return np.where(np.eye(positions.shape[-1], dtype=bool), 1.0, entries)
 

@@ -10,7 +10,6 @@ from gee.base.errors import DataError, listing
 from gee.base.parts import Parts
 from gee.data.blocks import Block
 from gee.formula.design import Design
-from gee.formula.parsing import columns_of
 
 WELL_CONDITIONED = 1e-4  # The smallest eigenvalue of the scaled Gram matrix that is left alone.
 COLLINEAR = 1e-10  # The share of a column's length that the earlier ones must leave unexplained.
@@ -112,7 +111,7 @@ def _remedy(design: Design, column: int) -> str:
     factors = [text for text in term if design.codings[text].levels is not None]
     if len(factors) < 2:
         return "Remove one of them, or merge levels."
-    variables = columns_of([design.formula.factors[text] for text in factors])
+    variables = design.formula.columns_in(factors)
     cells = " + ' / ' + ".join(f"data[{name!r}].astype(str)" for name in variables)
     return (
         f"If some levels of {' and '.join(factors)} never occur together, use one factor of the "

@@ -9,13 +9,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.parts import Parts
-from gee.columns.frames import (
-    Frame,
-    as_frame,
-    column_names,
-    frame_to_pickle,
-    require_row_order,
-)
+from gee.columns.frames import Frame, as_frame, column_names, frame_to_pickle, require_row_order
 from gee.columns.guesses.labels import refuse_ids_with_decimals
 from gee.columns.guesses.missing_codes import NO_ID
 from gee.columns.guesses.spellings import refuse_stray_labels, refuse_stray_levels

@@ -13,11 +13,7 @@ from gee.columns.labels import as_labels
 from gee.correlation.structure import Association
 from gee.data.blocks import Block, Rows, build_blocks, columns_over
 from gee.data.conditioning import condition
-from gee.data.dispersion import (
-    DispersionDesign,
-    condition_dispersion,
-    learn_dispersion,
-)
+from gee.data.dispersion import DispersionDesign, condition_dispersion, learn_dispersion
 from gee.data.frequencies import cluster_copies, learn_from
 from gee.data.outcome import Observed, Outcome, outcome_reader
 from gee.data.panel import sort_rows

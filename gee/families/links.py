@@ -147,7 +147,8 @@ class Power(Link):
     """η = μ^power."""
 
     def __init__(self, name: str, power: float) -> None:
-        self.name, self.power = name, power
+        self.name = name
+        self.power = power
         self.limits = (0.0 if power < 0 else -np.inf, np.inf)
 
     def link(self, mu: Array) -> Array:
@@ -167,7 +168,9 @@ class Power(Link):
         return False  # η cannot cross zero.
 
 
-IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()
+IDENTITY = Identity()
+LOG = Log()
+LOGIT = Logit()
 LINKS = {
     link.name: link
     for link in (

@@ -99,7 +99,8 @@ class Ordinal(Multinomial):
         density = link.derivative(eta, below)
         cuts = np.arange(len(eta))
         slopes = np.zeros((len(eta) + 1, *eta.shape))
-        slopes[cuts, cuts], slopes[cuts + 1, cuts] = density, -density
+        slopes[cuts, cuts] = density
+        slopes[cuts + 1, cuts] = -density
         chances = np.diff(below, axis=0, prepend=0, append=1)
         # Two cuts far in one tail round to one value; only cuts out of order are invalid.
         ordered = np.diff(eta, axis=0, prepend=-np.inf, append=np.inf) > 0

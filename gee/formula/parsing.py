@@ -44,6 +44,10 @@ class Formula:
         """The columns on the right side."""
         return columns_of(self.right_side)
 
+    def columns_in(self, factors: Iterable[str]) -> list[str]:
+        """The columns that these factors read, such as those of one term."""
+        return columns_of([self.factors[text] for text in factors])
+
     def sources(self, names: Iterable[str]) -> list[str]:
         """The data's own columns behind these, which may be lags."""
         found: list[str] = []

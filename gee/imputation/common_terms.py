@@ -55,6 +55,7 @@ def _columns(designs: tuple[Design, Design], ranges: Mapping[str, Range], sample
     rows = np.flatnonzero(inside)
     table = {name: column[rows] for name, column in sample.table.items()}
     columns = np.empty((2, len(designs[0].names), len(rows)))
-    for design, out in zip(designs, columns, strict=True) if len(rows) else ():
-        design.fill(design.evaluate(design.formula.factors, table, len(rows)), slice(None), out)
+    if len(rows):
+        for design, out in zip(designs, columns, strict=True):
+            design.fill(design.evaluate(design.formula.factors, table, len(rows)), slice(None), out)
     return columns

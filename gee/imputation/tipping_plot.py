@@ -79,9 +79,10 @@ def tipping_map(shown: Presented, null: float, deltas: Sequence[str], ax: Axes |
     cells = sides.reshape(len(up), -1)
     ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors="white", linewidth=0.5)
     has_numbers = max(cells.shape) <= MAX_TICKS
-    for at, printed in enumerate(shown.printed(None).values()) if has_numbers else ():
-        row, column = divmod(at, len(across))
-        ax.text(column, row, printed["p"], ha="center", va="center", size="x-small")
+    if has_numbers:
+        for at, printed in enumerate(shown.printed(None).values()):
+            row, column = divmod(at, len(across))
+            ax.text(column, row, printed["p"], ha="center", va="center", size="x-small")
     label_ticks(ax.xaxis, delta_labels(across))
     label_ticks(ax.yaxis, delta_labels(up))
     ax.set_xlabel(text(deltas[0]))

@@ -29,9 +29,10 @@ def deletion_diagnostics(solution: MarginalSolution, names: Sequence[str]) -> An
         traces = clusters.own_shares(identity, identity).sum(axis=1)
         dfbeta = shifts @ to_user
         # Without the cluster that determines a term, the term has no estimate.
-        for cluster in np.flatnonzero(traces > NEARLY_ALL) if any_blind else ():
-            lost = np.square(clusters[[cluster]].blind_directions() @ to_user).sum(axis=0)
-            dfbeta[cluster, lost > rounding] = np.nan
+        if any_blind:
+            for cluster in np.flatnonzero(traces > NEARLY_ALL):
+                lost = np.square(clusters[[cluster]].blind_directions() @ to_user).sum(axis=0)
+                dfbeta[cluster, lost > rounding] = np.nan
         return np.column_stack([traces, np.square(shifts).sum(axis=1) / scale, dfbeta])
 
     def frame(clusters: Clusters) -> pd.DataFrame:

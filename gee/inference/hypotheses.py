@@ -49,7 +49,8 @@ def _linear(node: ast.expr, size: int) -> Array:
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign):
             return (-1 if isinstance(sign, ast.USub) else 1) * _linear(node.operand, size)
         case ast.BinOp():
-            left, right = _linear(node.left, size), _linear(node.right, size)
+            left = _linear(node.left, size)
+            right = _linear(node.right, size)
             match node.op:
                 case ast.Add():
                     return left + right

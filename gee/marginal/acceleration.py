@@ -16,11 +16,13 @@ class Anderson:
     def __init__(self) -> None:
         self._targets: list[Array] = []
         self._changes: list[Array] = []
-        self._pace, self._shortest = 1.0, np.inf
+        self._pace = 1.0
+        self._shortest = np.inf
         self._stalled: list[Array] = []
 
     def forget(self) -> None:
-        self._targets, self._changes = [], []
+        self._targets = []
+        self._changes = []
 
     def improve(self, position: Array, change: Array) -> Array:
         """A better move than `change` from `position`, or `change` itself."""
@@ -37,7 +39,8 @@ class Anderson:
         # A move against the plain step heads for a repelling point, such as a boundary.
         if move @ change > 0 and move @ move < min(MAX_STRETCH**2 * (change @ change), 1):
             return move
-        self._targets, self._changes = self._targets[-1:], self._changes[-1:]
+        self._targets = self._targets[-1:]
+        self._changes = self._changes[-1:]
         return change
 
     def _watch(self, change: Array) -> None:
@@ -50,5 +53,6 @@ class Anderson:
         path = np.linalg.norm(self._stalled, axis=1).sum()
         straight = np.linalg.norm(np.sum(self._stalled, axis=0)) > 0.7 * path
         self._pace = float(np.clip(self._pace * (1.5 if straight else 0.5), *PACES))
-        self._shortest, self._stalled = np.inf, []
+        self._shortest = np.inf
+        self._stalled = []
         self.forget()

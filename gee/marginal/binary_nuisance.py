@@ -64,8 +64,10 @@ class LogOddsRatios:
         mu = layout.fold(fitted.mu)
         sd = np.sqrt(mu * (1 - mu))
         slopes = np.zeros((len(solved) - 1, len(self.alpha)))
+        if layout.height == 1:
+            return slopes
         first, second = np.triu_indices(layout.height, 1)
-        for part, matrices in dense_matrices(layout, 1, between) if len(first) else ():
+        for part, matrices in dense_matrices(layout, 1, between):
             columns = np.linalg.solve(matrices.T, solved[..., part].T).T
             scale = sd[first, part] * sd[second, part]
             left = mu[first, part]

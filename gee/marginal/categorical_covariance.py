@@ -15,11 +15,7 @@ from gee.correlation.odds_ratios import LocalOddsRatios, joint_table
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
 from gee.families.multinomial import Multinomial
-from gee.marginal.covariance import (
-    Parameters,
-    WorkingCovariance,
-    infeasible_warning,
-)
+from gee.marginal.covariance import Parameters, WorkingCovariance, infeasible_warning
 from gee.marginal.pair_tables import TABLE_TOLERANCE, estimate_log_odds, excess, tabulate
 from gee.marginal.pair_whitening import LARGE_CLUSTER, whiten
 from gee.marginal.state import Fitted, Moments, Point

@@ -68,7 +68,8 @@ def pattern_sheet(patterns: Patterns, names: Names, limit: int) -> Sheet:
     if len(rest):
         lines.append(line(f"{len(rest):,} more", "", rest.sum(axis=0)))
     headings = [[name] for name in ("Pattern", "Monotone", *_arm_headings(patterns, names))]
-    first, last = names.visits[0], names.visits[-1]
+    first = names.visits[0]
+    last = names.visits[-1]
     note = (
         f"A pattern has a mark for each {names.time}, from {first} to {last}: X if seen, and a dot "
         "if missed. It is monotone if no visit is seen after one that is missed."

@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.repeated.structures import (
-    Correlations,
-    VisitStructure,
-)
+from gee.repeated.structures import Correlations, VisitStructure
 
 
 @dataclass(frozen=True, eq=False)

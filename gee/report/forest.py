@@ -118,8 +118,9 @@ def _draw(ax: Axes, state: _Forest) -> None:
     names = [each.name or default for each, default in zip(entries, defaults, strict=True)]
     right = 0.0
     for entry, name in zip(entries, names, strict=True):
-        for column in _columns(entry, name) if entry.numbers else ():
-            right = _draw_column(ax, column, y, right)
+        if entry.numbers:
+            for column in _columns(entry, name):
+                right = _draw_column(ax, column, y, right)
     if len(entries) > 1:
         _draw_legend(ax, points, names)
     legend_height = LEGEND_DROP * (len(entries) > 1)

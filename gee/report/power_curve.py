@@ -17,8 +17,9 @@ def draw_power_curve(
     """Curves on the same axes take the next colour."""
     ax = prepare(ax)
     earlier = sum(line.get_gid() == "power" for line in ax.lines)
-    for target in () if earlier else USUAL_TARGETS:
-        reference_line(ax, target)
+    if not earlier:
+        for target in USUAL_TARGETS:
+            reference_line(ax, target)
     ax.plot(clusters, powers, gid="power", **series_style(earlier))
     ax.set(xlabel="Clusters", ylabel=text(f"Power for {term}"), ylim=(0, 1))
     ticker = matplotlib("ticker")

@@ -52,8 +52,9 @@ class Estimand:
             if isinstance(question.population, str):
                 code = name_of(question.population, population.condition.names)
                 condition = phrase(" where ", code)
-        for selected in population.weighting.selected if population else ():
-            condition = phrase(condition, " and " if condition else " ", "where ", selected)
+        if population:
+            for selected in population.weighting.selected:
+                condition = phrase(condition, " and " if condition else " ", "where ", selected)
         noun = "probabilities" if model.response.is_probability else "means"
         return cls(
             "slopes" if question.slope else noun,

@@ -29,13 +29,7 @@ from gee.results.habits import DataArray, Hints
 from gee.results.maketables import MaketablesHooks
 from gee.results.nulls import NullValue, read_nulls
 from gee.results.plots import Look, Plots, draw, plot_forest
-from gee.results.presentation import (
-    adjusted,
-    caption,
-    present,
-    require_exponentiable,
-    tidy_table,
-)
+from gee.results.presentation import adjusted, caption, present, require_exponentiable, tidy_table
 from gee.results.record import Record
 from gee.results.summaries import summary_notes, summary_table, tests_fact
 from gee.results.traces import Draws, draws_as_rows, label_draws

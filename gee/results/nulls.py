@@ -87,8 +87,9 @@ def tests_text(
 ) -> str:
     """What the p-values of the rows in `labels` test, if `test` chose that."""
     rows_by_null: dict[Null | None, list[str]] = {}
-    for row, label in labels.items() if record.nulls else ():
-        rows_by_null.setdefault(record.nulls[row], []).append(label)
+    if record.nulls:
+        for row, label in labels.items():
+            rows_by_null.setdefault(record.nulls[row], []).append(label)
     chosen = {null: rows for null, rows in rows_by_null.items() if null}
     if not chosen:
         return ""

@@ -11,7 +11,7 @@ from gee.base.arrays import Array
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, UntestableError, warn
 from gee.columns.guesses.numbers import quoted
-from gee.inference.means.question import Question, listed
+from gee.inference.means.question import Question, as_list
 from gee.inference.means.seen import subgroup_sizes
 from gee.inference.means.variables import find_variable, is_factor, is_two_valued, variable
 from gee.inference.quantities import Quantities
@@ -105,7 +105,7 @@ def subgroups(
     if not isinstance(question.factor, str):
         raise DataError("subgroups() compares one variable, as in subgroups('treat', by=['sex']).")
     factor = variable(model, question.factor)
-    names = list(dict.fromkeys(find_variable(model, name) or name for name in listed(by)))
+    names = list(dict.fromkeys(find_variable(model, name) or name for name in as_list(by)))
     _require_interactions(model, factor, names)
 
     effects = []
@@ -162,7 +162,7 @@ def _require_interactions(model: Regression, factor: str, names: Sequence[str]) 
             "subgroups() tests interactions, which a curve does not list. For the effect in each "
             f"subgroup, use means({factor!r}, over={names[0]!r}).contrast()."
         )
-    terms = [{c for text in term for c in formula.factors[text].columns} for term in formula.terms]
+    terms = [set(formula.columns_in(term)) for term in formula.terms]
     absent = [name for name in names if not any({factor, name} <= term for term in terms)]
     if absent:
         added = " + ".join(quoted(str(name)) for name in absent)

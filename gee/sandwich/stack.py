@@ -110,7 +110,8 @@ class StackedDF:
         own = [contrasts[:, place] for place in places(self.parts)]
         matrices = [c @ part.matrix @ c.T for c, part in zip(own, self.parts, strict=True)]
         total = np.sum(matrices, axis=0)
-        shares, found = [], []
+        shares = []
+        found = []
         for part, rows, matrix in zip(self.parts, own, matrices, strict=True):
             values, combinations = _relative_eigen(matrix, total)
             if len(values):

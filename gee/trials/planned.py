@@ -25,7 +25,6 @@ from gee.data.study import Study, build_study
 from gee.families.links import Identity
 from gee.families.scalar import Gaussian
 from gee.formula.expressions import Expression
-from gee.formula.parsing import columns_of
 from gee.inference.quantities import Quantities
 from gee.marginal.equation import Equation
 from gee.marginal.model import Model
@@ -86,7 +85,7 @@ class Plan:
         design = self.study.design
         terms = design.column_terms
         texts = [text for at in np.flatnonzero(contrast) for text in terms[at]]
-        variables = columns_of([design.formula.factors[text] for text in texts])
+        variables = design.formula.columns_in(texts)
         if not variables:
             return 1
         sample = self.sample

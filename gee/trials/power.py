@@ -36,7 +36,9 @@ class PlannedTest:
 
     def power_of(self, coefficients: Quantities) -> float:
         tested = coefficients.derive(self.contrast @ coefficients.values, self.contrast)
-        (effect,), (se,), (df,) = tested.values, tested.se, tested.df
+        (effect,) = tested.values
+        (se,) = tested.se
+        (df,) = tested.df
         return rejection_chance(effect, se, df, self.null, 1 - confidence_level(self.level))
 
     def step(self) -> int:

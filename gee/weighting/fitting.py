@@ -21,12 +21,7 @@ from gee.sandwich.estimators import Request
 from gee.weighting.decisions import Decisions, find_decisions
 from gee.weighting.diagnostics import check_overlap
 from gee.weighting.dropout import Dropout
-from gee.weighting.estimated import (
-    EstimatedWeights,
-    EstimatedWeightsSolution,
-    Factor,
-    own_estimate,
-)
+from gee.weighting.estimated import EstimatedWeights, EstimatedWeightsSolution, Factor, own_estimate
 from gee.weighting.given import given_blocks, with_spread
 from gee.weighting.imbalance import judge_shifts
 from gee.weighting.leaving import dropout_weights, weighted_for_dropout
@@ -104,7 +99,8 @@ def fit_weighted(model: Model, rows: Rows, clustering: Clustering, request: Requ
     if rows.schedule and leaving:
         record = weighted_for_dropout(record, rows.schedule, leaving)
     record = _with_balance_judged(record, refuse=request.cov == "auto")
-    reasons = " and ".join(["treatment"] * bool(treatment) + ["dropout"] * bool(leaving))
+    models = {"treatment": treatment, "dropout": leaving}
+    reasons = " and ".join(name for name, fitted in models.items() if fitted)
     return replace(record, title=f"{record.title}, weighted for {reasons}")
 
 
@@ -143,7 +139,9 @@ def _remedy(treatment: TreatmentWeights | None) -> str:
 
 
 def _require_same_population(recipe: Recipe) -> None:
-    for name in recipe.dispersion.covariates if recipe.dispersion else ():
+    if not recipe.dispersion:
+        return
+    for name in recipe.dispersion.covariates:
         if name not in (*recipe.formula.covariates, recipe.time):
             raise DataError(
                 f"`dispersion` uses {name}, which the formula does not. Weighting rows by it would "

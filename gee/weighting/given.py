@@ -8,7 +8,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.base.parts import Largest, Parts
+from gee.base.parts import Extremes, Parts
 from gee.data.blocks import Block
 from gee.data.sample import Sample
 from gee.data.study import Study
@@ -58,14 +58,14 @@ def with_spread(record: MarginalFit) -> MarginalFit:
     if not name or record.specification.weight_kind != "probability":
         return record
 
-    def sums(sample: Sample) -> tuple[int, float, float, Largest]:
+    def sums(sample: Sample) -> tuple[int, float, float, Extremes]:
         weights = _weights(sample, name)
         weights = weights if sample.seen is None else weights[sample.seen]
-        extremes = np.array([-weights.min(initial=np.inf), weights.max(initial=0)])
-        return len(weights), weights.sum(), float(weights @ weights), Largest(extremes)
+        return len(weights), weights.sum(), float(weights @ weights), Extremes.of(weights)
 
     count, total, squares, extremes = record.study.selection.samples.total(sums)
-    low, high = (f"{each:,.0f}" if each >= 1000 else f"{each:.4g}" for each in abs(extremes.value))
+    ends = extremes.low, extremes.high
+    low, high = (f"{each:,.0f}" if each >= 1000 else f"{each:.4g}" for each in ends)
     fact = (
         f"{specification_facts(record.specification)['Weights']}, from {low} to {high}; "
         f"effective size {total**2 / squares:,.0f} of {count:,} rows"

@@ -235,12 +235,13 @@ def _with_baseline(
     visits: Attendance, given: pd.DataFrame, recipe: Recipe, gaps: Gaps, missing: str
 ) -> Attendance:
     """The subjects whose one row has all covariates, and some weight."""
-    for name, gap in gaps.items() if missing == "raise" else ():
-        if gap is not None:
-            raise DataError(
-                f"Weights for dropout need {name} for every subject, but it is missing in "
-                f"{gap.sum():,}. Fill it in, or pass missing='drop'."
-            )
+    if missing == "raise":
+        for name, gap in gaps.items():
+            if gap is not None:
+                raise DataError(
+                    f"Weights for dropout need {name} for every subject, but it is missing in "
+                    f"{gap.sum():,}. Fill it in, or pass missing='drop'."
+                )
     unused = any_missing(gaps, len(given))
     if recipe.weights:
         table, _ = read_columns(given, recipe, [recipe.weights], visits.panel, True)

@@ -100,7 +100,7 @@ class AbsorbedRegression(Regression):
     def require_settable(self, names: Collection[str]) -> None:
         formula = self.response.design.formula
         for term in (*formula.absorbed, *formula.hidden):
-            used = columns_of([formula.factors[text] for text in term])
+            used = formula.columns_in(term)
             for name in set(used) & set(names):
                 raise DataError(
                     f"The effect of {name} is absorbed, so it cannot be set on everyone. To split "

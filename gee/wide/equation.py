@@ -205,10 +205,12 @@ class Profiled(Equation):
             fitted, slopes, residuals, moments = self.standardized(block, point)
             if with_design:
                 columns = self.mean.columns(fitted, slopes, residuals)
-                solved, own = columns, slopes
+                solved = columns
+                own = slopes
                 if correlated:
                     both = self.decorrelate(point, number, np.vstack([columns, slopes]))
-                    solved, own = both[:-1], both[-1]
+                    solved = both[:-1]
+                    own = both[-1]
                 products = np.dot(columns, solved.T) if correlated else gram(columns)
                 solved *= slopes
                 all_slopes.append(slopes)

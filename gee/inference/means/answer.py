@@ -138,7 +138,7 @@ def _without_cluster_effects(task: Standardization, held: Quantities, several: A
     changed = [
         column
         for term in design.formula.terms
-        if task.settings.changed & set(columns_of([design.formula.factors[each] for each in term]))
+        if task.settings.changed & set(design.formula.columns_in(term))
         for column in design.term_columns.get(":".join(term), [])
     ]
     positions = response.mean.positions(changed, len(design.names))

@@ -66,7 +66,7 @@ class Question:
         if self.at is not None and not isinstance(self.at, Mapping):
             raise DataError(f"`at` must be a dict, as in at={{'age': 40}}, not {self.at!r}.")
         for argument in ("factor", "by", "over"):
-            if not all(isinstance(name, str) for name in listed(getattr(self, argument))):
+            if not all(isinstance(name, str) for name in as_list(getattr(self, argument))):
                 raise DataError(
                     f"`{argument}` takes names of columns. Add the values to the data as a column, "
                     "and fit again."
@@ -80,9 +80,9 @@ class Question:
             raise DataError(f"average='grid' averages over no rows, so it takes no `{given[0]}`.")
 
     def plan(self, model: Regression) -> Plan:
-        factors = [variable(model, name) for name in listed(self.factor)]
-        by = [find_variable(model, name) or name for name in listed(self.by)]
-        over = [find_variable(model, name) or name for name in listed(self.over)]
+        factors = [variable(model, name) for name in as_list(self.factor)]
+        by = [find_variable(model, name) or name for name in as_list(self.by)]
+        over = [find_variable(model, name) or name for name in as_list(self.over)]
         given = self.given(model)
         named = [*factors, *by, *over]
         if len(set(named)) < len(named) or not given.keys().isdisjoint(over):
@@ -122,7 +122,7 @@ class Question:
             return bool(changing) and all(may_be_time(model, name) for name in changing)
         # A slope loses its adjustment only if it depends on some other covariate.
         formula = model.response.design.formula
-        terms = [columns_of([formula.factors[text] for text in term]) for term in formula.terms]
+        terms = [formula.columns_in(term) for term in formula.terms]
         linear = model.response.is_linear
         others = {name for term in terms if self.slope in term or not linear for name in term}
         return bool(others - {self.slope, *split, *changing}) and may_be_time(model, self.slope)
@@ -148,7 +148,7 @@ class Question:
     def given(self, model: Regression) -> dict[str, pd.Index]:
         """The values in `at`, by variable."""
         at = self.at or {}
-        given = {variable(model, name): pd.Index(listed(each)) for name, each in at.items()}
+        given = {variable(model, name): pd.Index(as_list(each)) for name, each in at.items()}
         for name, values in given.items():
             if not len(values) or values.hasnans or values.has_duplicates:
                 raise DataError(f"at[{name!r}] must hold distinct values, and no missing ones.")
@@ -215,5 +215,7 @@ def _exposures(model: Regression, sets: Levels) -> tuple[Expression, ...]:
     return tuple(e for e in formula.offsets if set(e.columns) <= sets.keys() and is_exposure(e))
 
 
-def listed(values: Any) -> Sequence[Any]:
-    return [] if values is None else list(values) if np.ndim(values) else [values]
+def as_list(values: Any) -> Sequence[Any]:
+    if values is None:
+        return []
+    return list(values) if np.ndim(values) else [values]

@@ -75,10 +75,11 @@ def distinct(model: Regression, name: str) -> pd.Index:
 def _as_coded(model: Regression, name: str, levels: pd.Index) -> pd.Index:
     """Text in the order that `C(name, levels=[...])` gives it."""
     design = model.response.design
-    for text, coding in design.codings.items() if levels.inferred_type == "string" else ():
-        is_own = name in design.formula.factors[text].labelled
-        if is_own and coding.levels is not None and set(coding.levels) == set(levels):
-            return coding.levels
+    if levels.inferred_type == "string":
+        for text, coding in design.codings.items():
+            is_own = name in design.formula.factors[text].labelled
+            if is_own and coding.levels is not None and set(coding.levels) == set(levels):
+                return coding.levels
     return levels
 
 
