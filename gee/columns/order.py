@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 MAX_LABELS = 200  # More are ids, whose order means nothing.
@@ -14,6 +15,7 @@ _DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.44
 _TIMES = "|".join([*_DAYS, "visit", "period", "wave", "cycle", "wk", "hr"])
 _NAMES_A_TIME = re.compile(rf"\b({_TIMES})s?[ _-]*\d|\d[ _-]*({_TIMES})s?\b", re.IGNORECASE)
 _NUMBERED_TIME = re.compile(rf"({_TIMES})s?[ _]*-?[\d.]+|-?[\d.]+[ _]*({_TIMES})s?", re.IGNORECASE)
+_ELAPSED = ("days", "# wk", "# hr")  # The series that start from a baseline at zero.
 _JUST_BEFORE = -1e-9  # A baseline comes before "Day 0", and after "Day -7".
 _ENDS = {
     "screening": -math.inf,
@@ -66,22 +68,34 @@ def by_time(levels: pd.Index) -> pd.Index:
 
 
 def names_times(levels: pd.Index) -> bool:
-    """Whether any of these labels is a time, such as "Week 2", or all are dates."""
+    """Whether any of these labels is a time, such as "Week 2", or all but the ends are dates."""
     if levels.inferred_type != "string":
         return False
-    return bool(_NAMES_A_TIME.search(" ".join(levels))) or all(map(_date, levels))
+    if _NAMES_A_TIME.search(" ".join(levels)):
+        return True
+    are_dates = all(_date(label) or label.strip().casefold() in _ENDS for label in levels)
+    return are_dates and any(map(_date, levels))
 
 
 def spelt_times(levels: pd.Index) -> pd.Index | None:
-    """The time since the first of labels such as "Period 1" and "Period 3", if they all tell."""
+    """The time since the first of labels such as "Period 1" and "Period 3", if they tell.
+
+    One with no time of its own, such as "End of study", is the shortest step from its neighbour.
+    """
     if not are_visits_in_order(levels):
         return None
     places = [place for label in levels if (place := _place(label))]
-    times = pd.Index([0.0 if each.value == _JUST_BEFORE else each.value for each in places])
-    series = {place.series for place in places}
-    has_baseline = series == {None, "days"} and not any(map(math.isinf, times))  # It is at zero.
-    are_known = (None not in series or has_baseline) and times.is_unique
-    return times - times[0] if are_known else None
+    times = np.array([place.value if place.series else np.nan for place in places], float)
+    is_baseline = np.array([place.value == _JUST_BEFORE for place in places])
+    if any(place.series in _ELAPSED for place in places) and 0 not in times:
+        times[is_baseline] = 0
+    known = np.flatnonzero(~np.isnan(times))
+    if len(known) < 2 or (np.diff(known) > 1).any():
+        return None
+    rows = np.arange(len(times))
+    nearest = rows.clip(known[0], known[-1])
+    times = times[nearest] + (rows - nearest) * np.diff(times[known]).min()
+    return pd.Index(times - times[0])
 
 
 def are_visits_in_order(levels: pd.Index) -> bool:

@@ -112,3 +112,20 @@ def test_one_total_a_period_has_no_icc():
     assert "there is no ICC" in " ".join(str(result).split())
     with pytest.raises(gee.DataError, match="corr='ar1'"):
         fit(totals, estimated("decay"), "y ~ treat")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Baseline", "Period 1", "Period 4", "Period 5"],
+        ["Baseline", "Wk 2", "Wk 8", "Wk 10"],
+        ["Baseline", "Dec 2023", "Mar 2024", "Apr 2024"],
+        ["Baseline", "Week 2", "Week 8", "End of study"],
+    ],
+)
+def test_a_baseline_or_an_end_keeps_the_gaps_between_the_others(labels):
+    periods = [1, 2, 5, 6]
+    data = trial(periods)
+    text = data.assign(period=data["period"].map(dict(zip(periods, labels, strict=True))))
+    expected = fit(data, estimated("decay"), "y ~ treat")
+    assert_allclose(fit(text, estimated("decay"), "y ~ treat").alpha, expected.alpha, rtol=1e-6)
