@@ -42,8 +42,6 @@ def fit_absorbed(model: Model, selection: Selection, request: Request) -> Absorb
     (sample,) = selection.samples.items
     formula = selection.recipe.formula
     factors = [Factor.read(formula, term, sample) for term in formula.absorbed]
-    for factor in factors:
-        factor.refuse_stray_labels()
     formula = hide_margins(formula, factors, sample)
     if len(formula.terms) == len(formula.hidden):
         raise DataError(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError
-from gee.columns.guesses.spellings import refuse_stray_levels
+from gee.columns.guesses.spellings import refuse_stray_labels
 from gee.columns.labels import Labels, as_labels, known_codes
 from gee.data.sample import Sample
 from gee.formula.adapter import Term
@@ -43,6 +43,8 @@ class Factor:
             _in_use(each.evaluate(sample.table, sample.size, state, learn=True))
             for each in expressions
         )
+        for expression, labels in zip(expressions, (first, *rest), strict=True):
+            refuse_stray_labels(_name(expression), labels)
         cells = first
         keys = []
         for labels in rest:
@@ -51,10 +53,6 @@ class Factor:
         name = ":".join(_name(each) for each in expressions)
         levels = tuple(each.levels for each in (first, *rest))
         return cls(name, expressions, state, levels, tuple(keys), cells.codes)
-
-    def refuse_stray_labels(self) -> None:
-        for expression, levels in zip(self.expressions, self.levels, strict=True):
-            refuse_stray_levels(_name(expression), levels)
 
     @property
     def size(self) -> int:

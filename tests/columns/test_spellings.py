@@ -1,5 +1,7 @@
 """Labels that are spelt in two ways, or that stand for no value."""
 
+import string
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -130,7 +132,10 @@ def test_a_category_whose_rows_were_dropped_does_no_harm(label):
         ["AA", "Aa", "aa"],
         ["AABB", "AaBb", "aabb"],
         ["+", "++", "-"],
+        ["-", "1+", "2+"],
         ["AS", "EU", "NA"],
+        ["APAC", "EMEA", "NA"],
+        ["null", "present"],
         ["Ca", "K", "Na"],
         ["missing", "none", "unknown"],
     ],
@@ -142,10 +147,31 @@ def test_labels_that_only_look_stray(labels):
     assert_allclose(fit(f"y ~ 0 + I(g == {labels[0]!r})", data).params, means.iloc[0])
 
 
+@pytest.mark.parametrize(
+    "labels", [["18-64", "65+", "-"], ["Asia", "Europe", "NA"], ["absent", "present", "NULL"]]
+)
+def test_codes_among_labels_that_do_not_explain_them(labels):
+    with pytest.raises(gee.DataError, match=f"has the label {labels[-1]!r}"):
+        fit("y ~ C(g)", labelled(labels))
+
+
+@pytest.mark.parametrize("serial", ["0q", "qQ"])
+def test_case_sensitive_ids(serial):
+    ends = [first + last for first in serial for last in string.ascii_letters]
+    ids = "001D000000IQH" + pd.Series(np.resize(ends, len(DATA)))
+    expected = gee.fit("y ~ x", DATA, groups=DATA.index % len(ends))
+    assert_allclose(gee.fit("y ~ x", DATA, groups=ids).se, expected.se)
+    for slip in (ids.str.lower(), ids + " "):
+        with pytest.raises(gee.DataError, match="differ only in case"):
+            gee.fit("y ~ x", DATA, groups=ids.mask(DATA.index >= len(ends), slip))
+
+
 def test_listed_levels_are_taken_as_meant():
     data = labelled(["B", "b", "n/a"])
     result = fit("y ~ 0 + C(g, levels=['B', 'b', 'n/a'])", data)
     assert_allclose(result.means("g").params, data.groupby("g")["y"].mean())
+    absorbed = fit("y ~ x | C(g, levels=['B', 'b', 'n/a'])", data)
+    assert_allclose(absorbed.params, fit("y ~ x | g", labelled(["A", "B", "C"])).params)
     with pytest.raises(gee.DataError, match="'GG', 'gg'"):
         fit("y ~ g", labelled(["AA", "AG", "GG", "gg"]))
 

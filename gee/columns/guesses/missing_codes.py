@@ -16,6 +16,9 @@ CODES = frozenset(
 )
 NO_ID = ("missing", "unknown", "unk", "none")  # These can be a covariate's levels, but no cluster.
 _ABBREVIATION = re.compile("[A-Z]{2}")
+_REGION = re.compile("eu|emea|apac|latam|row", re.IGNORECASE)  # Short, as "NA" is.
+_POSITIVE = re.compile(r"\s*[1-4]?[-+/]*\+[-+/]*\s*")  # Such as "++" or "2+", but not "65+".
+_ALLELE = re.compile(r"present|non.?null|wt|wild(.?type)?|het(erozygous)?", re.IGNORECASE)
 
 
 def missing_codes(levels: pd.Index, folded: pd.Index, words: Collection[str] = ()) -> list[str]:
@@ -26,9 +29,13 @@ def missing_codes(levels: pd.Index, folded: pd.Index, words: Collection[str] = (
 
 
 def _is_real(label: str, others: pd.Index) -> bool:
-    """A negative result beside "+", sodium, or North America beside "EU"."""
+    """A negative result beside "+", a deleted gene, North America, Namibia or sodium."""
     if set(label) == {"-"}:
-        return any("+" in other for other in others)
+        return any(map(_POSITIVE.fullmatch, others))
+    if label.lower() == "null":
+        return label != "NULL" and any(map(_ALLELE.fullmatch, others))  # A database writes NULL.
+    if label.lower() == "na" and any(map(_REGION.fullmatch, others)):
+        return True
     if label == "NA":
         return len(others) > 0 and all(map(_ABBREVIATION.fullmatch, others))
     return label == "Na"

@@ -4,15 +4,19 @@ import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import replace
+from string import ascii_letters
 
 import numpy as np
 import pandas as pd
 
+from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.columns.guesses.missing_codes import CODES, missing_codes
 from gee.columns.labels import Kind, Labels, renumber
 
 FEW_LABELS = 100  # Below this, pandas costs more than the check.
+SAMPLED_IDS = 10_000  # Enough to show their alphabet.
+MOST_LETTERS = 40  # Of the 52 in both cases. Hexadecimal ids have 12.
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)
 
 
@@ -28,7 +32,7 @@ def refuse_stray_levels(name: str, levels: pd.Index, words: Collection[str] = ()
     """The same, for levels that all occur."""
     if not _has_strays(levels, words):
         return
-    _refuse_codes(name, missing_codes(levels, _fold_all(levels), words))
+    _refuse_codes(name, missing_codes(levels, _fold_all(levels), words), are_ids=bool(words))
     if twins := _twins(levels):
         raise spelt_twice(name, twins[0])
 
@@ -73,8 +77,8 @@ def spelt_twice(name: str, spellings: list[str]) -> DataError:
     return DataError(
         f"{name} has labels that differ only in case, spaces or how an accent is stored, such as "
         f"{listing(spellings)}, which would count as different. If they mean the same, clean the "
-        "column with .str.strip().str.lower().str.normalize('NFKC'). If not, rename them, or "
-        f"number them with data.groupby({name!r}).ngroup()."
+        "column with .astype('string').str.strip().str.lower().str.normalize('NFKC'). If not, "
+        "rename them. Ids can be numbered instead, with data.groupby(column).ngroup()."
     )
 
 
@@ -96,13 +100,17 @@ def refuse_respelt_labels(name: str, labels: Labels, known: pd.Index) -> None:
     _refuse_codes(name, [each for each in missing_codes(both, _fold_all(both)) if each in new])
 
 
-def _refuse_codes(name: str, codes: list[str]) -> None:
-    if codes:
-        raise DataError(
-            f"{name} has the label {listing(codes)}, whose rows would count as sharing one real "
-            "value. If it stands for a missing value, set it to NaN, or read the file with "
-            "na_values=. If it is real, rename it."
-        )
+def _refuse_codes(name: str, codes: list[str], are_ids: bool = False) -> None:
+    if not codes:
+        return
+    message = (
+        f"{name} has the label {listing(codes)}, whose rows would count as sharing one real "
+        "value. If it stands for a missing value, set it to NaN, or read the file with "
+        "na_values=. If it is real, rename it."
+    )
+    if are_ids:
+        message += " If it marks people who are in no cluster, give each an id of their own."
+    raise DataError(message)
 
 
 def _in_use(column: Labels) -> pd.Index:
@@ -124,10 +132,28 @@ def _twins(levels: pd.Index) -> list[list[str]]:
     """The spellings of each label that has several."""
     folded = _fold_all(levels)
     repeated = folded.duplicated(keep=False)
+    if _are_case_sensitive_ids(levels, repeated):
+        return []
     spellings: dict[str, list[str]] = {}
     for key, label in zip(folded[repeated], levels[repeated], strict=True):
         spellings.setdefault(key, []).append(label)
     return [each for each in spellings.values() if not _are_genotypes(each)]
+
+
+def _are_case_sensitive_ids(levels: pd.Index, repeated: Array) -> bool:
+    """As Salesforce's are: of one length, and from the whole alphabet in both cases."""
+    text = "".join(levels[:SAMPLED_IDS].tolist())
+    if " " in text or len(set(text).intersection(ascii_letters)) < MOST_LETTERS:
+        return False
+    lengths = levels.str.len()
+    if lengths.min() < lengths.max():
+        return False
+    twins = levels[repeated]
+    may_be_copy = (twins == twins.str.lower()) | (twins == twins.str.upper())
+    if not may_be_copy.any():
+        return True
+    # Serial ids share their start, and a few have one case by chance.
+    return twins.str[: lengths[0] // 2].nunique() == 1 and 2 * may_be_copy.sum() < len(twins)
 
 
 def _are_genotypes(spellings: list[str]) -> bool:
