@@ -10,7 +10,7 @@ import numpy as np
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError
-from gee.base.parts import Largest, Parts
+from gee.base.parts import Extremes, Parts
 from gee.columns.guesses.numbers import refuse_numbers_as_text
 from gee.columns.labels import Labels
 from gee.data.quantiles import distinct_quantiles, quantiles
@@ -57,8 +57,32 @@ def learn_across(samples: Parts[Sample], formula: Formula) -> State:
     return state
 
 
+def learn_all(samples: Parts[Sample], formula: Formula, learners: list[Expression]) -> State:
+    """The state of these pieces of the formula, from rows that no other pass will read."""
+    if samples.distributed:
+        factors = {each.text: each for each in learners}
+        return learn_across(samples, replace(formula, outcome=(), factors=factors, offsets=()))
+    state: State = {}
+    (whole,) = samples.keep().items
+    for each in learners:
+        is_outcome = each in formula.outcome
+        rows = whole.with_outcome(each.columns) if is_outcome else (whole.table, whole.size)
+        each.evaluate(*rows, state, learn=True)
+    return state
+
+
+def require_rowwise_code(
+    samples: Parts[Sample], expressions: list[Expression], state: State, purpose: str
+) -> None:
+    """Refuse code that depends on other rows. A Dask fit has done so already."""
+    if expressions and not samples.distributed:
+        samples.collect(
+            lambda sample: require_rowwise(expressions, sample.table, sample.size, state, purpose)
+        )
+
+
 def require_rowwise_lags(samples: Parts[Sample], purpose: str) -> None:
-    """Refuse code inside lag() that depends on other rows. A Dask fit has done so already."""
+    """The same for code inside lag()."""
     if not samples.distributed:
         _require_rowwise_lags(samples.items[0], purpose)
 
@@ -171,9 +195,9 @@ def _polynomial(values: Parts[Array], transform: Transform, options: Options) ->
 
 
 def _spline(values: Parts[Array], spline: Transform, options: Options) -> Learned:
-    largest = values.total(lambda x: Largest(np.array([-x.min(), x.max()]))).value
-    low = -largest[0] if options.get("lower_bound") is None else options["lower_bound"]
-    high = largest[1] if options.get("upper_bound") is None else options["upper_bound"]
+    extremes = values.total(lambda x: Extremes(x.min(), x.max()))
+    low = extremes.low if options.get("lower_bound") is None else options["lower_bound"]
+    high = extremes.high if options.get("upper_bound") is None else options["upper_bound"]
     if options.get("df") and options.get("knots") is None:
         options = options | {"df": None, "knots": _knots(values, spline, options, low, high)}
     if isinstance(options.get("constraints"), str) and options["constraints"] == "center":

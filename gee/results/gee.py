@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import choose
@@ -25,7 +25,7 @@ from gee.marginal.solution import MarginalSolution
 from gee.results import diagnostic_plots
 from gee.results.arguments import restrictions
 from gee.results.estimates import Estimates
-from gee.results.facts import cluster_fact, dropped_causes, specification_facts
+from gee.results.facts import cluster_fact, dropped_causes, family_fact, specification_facts
 from gee.results.fitted import FittedModel, coefficients
 from gee.results.footnotes import gee_text, inference_text, model_text
 from gee.results.formula_fit import MarginalFit, formula_members, specify
@@ -34,7 +34,8 @@ from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 from gee.results.specification import Specification
 from gee.results.wording import name_of, phrase
-from gee.results.working import WorkingCorrelation, working_of
+from gee.results.working.correlation import WorkingCorrelation
+from gee.results.working.kinds import working_of
 from gee.sandwich.estimators import Request
 from gee.trials.randomization import RandomizationTest, randomization_test
 
@@ -158,7 +159,7 @@ class GEEResult(FittedModel, RegressionMembers):
         null: float = 0.0,
         alternative: str = "two-sided",
         permutations: int = 9_999,
-        seed: Any = 0,
+        seed: Seed = 0,
     ) -> RandomizationTest:
         """Test a cluster trial's treatment by permuting its arms, or its sequences over periods.
 
@@ -174,12 +175,13 @@ class GEEResult(FittedModel, RegressionMembers):
             permutations: How many allocations to draw. If there are no more, all are used.
             seed: Anything that `numpy.random.default_rng` takes.
         """
-        _require_plain_trial(self.record.specification)
-        if self.record.solution.equation.n_profiled:
+        specification = self.record.specification
+        if self.record.solution.equation.n_profiled or "absorbed" in specification.options:
             raise DataError(
                 "randomization_test is not defined with absorbed factors, or with a factor of so "
                 "many levels. Write each as a term, such as C(site), with fewer levels."
             )
+        _require_plain_trial(specification)
         with borrow_cores():
             return randomization_test(
                 self.record.study,
@@ -217,8 +219,7 @@ class GEEResult(FittedModel, RegressionMembers):
         record = self.record
         working = record.solution.equation.covariance
         facts = {"Formula": self.formula, **specification_facts(record.specification)}
-        mean = "non-linear mean" if record.specification.curve else f"{self.link.name} link"
-        facts["Family"] = f"{self.family.label}, {mean}"
+        facts["Family"] = family_fact(self.family, self.link, record.specification)
         facts["Correlation"] = self._working.describe()
         facts |= self._working.corrected_facts()
         facts |= record.working.dispersion_facts()
@@ -276,7 +277,9 @@ def marginal_fit(
     )
     assert solution.point.alpha is not None
     alpha = working.parameters(solution.point.alpha).values
-    of_working = working.warnings(solution.point, solution.converged.unmended, solution.moments)
+    of_working = working.warnings(
+        solution.point, solution.converged.infeasible_alpha, solution.moments
+    )
     return MarginalFit(
         **formula_members(study, equation.mean),
         quantities=coefficients(solution, request),

@@ -7,6 +7,7 @@ import numpy as np
 
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError, warn
+from gee.base.habits import with_hints
 from gee.base.options import choose, positive
 from gee.correlation.names import as_correlation, read_time
 from gee.correlation.structure import Correlation
@@ -20,12 +21,14 @@ from gee.marginal.model import Model
 from gee.results.design import Design, DesignRecord
 from gee.results.footnotes import inference_text
 from gee.results.formula_fit import formula_members
+from gee.results.working.correlation import equations
 from gee.sandwich.estimators import Request
 from gee.trials.planned import Plan, plan
 
 _OWN_SCALE = ("binomial", "poisson", "negative_binomial")
 
 
+@with_hints
 def design(
     formula: str,
     layout: Any,
@@ -140,8 +143,7 @@ def _dispersion(family: AnyFamily, dispersion: float | None) -> float:
 def _assumptions(planned: Plan, dropout: Any) -> dict[str, str]:
     working = planned.equation.covariance
     assert planned.point.alpha is not None
-    labels, values, *_ = working.parameters(planned.point.alpha)
-    shown = [f"{label} = {value:.4g}" for label, value in zip(labels, values, strict=True)]
+    shown = equations(working.parameters(planned.point.alpha))
     facts = {
         "Correlation": ", ".join([working.structure.name, *shown]),
         "Dispersion": f"{working.fixed_dispersion:.4g}",

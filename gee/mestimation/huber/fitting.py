@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
+from gee.base.habits import with_hints
 from gee.base.options import choose, positive
 from gee.base.parts import Parts
 from gee.columns.frames import as_frame
@@ -18,7 +19,7 @@ from gee.families.scalar import Family
 from gee.formula.parsing import caller_scope
 from gee.marginal.model import Model
 from gee.marginal.solution import MarginalSolution
-from gee.mestimation.equations.search import Search, Seed
+from gee.mestimation.equations.search import Search
 from gee.mestimation.huber.equation import HuberEquation
 from gee.mestimation.huber.result import HuberFit, HuberResult
 from gee.mestimation.huber.solution import HuberSolution
@@ -29,6 +30,7 @@ from gee.sandwich.estimators import Request
 _LEAST_SQUARES = Model(*family_and_link("gaussian", None), Independence(), 1.0, progress=False)
 
 
+@with_hints
 def huber(
     formula: str,
     data: object,
