@@ -1,5 +1,6 @@
 """What a result's clusters are, and what a table calls them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,13 @@ from gee.base.parts import Parts
 from gee.data.panel import Panel
 from gee.data.selection import Selection
 from gee.results.wording import Wording
+
+_PLACE = re.compile(  # With one total a period, nothing but its name tells it from a patient.
+    r"(cluster|site|cent(er|re)|hospital|ward|icu|clinic|practice|facility|school|class(room)?"
+    r"|village|community|city|county|district|region|state|country|herd|farm)s?"
+    r"[ _.]?(id|no|number|code|name)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +53,8 @@ class Groups:
         if recipe.crossed:
             return cls(columns, crossed=True)
         if not (recipe.groups and recipe.time and len(recipe.formula.outcome) == 1):
+            return cls(columns)
+        if len(columns) == len(recipe.groups) and all(map(_PLACE.fullmatch, map(str, columns))):
             return cls(columns)
         return cls(columns, panels=samples.map(attrgetter("panel")))
 

@@ -119,6 +119,16 @@ def test_a_feature_adds_its_clause():
     assert "within strata of site" in notes(result, labels=None)
 
 
+@pytest.mark.parametrize(
+    ("name", "unit"), [("Hospital_ID", "Clusters (Hospital_ID)"), ("site_patient", "Subjects")]
+)
+def test_places_with_one_total_a_period_are_not_subjects(name, unit):
+    totals = gee.trial_layout("stepped_wedge", 8, 1, 5).rename(columns={"cluster": name})
+    totals["y"] = gee.simulate(1, totals[name], family="poisson", alpha=0.1, seed=0)
+    result = gee.fit("y ~ treat", totals, groups=name, time="period", family="poisson")
+    assert rows(result)[-2] == unit
+
+
 def test_schools_are_not_subjects():
     schools = fit(groups="site")
     assert rows(schools, labels=LABELS)[-2:] == ["Clusters (Region)", "Observations"]
