@@ -209,6 +209,7 @@ def test_a_mean_out_of_range_has_no_density():
         (lambda d: regression(d).corrected(d["id"].where(d["id"] > 0)), "is missing in"),
         (lambda d: regression(d).corrected(0 * d["id"]), "at least two clusters"),
         (lambda d: regression(d.assign(x=d["x"].where(d["t"] > 1))).corrected(), "of NaN in"),
+        (lambda d: regression(d, "binomial", observed=d["arm"].astype(str)), r"'drug'.*\.map\("),
         (lambda d: gee.ppl.calibrate(print, corr="ar1"), "does not take 'corr'"),
         (lambda d: gee.ppl.calibrate(print, idata_kwargs={"log_likelihood": True}), "LOO"),
         (lambda d: gee.ppl.calibrate(groups=d["id"]), "Pass calibrate a model"),

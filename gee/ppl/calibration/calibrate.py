@@ -123,10 +123,12 @@ def program_of(
     import_extra("numpyro", "numpyro")
     import_extra("arviz", "numpyro")
     from gee.ppl.calibration.numpyro_program import NumpyroProgram
+    from gee.ppl.calibration.numpyro_sites import naming_pandas
 
     if not isinstance(args, tuple | list):
         raise DataError("`args` must be a tuple of the model's arguments, as in args=(x, y).")
-    return NumpyroProgram(model, args, kwargs, as_prior)
+    with naming_pandas():
+        return NumpyroProgram(model, args, kwargs, as_prior)
 
 
 def correction_of(program: Program, groups: Any, request: Request) -> Correction:

@@ -1,8 +1,10 @@
 """The sites of a NumPyro model's trace: reading and checking them. This imports NumPyro."""
 
 import math
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+import re
+import traceback
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -29,6 +31,21 @@ class FromPandas(Messenger):
         if msg["type"] == "sample" and isinstance(value := msg["value"], pd.Series | pd.DataFrame):
             msg[INDEX] = value.index
             msg["value"] = _numbers(msg["name"], value)
+
+
+@contextmanager
+def naming_pandas() -> Iterator[None]:
+    """JAX has many errors for a Series. They name pandas, pass through it, or print its dtype."""
+    try:
+        yield
+    except (TypeError, IndexError) as error:
+        text = "".join(traceback.format_exception(error))
+        if not re.search(r"\bpandas[./\\]|\bdtype: ", text):
+            raise
+        raise DataError(
+            "The model computes with a pandas Series or frame, which JAX does not take. Make "
+            "arrays of the covariates, as in data['age'].to_numpy()."
+        ) from error
 
 
 class Tempered(Messenger):
@@ -122,7 +139,7 @@ def _numbers(name: str, outcome: pd.Series | pd.DataFrame) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise DataError(
             f"The outcome of {name!r} holds labels, and NumPyro needs numbers. Code it first, as "
-            "in data['y'] == 'yes'."
+            "in data['y'].map({'yes': 1, 'no': 0})."
         ) from error
 
 

@@ -58,9 +58,9 @@ class Term(ABC):
     def dispersion_axes(self) -> set[int]:
         """The axes that move an sd or a shape: an input with no units, beside a mean.
 
-        The mean is the input that most axes move, or among equals the one with units.
+        The mean is the input with units, or else the one that most axes move.
         """
-        ranks = [(len(each.axes), each.scale.has_units) for each in self.moving]
+        ranks = [(each.scale.has_units, len(each.axes)) for each in self.moving]
         return {
             axis
             for each, rank in zip(self.moving, ranks, strict=True)

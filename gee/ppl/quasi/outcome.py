@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from gee.base.arrays import Array
-from gee.base.errors import DataError, warn
+from gee.base.errors import DataError, listing, warn
 from gee.base.parts import Parts
+from gee.columns.column import read_column
+from gee.columns.labels import Labels, observed_levels
 from gee.correlation.independence import Independence
 from gee.correlation.names import as_correlation
 from gee.correlation.structure import Correlation
 from gee.data.blocks import Block
+from gee.data.events import event_of_labels
 from gee.data.recipe import read_recipe
 from gee.data.selection import select_rows
 from gee.data.study import build_study
@@ -134,6 +137,7 @@ def read_outcome(
         "weights": by_row(f"`weights` of {name!r}", weights, shape),
     }
     table = {"observed": by_row(f"`observed` of {name!r}", observed, shape)}
+    _require_clear_event(name, table["observed"], chosen)
     if isinstance(chosen, Binomial):
         _require_proportions(name, table["observed"])
     recipe, frame = read_recipe("observed ~ 1", table, {}, **arrays)
@@ -164,6 +168,21 @@ def _ids(what: str, ids: Any, shape: tuple[int, ...]) -> Any:
     if is_several(ids, shape):
         return [by_row(what, each, shape) for each in ids]
     return by_row(what, ids, shape)
+
+
+def _require_clear_event(name: str, observed: Any, family: Family) -> None:
+    """`gee.fit` would advise a formula, and here there is none."""
+    column, _ = read_column(pd.Series(observed, name="observed"))
+    if not isinstance(column, Labels) or not len(levels := observed_levels([column.census()])):
+        return
+    try:
+        event_of_labels(name, levels, column, family)
+    except DataError:
+        raise DataError(
+            f"`observed` of {name!r} holds the labels {listing(levels)}, whose values are not "
+            "clear. Convert numbers with pd.to_numeric. Code an event as 1 and its opposite as 0, "
+            "as in data['y'].map({'died': 1, 'lived': 0})."
+        ) from None
 
 
 def _require_proportions(name: str, observed: Any) -> None:

@@ -167,3 +167,45 @@ def test_likelihoods_whose_rows_cannot_be_followed(term, message):
     data, x = study()
     with pytest.raises(gee.DataError, match=message):
         calibrate(lambda: term(x @ coefficients(), data["y"].to_numpy()), data["id"])
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda beta, data: beta[0] * data["t"],
+        lambda beta, data: jax.numpy.exp(beta[0] * data["t"]),
+        lambda beta, data: beta[data["id"] % 3],
+    ],
+)
+def test_a_covariate_from_pandas_is_named_as_the_cause(mean):
+    data, _ = study()
+
+    def model():
+        numpyro.sample("y", dist.Normal(mean(coefficients(), data)), obs=data["y"])
+
+    with pytest.raises(gee.DataError, match="to_numpy"):
+        calibrate(model, data["id"])
+
+
+def test_other_errors_of_the_model_are_its_own():
+    with pytest.raises(TypeError, match="shapes"):
+        calibrate(lambda: coefficients() * np.ones(4), None)
+
+
+def test_an_sd_for_each_visit_gives_an_outlying_cluster_no_leverage():
+    data, x = study()
+    few = data["id"] < 6
+    data = data[few].assign(y=data["y"] + 6 * (data["id"] == 0))
+    visits, visit = np.unique(data["t"], return_inverse=True)
+
+    def model():
+        log_sd = numpyro.sample("log_sd", dist.Normal(0, 100).expand([len(visits)]))
+        spread = jax.numpy.exp(log_sd[visit])
+        numpyro.sample("y", dist.Normal(x[few] @ coefficients(), spread), obs=data["y"])
+
+    result = gee.fit("y ~ arm + I(t - 3)", data, groups="id", dispersion="~ C(t)", cov="kcw")
+    ratios = np.sqrt(
+        design_effects(model, data["id"], cov="kc")["beta"] / design_effects_of(result)
+    )
+    # The fit allows for the estimated sds in another way. With their leverage, these reach 3.
+    assert_allclose(ratios, 1, atol=0.6)
