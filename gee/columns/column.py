@@ -10,14 +10,7 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
 from gee.columns.guesses.spellings import refuse_stray_labels
-from gee.columns.labels import (
-    Kind,
-    Labels,
-    are_whole,
-    as_labels,
-    as_levels,
-    known_codes,
-)
+from gee.columns.labels import Kind, Labels, are_whole, as_labels, as_levels, known_codes
 from gee.columns.objects import infer_type
 
 Column = Any  # A numpy array of numbers, a pandas array of dates or durations, or Labels.
@@ -125,6 +118,11 @@ def in_days(dates: ExtensionArray | pd.Index) -> Array:
     if dates.dtype.kind == "M":
         dates = dates - pd.Timestamp("2000-01-01", tz=dates.tz)
     return np.asarray(dates / pd.Timedelta(days=1))
+
+
+def elapsed(times: pd.Index) -> Array:
+    """Numbers as they are, and dates or durations as days."""
+    return in_days(times) if times.dtype.kind in "mM" else times.to_numpy(float)
 
 
 def as_pandas(column: Column, index: pd.Index | None = None) -> pd.Series:

@@ -15,8 +15,8 @@ from gee.correlation.layout import Layout, Outline
 
 MAX_DENSE_ROWS = 1_000
 SINGULAR = 1e-10  # An eigenvalue below this is refused in a matrix that the user gave.
-NEARLY_SINGULAR = 1e-3  # An eigenvalue below this is mended,
-WELL_CLEAR = 0.05  # and raised to this.
+NEARLY_SINGULAR = 1e-3  # An eigenvalue below this is too small,
+WELL_CLEAR = 0.05  # and is raised to this.
 ROUNDING = 1e-9
 BISECTIONS = 45
 
@@ -35,6 +35,11 @@ class Association:
     period: Any = None
     person: Any = None
     outline: Outline
+
+    @property
+    def in_time(self) -> bool:
+        """Whether a row's position is its visit or its time."""
+        return self.axis in ("visit", "time")
 
     @property
     def published_name(self) -> str:
@@ -139,7 +144,8 @@ class Correlation(Association, ABC):
         shrunk = (1 - WELL_CLEAR) / (1 - smallest) * alpha  # Exact if the matrix is linear in α.
         if abs(self.smallest_eigenvalue(shrunk) - WELL_CLEAR) < ROUNDING:
             return shrunk
-        low, high = 0.0, 1.0
+        low = 0.0
+        high = 1.0
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             clear = self.smallest_eigenvalue(middle * alpha) >= WELL_CLEAR
@@ -167,7 +173,8 @@ class Correlation(Association, ABC):
 
     def dense(self, alpha: Array, positions: Array) -> Array:
         """The matrix of rows at `positions`, for each leading index."""
-        first, second = positions[..., :, None], positions[..., None, :]
+        first = positions[..., :, None]
+        second = positions[..., None, :]
         entries = np.broadcast_to(self.matrix(alpha, first, second), (first + second).shape)
         return np.where(np.eye(positions.shape[-1], dtype=bool), 1.0, entries)
 
@@ -207,8 +214,8 @@ class Correlation(Association, ABC):
         """The least that an estimate can be, when a row is in so many pairs on average."""
         return -1.0
 
-    def floors(self, alpha: Array, partners: Array) -> Array:
-        """That of each parameter, from a row's mean number of partners in each class of pairs."""
+    def lower_bounds(self, alpha: Array, partners: Array) -> Array:
+        """Each parameter's `lowest`, from a row's mean number of partners in each class."""
         return np.full(len(alpha), self.lowest(partners.sum()))
 
     def _roots(self, layout: Layout, alpha: Array) -> Array:

@@ -31,6 +31,11 @@ class Formula:
     hidden: tuple[Term, ...] = ()
 
     @property
+    def has_trials(self) -> bool:
+        """Whether the outcome is cbind(successes, failures)."""
+        return len(self.outcome) == 2
+
+    @property
     def right_side(self) -> list[Expression]:
         return [*self.factors.values(), *self.offsets]
 
@@ -38,6 +43,10 @@ class Formula:
     def covariates(self) -> list[str]:
         """The columns on the right side."""
         return columns_of(self.right_side)
+
+    def columns_in(self, factors: Iterable[str]) -> list[str]:
+        """The columns that these factors read, such as those of one term."""
+        return columns_of([self.factors[text] for text in factors])
 
     def sources(self, names: Iterable[str]) -> list[str]:
         """The data's own columns behind these, which may be lags."""

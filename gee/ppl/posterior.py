@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError, MissingExtraError, listing, warn
 from gee.base.options import choose
 from gee.inference.sampling import independence
@@ -18,7 +18,8 @@ from gee.ppl.priors import Priors, read_priors
 from gee.ppl.shrinkage import informed_directions
 from gee.ppl.target import Chains, Target
 from gee.ppl.terms import positions, standard_errors
-from gee.results.estimates import Estimates, label_draws
+from gee.results.estimates import Estimates
+from gee.results.traces import label_draws
 
 SAMPLERS = {"pymc": with_pymc.nuts, "numpyro": with_numpyro.nuts}
 MAX_R_HAT = 1.05
@@ -28,7 +29,7 @@ NARROWEST_RIDGE = 0.01  # In standard deviations: what NUTS can follow in 1,024 
 def sample(
     result: Estimates,
     priors: Mapping[str, Any] | None = None,
-    seed: Any = None,
+    seed: Seed = None,
     *,
     kind: str = "gaussian",
     terms: Iterable[str] | None = None,

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gee.base.errors import show
+from gee.data.recipe import array_name
 from gee.formula.outcome_scale import outcome_scale
 from gee.inference.means.answer import Answer
+from gee.inference.means.columns import WEIGHTS
 from gee.inference.means.population import Weighting
-from gee.inference.means.question import WEIGHTS, Plan, Question
+from gee.inference.means.question import Plan, Question
 from gee.inference.regression import Regression
 from gee.inference.response import Response
 from gee.results.labels import outcome_name
@@ -50,8 +52,9 @@ class Estimand:
             if isinstance(question.population, str):
                 code = name_of(question.population, population.condition.names)
                 condition = phrase(" where ", code)
-        for selected in population.weighting.selected if population else ():
-            condition = phrase(condition, " and " if condition else " ", "where ", selected)
+        if population:
+            for selected in population.weighting.selected:
+                condition = phrase(condition, " and " if condition else " ", "where ", selected)
         noun = "probabilities" if model.response.is_probability else "means"
         return cls(
             "slopes" if question.slope else noun,
@@ -132,7 +135,7 @@ class Estimand:
 def _weights(weighting: Weighting) -> list[str]:
     weights: list[str] = []
     if weighting.column:
-        is_array = weighting.column in (WEIGHTS, "(weights)")
+        is_array = weighting.column in (WEIGHTS, array_name("weights"))
         weights.append("the weights given" if is_array else name_of(weighting.column))
     if weighting.trials or weighting.trial_column not in (None, weighting.column):
         weights.append("the number of trials")

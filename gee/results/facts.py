@@ -3,7 +3,10 @@
 import math
 
 from gee.correlation.layout import Outline
+from gee.data.recipe import array_name
 from gee.data.selection import Selection
+from gee.families.links import Link
+from gee.families.names import AnyFamily
 from gee.results.record import Record
 from gee.results.specification import Specification
 from gee.sandwich.estimators import description_of
@@ -33,26 +36,30 @@ def specification_facts(specification: Specification) -> dict[str, str]:
     """The choices that the data do not change."""
     facts = {}
     if specification.family and specification.link:
-        mean = "non-linear mean" if specification.curve else f"{specification.link.name} link"
-        facts["Family"] = f"{specification.family.label}, {mean}"
+        facts["Family"] = family_fact(specification.family, specification.link, specification)
     if specification.event:
         facts["Event"] = specification.event
     for role in ("weights", "strata", "offset", "exposure"):
         if name := getattr(specification, role):
-            facts[role.capitalize()] = "an array" if name == f"({role})" else name
+            facts[role.capitalize()] = "an array" if name == array_name(role) else name
     if specification.weight_kind:
         facts["Weights"] += f" ({specification.weight_kind})"
     if specification.penalty:
         facts["Penalty"] = specification.penalty
     if corr := specification.corr:
         facts["Correlation"] = corr.name
-        if corr.axis in ("visit", "time") and not specification.time:
+        if corr.in_time and not specification.time:
             facts["Visits"] = "the order of each cluster's rows, as no `time` was given"
     if isinstance(specification.dispersion, str):
         facts["Dispersion"] = specification.dispersion
     if specification.convention:
         facts["Convention"] = specification.convention
     return facts
+
+
+def family_fact(family: AnyFamily, link: Link, specification: Specification) -> str:
+    mean = "non-linear mean" if specification.curve else f"{link.name} link"
+    return f"{family.label}, {mean}"
 
 
 def dropped_causes(selection: Selection) -> str:

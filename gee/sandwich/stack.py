@@ -57,7 +57,7 @@ class Stacked(Covariance):
             own = squares[place, place]
             zero = 0 if part.rounding is None else np.diag(part.rounding)
             if not np.allclose(np.diag(own), np.diag(part.matrix), SAME_VARIANCE, zero):
-                # Squares that were mended as a whole stay positive semi-definite only so.
+                # Squares that were made positive semi-definite as a whole stay so only this way.
                 stretch = stretch_between(own, part.matrix)
                 matrix[place] = stretch @ matrix[place]
                 matrix[:, place] = matrix[:, place] @ stretch.T
@@ -110,7 +110,8 @@ class StackedDF:
         own = [contrasts[:, place] for place in places(self.parts)]
         matrices = [c @ part.matrix @ c.T for c, part in zip(own, self.parts, strict=True)]
         total = np.sum(matrices, axis=0)
-        shares, found = [], []
+        shares = []
+        found = []
         for part, rows, matrix in zip(self.parts, own, matrices, strict=True):
             values, combinations = _relative_eigen(matrix, total)
             if len(values):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gee.base.arrays import EPSILON, Array, gram
-from gee.base.errors import ConvergenceError, DataError
+from gee.base.errors import ConvergenceError, exact_fit
 from gee.base.parts import Parts, add
 from gee.correlation.independence import Independence
 from gee.data.blocks import Block
@@ -205,10 +205,12 @@ class Profiled(Equation):
             fitted, slopes, residuals, moments = self.standardized(block, point)
             if with_design:
                 columns = self.mean.columns(fitted, slopes, residuals)
-                solved, own = columns, slopes
+                solved = columns
+                own = slopes
                 if correlated:
                     both = self.decorrelate(point, number, np.vstack([columns, slopes]))
-                    solved, own = both[:-1], both[-1]
+                    solved = both[:-1]
+                    own = both[-1]
                 products = np.dot(columns, solved.T) if correlated else gram(columns)
                 solved *= slopes
                 all_slopes.append(slopes)
@@ -289,7 +291,4 @@ def _require_residuals(profile: Profile, sums: Sums) -> None:
     assert profile.system is not None
     fitted = profile.system.diagonal @ np.square(profile.effects)
     if sums.moments.squares <= (20 * EPSILON) ** 2 * fitted:
-        raise DataError(
-            "The model fits the outcome exactly, so there is no variance to estimate. Check that "
-            "the outcome varies within the levels of each factor."
-        )
+        raise exact_fit("varies within the levels of each factor")

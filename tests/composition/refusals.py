@@ -1,4 +1,4 @@
-"""What does not combine. Each row is two sets of features, and the words that the error has."""
+"""What does not combine: any one name from each set of a row, with the words of the error."""
 
 from functools import cache
 
@@ -92,6 +92,7 @@ ASKED = [
         {"predict", "other table"},
         "took .* as an array",
     ),
+    ({"on_dask"}, {"no groups"}, {"jackknife", "bootstrap"}, "^Resampling .* needs `groups`"),
     ({"on_dask"}, {"absorbed"} | ESTIMATED | SURVEY | LEAVING, "in memory|a Dask frame"),
 ]
 # What a fit is called when it has no feature of a group.

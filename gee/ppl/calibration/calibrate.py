@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gee.base.arrays import Seed
 from gee.base.errors import DataError, listing
 from gee.base.options import import_extra
 from gee.ppl.calibration.clusters import Unstated, read_clusters
@@ -33,7 +34,7 @@ def calibrate(
     n: int = 1000,
     chains: int = 4,
     warmup: int = 1000,
-    seed: Any = None,
+    seed: Seed = None,
     **options: Any,
 ) -> Any:
     """Sample your own model, with its likelihood corrected for clusters and a wrong variance.
@@ -122,10 +123,12 @@ def program_of(
     import_extra("numpyro", "numpyro")
     import_extra("arviz", "numpyro")
     from gee.ppl.calibration.numpyro_program import NumpyroProgram
+    from gee.ppl.calibration.numpyro_sites import naming_pandas
 
     if not isinstance(args, tuple | list):
         raise DataError("`args` must be a tuple of the model's arguments, as in args=(x, y).")
-    return NumpyroProgram(model, args, kwargs, as_prior)
+    with naming_pandas():
+        return NumpyroProgram(model, args, kwargs, as_prior)
 
 
 def correction_of(program: Program, groups: Any, request: Request) -> Correction:

@@ -58,9 +58,9 @@ class Term(ABC):
     def dispersion_axes(self) -> set[int]:
         """The axes that move an sd or a shape: an input with no units, beside a mean.
 
-        The mean is the input that most axes move, or among equals the one with units.
+        The mean is the input with units, or else the one that most axes move.
         """
-        ranks = [(len(each.axes), each.scale.has_units) for each in self.moving]
+        ranks = [(each.scale.has_units, len(each.axes)) for each in self.moving]
         return {
             axis
             for each, rank in zip(self.moving, ranks, strict=True)
@@ -168,7 +168,7 @@ class QuasiTerm(Term):
         self.moving = [Moving(outcome.name, 0, scale, mu, scale.to_link(mu, slopes))]
         self.members = members
         self.discrete = bool(np.isin(outcome.y, working.family.bounds).any())
-        self.working_noise = 2 * outcome.covariance.n_loose / len(outcome.y)
+        self.working_noise = 2 * outcome.covariance.n_noisy / len(outcome.y)
         self._working = working
 
     def scores(self, basis: Array) -> Array:
