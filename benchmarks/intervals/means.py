@@ -32,6 +32,7 @@ def standardized(rng, clusters, family):
 
     truth = np.array([NODE_WEIGHTS @ mean(arm, NODES) for arm in (0, 1)])
     slope = NODE_WEIGHTS @ (NODES * mean(1, NODES))  # By Stein's lemma.
+    above = mean(0, special.ndtri(np.linspace(special.ndtr(0.5), 1, 20_001)[1::2])).mean()
     arms = result.means("arm")
     found = {
         "Means": limits(arms, truth),
@@ -43,7 +44,7 @@ def standardized(rng, clusters, family):
         found["Odds ratio"] = limits(arms.contrast(effect="odds_ratio"), odds_ratio)
     return found | {
         "A slope": limits(result.slopes("base", at={"arm": 1}), slope),
-        "A mean over 3 clusters": limits(result.means("arm", population="id < 3"), truth[0], 0),
+        "A subgroup's mean": limits(result.means("arm", population="base > 0.5"), above, 0),
     }
 
 

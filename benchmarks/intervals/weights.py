@@ -120,10 +120,10 @@ def survey(rng, units):
     group = rng.random(len(unit)) < rng.choice([0.05, 0.05, 0.5], units)[unit]
     design = {"stratum": stratum, "unit": unit, "w": weight}
     data = pd.DataFrame({**design, "u": of_unit, "p": of_person, "group": group, "y": y})
-    result = gee.fit("y ~ u + p", data, groups="unit", strata="stratum", weights="w")
+    result = gee.fit("y ~ u + p + group", data, groups="unit", strata="stratum", weights="w")
     mean = np.average(levels, weights=np.exp(levels / 2))
     return {
-        "Slopes of units and people": limits(result, 1, slice(1, None)),
+        "Slopes of units and people": limits(result, 1, slice(1, 3)),
         "A subgroup's mean": limits(result.means(population="group"), mean),
     }
 

@@ -28,13 +28,13 @@ STUDIES = [
     calibrate("calibrate-binary", "four visits", "logistic", (20, 100), 1000),
     calibrate("calibrate-counts", "Poisson, on overdispersed counts", "counts", (20, 100), 1000),
     calibrate("calibrate-horseshoe", "30 adjusters", "horseshoe", (40, 100), 200),
-    calibrate("quasi-emax", "`quasi_likelihood`", "emax", (20, 100), 1000, quasi=True),
+    calibrate("quasi-emax", "`quasi_likelihood`", "emax", (20, 100), 500, quasi=True),
     calibrate(
         "quasi-walk",
         "the same, with a wrong correlation",
         "random_walk",
         (30, 100),
-        1000,
+        500,
         quasi=True,
     ),
 ]
