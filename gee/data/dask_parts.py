@@ -13,10 +13,7 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import import_extra
 from gee.base.parts import Parts, add
-from gee.columns.frames import is_dask
-from gee.data.dask_clusters import whole_clusters
-from gee.data.dask_storage import OnDisk
-from gee.data.recipe import Recipe
+from gee.data.dask_storage import OnDisk, unmapped
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -63,7 +60,7 @@ class DaskParts(Parts[T]):
         return self._then(lambda items: chain.from_iterable(map(function, items)))
 
     def keep(self) -> "DaskParts[T]":
-        return DaskParts(_dask().persist(*self.tasks(OnDisk)))
+        return DaskParts(_dask().persist(*self._tasks(OnDisk)))
 
     def merged(self, function: Callable[[Iterable[T]], U]) -> "DaskParts[U]":
         def merge(items: Iterable[T]) -> list[U]:
@@ -99,6 +96,9 @@ class DaskParts(Parts[T]):
 
     def tasks(self, finish: Callable[[Iterable[Any]], Any]) -> list[Any]:
         """For each partition, the delayed `finish` of its items."""
+        return self._tasks(lambda items: unmapped(finish(items)))
+
+    def _tasks(self, finish: Callable[[Iterable[Any]], Any]) -> list[Any]:
         task = _dask().delayed(partial(_run, self.steps, finish))
         return [task(items) for items in self.items]
 
@@ -115,7 +115,19 @@ def _compute(tasks: Sequence[Any]) -> Any:
         raise DataError(
             "This passes over the data, and a pickle of a Dask fit does not hold them. Fit again."
         )
-    return _dask().compute(*tasks)
+    try:
+        return _dask().compute(*tasks)
+    except Exception as error:
+        if any(map(_is_lost, import_extra("distributed", "dask").futures_of(tasks))):
+            raise DataError(
+                "This passes over the data, which went when the fit's Dask client was closed or "
+                "restarted. Fit again, and ask for this while the client is open."
+            ) from error
+        raise
+
+
+def _is_lost(future: Any) -> bool:
+    return future.client.status == "closed" or future.cancelled()
 
 
 def _apply(steps: Sequence[Step], items: Iterable[Any]) -> Iterable[Any]:
@@ -141,16 +153,3 @@ def _sum(results: Iterable[Any]) -> list[Any]:
 
 def _merge(*sums: list[Any]) -> list[Any]:
     return _sum(chain(*sums))
-
-
-def partitions(frame: Any, recipe: Recipe) -> Parts[pd.DataFrame]:
-    """A frame as parts that each hold whole clusters."""
-    if not is_dask(frame):
-        return Parts([frame])
-    frame = frame[[name for name in frame.columns if str(name) in recipe.sources]]
-    parts = whole_clusters(frame, recipe.groups)
-    return DaskParts(map(_dask().delayed(_listed), parts)).keep()
-
-
-def _listed(frame: pd.DataFrame) -> list[pd.DataFrame]:
-    return [frame] if len(frame) else []

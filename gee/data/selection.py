@@ -22,7 +22,7 @@ from gee.columns.guesses.spellings import refuse_stray_labels, refuse_stray_leve
 from gee.columns.labels import Labels, observed_levels
 from gee.correlation.independence import Independence
 from gee.correlation.structure import Association
-from gee.data.dask_parts import partitions
+from gee.data.dask_clusters import partitions
 from gee.data.ids import count_repeats, refuse_lone_rows
 from gee.data.panel import Panel
 from gee.data.recipe import Recipe

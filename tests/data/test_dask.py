@@ -1,9 +1,12 @@
 """Dask frames on a real cluster, on loopback, against the fit in memory."""
 
+import errno
 import gc
 import os
 import pickle
 import signal
+from itertools import pairwise
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
@@ -15,6 +18,8 @@ from numpy.testing import assert_allclose
 from panels import panel
 
 import gee
+from gee.data import dask_clusters, dask_storage
+from gee.data.dask_parts import DaskParts
 from gee.data.dask_storage import OnDisk
 from gee.marginal.scoring import _Scoring
 
@@ -83,6 +88,13 @@ def test_a_cluster_gives_the_fit_in_memory(on_cluster):
     assert isinstance(lazy.fitted, dd.Series) and isinstance(lazy.scores, dd.DataFrame)
     assert_allclose(lazy.fitted.compute().sort_index(), eager.fitted, rtol=1e-9)
     assert_allclose(lazy.scores.compute().sort_index(), eager.scores, atol=1e-9)
+
+    # What moves to a worker must lie where Dask clears it if that worker is killed.
+    sent = pickle.dumps(OnDisk([1]))
+    is_cleared = on_cluster.run(
+        lambda dask_worker: pickle.loads(sent)._path.startswith(dask_worker.local_directory)
+    )
+    assert list(is_cleared.values()) == [True, True]
 
 
 def test_a_worker_killed_midway_changes_nothing(on_cluster, monkeypatch):
@@ -178,6 +190,8 @@ def test_results_print_export_and_pickle_after_the_client_has_closed(tmp_path):
         assert str(gee.table(lazy)) == str(gee.table(eager))
     with pytest.raises(gee.DataError, match="Fit again"):
         pickle.loads(pickle.dumps(fits[0])).with_cov("md")
+    with pytest.raises(gee.DataError, match="Dask client was closed"):
+        fits[0].with_cov("jackknife")
 
 
 def test_a_fit_keeps_its_files_only_as_long_as_it_lives(on_one_thread, tmp_path):
@@ -219,3 +233,107 @@ def test_clusters_that_lie_together_are_not_shuffled(on_one_thread, monkeypatch,
     lazy, eager = (gee.fit("y ~ arm + site + x", each, **options) for each in (frame, data))
     assert lazy.n_groups == eager.n_groups
     assert_same(lazy.tidy(), eager.tidy())
+
+
+def assert_same_clusters(frame, data):
+    options = {"groups": "id", "corr": "exchangeable"}
+    lazy, eager = (gee.fit("y ~ x + site", each, **options) for each in (frame, data))
+    assert lazy.n_groups == eager.n_groups
+    assert_same(lazy.tidy(), eager.tidy())
+    assert_allclose(lazy.fitted.compute().sort_index(), eager.fitted.sort_index())
+
+
+def frame_of(pieces):
+    """Each piece keeps its own types, as files that are read one by one do."""
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(list(map(dask.delayed, pieces)), verify_meta=False)
+
+
+@pytest.mark.parametrize(
+    "prepare", [lambda rows: rows.dropna(subset=["y"]), lambda rows: rows.assign(x=2 * rows["x"])]
+)
+def test_files_that_dask_joins_by_the_columns_read(on_one_thread, tmp_path, prepare):
+    data = study().sort_values("id", ignore_index=True)
+    dd.from_pandas(data, npartitions=11).to_parquet(tmp_path)
+    assert_same_clusters(prepare(dd.read_parquet(tmp_path)), prepare(data))
+
+
+@pytest.mark.parametrize("kind", [float, object, str, "Int64", "category"])
+def test_an_id_is_one_cluster_whatever_type_its_partition_has(on_one_thread, kind):
+    data = study().assign(id=lambda rows: np.arange(len(rows)) // 4 - 30)
+    first, second = data[:102], data[102:].astype({"id": kind})
+    keys = (dask_clusters.cluster_keys(each, ["id"]) for each in (data[102:], second))
+    assert np.array_equal(*keys)
+    assert_same_clusters(frame_of([first, second]), data)
+
+
+def test_dates_as_ids_with_an_hour_in_one_partition(on_one_thread):
+    data = study()
+    hours = np.arange(len(data)) // 4 * 24
+    hours[-4:] += 1
+    data = data.assign(id=pd.Timestamp("2020") + pd.to_timedelta(hours, "h"))
+    assert_same_clusters(frame_of([data[:102], data[102:]]), data)
+
+
+@pytest.mark.parametrize("keys_per_share", [7, 1000])
+def test_clusters_that_recur_far_apart_or_fill_a_partition(
+    on_one_thread, monkeypatch, keys_per_share
+):
+    monkeypatch.setattr(dask_clusters, "KEYS_PER_SHARE", keys_per_share)
+    monkeypatch.setattr(dd.DataFrame, "shuffle", None)
+    data = study().sort_values("id", ignore_index=True)
+    data.loc[[5, 110], "id"] = None
+    data.loc[len(data) - 1, "id"] = data.loc[0, "id"]
+    data.loc[120:159, "y"] = np.nan
+    cuts = [0, 81, 83, 83, 120, 160, None]
+    kinds = {"id": "category", "site": "category"}
+    pieces = [data[start:stop].astype(kinds) for start, stop in pairwise(cuts)]
+    assert_same_clusters(frame_of(pieces), data)
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="It counts Linux's open files.")
+def test_what_a_pass_returns_holds_no_file_open(on_one_thread):
+    parts = DaskParts([dask.delayed([np.arange(3.0)]) for _ in range(10)]).keep()
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    views = parts.collect(lambda numbers: numbers[1:])
+    assert len(os.listdir("/proc/self/fd")) <= before
+    assert_allclose(views, [[1, 2]] * 10)
+
+
+def test_a_file_is_not_deleted_while_it_is_mapped(tmp_path):
+    (numbers,) = OnDisk([np.arange(3.0)], str(tmp_path))
+    assert list(tmp_path.iterdir())
+    del numbers
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks.")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_leaves_the_files_of_its_parent():
+    stored = OnDisk([1, 2])
+    if not (child := os.fork()):
+        del stored
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert list(stored) == [1, 2]
+
+
+def test_a_folder_is_made_and_its_faults_are_named(on_one_thread, tmp_path, monkeypatch):
+    def full(descriptor, pieces):
+        os.close(descriptor)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    folder = tmp_path / "new"
+    with dask.config.set(temporary_directory=str(folder)):
+        lazy, _ = both("y ~ x", study())
+        for file in folder.glob("gee-*"):
+            file.unlink()
+        with pytest.raises(gee.DataError, match=r"has been deleted\. Fit again"):
+            lazy.with_cov("jackknife")
+        sent = pickle.dumps(OnDisk([1, 2]))
+        monkeypatch.setattr(dask_storage, "_write", full)
+        assert list(pickle.loads(sent)) == [1, 2]
+        with pytest.raises(gee.DataError, match=r"new, and cannot write there: No space left"):
+            both("y ~ x", study())
+    assert not list(folder.glob("gee-*"))
