@@ -15,7 +15,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
-from gee.columns.column import in_days
+from gee.columns.column import elapsed
 from gee.correlation.structure import Association
 from gee.data.panel import Panel
 from gee.data.period_gaps import UNEVEN
@@ -146,7 +146,7 @@ class Schedule:
         visits = self.visits
         if len(visits) < 3 or visits.dtype.kind not in "iufmM":
             return False
-        times = in_days(visits) if visits.dtype.kind in "mM" else visits.to_numpy(float)
+        times = elapsed(visits)
         gaps = np.abs(np.diff(times))
         return gaps.max() > UNEVEN * gaps.min()
 
@@ -156,14 +156,13 @@ def _count_steps(panel: Panel) -> tuple[int, int]:
     if panel.time is None or panel.declared:
         return 0, 0
     steps = panel.steps
-    skipping = steps.within & (steps.length > 1)
-    return int(np.count_nonzero(steps.within)), int(np.count_nonzero(skipping))
+    return int(np.count_nonzero(steps.within)), int(np.count_nonzero(steps.skipping))
 
 
 def _count_subjects(panel: Panel) -> tuple[Array, Array]:
     steps = panel.steps
     n_visits = len(panel.visits)
-    skipping = np.flatnonzero(steps.within & (steps.length > 1))
+    skipping = np.flatnonzero(steps.skipping)
     leave = np.bincount(steps.visit[skipping] + 1, minlength=n_visits)
     come_back = np.bincount(steps.visit[skipping + 1], minlength=n_visits)
     return np.bincount(steps.visit, minlength=n_visits), np.cumsum(leave - come_back)

@@ -32,6 +32,7 @@ class CurveMean(ScalarMean):
     metric: Array
     standard_error: float
     linear = False
+    bias_allowance = 0.2  # Curvature takes up the coverage that a linear model can spare.
     boundary_remedy = (
         "Write a number in place of a parameter that reaches a bound, such as 0 for the risk at no "
         "dose, or use a curve that stays inside the range."
@@ -81,3 +82,9 @@ def off_the_edge(mu: Array, family: Family) -> Array:
     if family.closed and np.isfinite(high):
         mu[mu == high] = high - max(JUST_INSIDE, EPSILON * abs(high))
     return mu
+
+
+def is_possible(mu: Array, y: Array, family: Family) -> Array:
+    """Which means lie inside their range, or at a bound where the outcome is too."""
+    low, high = family.bounds
+    return ((low < mu) & (mu < high)) | ((mu == y) & family.closed)

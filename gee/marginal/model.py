@@ -94,10 +94,12 @@ class Model:
             "`penalty`": self.penalty.active,
             "`convention`": self.convention != Convention(),
         }
-        for name in filter(given.get, given):
-            raise DataError(
-                f"{name} is not defined for a binary outcome under gee.OddsRatios. Leave it out."
-            )
+        for name, is_given in given.items():
+            if is_given:
+                raise DataError(
+                    f"{name} is not defined for a binary outcome under gee.OddsRatios. "
+                    "Leave it out."
+                )
 
     def reading(self, recipe: Recipe) -> "Model":
         """The model whose structure has the recipe's names for its columns."""
@@ -185,7 +187,7 @@ class Model:
         dispersion = Dispersion(self.convention)
         if study.dispersion:
             dispersion = LogLinearDispersion(self.convention, study.dispersion)
-        # Once variances are modelled, only geepack's own estimate is worth the risk of mending.
+        # Once variances are modelled, only geepack's own estimate is worth risking an invalid α.
         if (
             dispersion.size
             and not isinstance(self.convention, Geepack)
@@ -203,7 +205,7 @@ class Model:
     def _binary_covariance(
         self, study: Study, family: Family, structure: OddsRatios
     ) -> BinaryCovariance:
-        if len(study.design.formula.outcome) == 2:
+        if study.design.formula.has_trials:
             raise not_binary()
         if study.dispersion:
             raise DataError(

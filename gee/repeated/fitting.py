@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, gram
+from gee.base.arrays import Array, Seed, gram
 from gee.base.cores import borrow_cores
-from gee.base.errors import ConvergenceError, DataError, GEEError
+from gee.base.errors import ConvergenceError, GEEError, exact_fit
 from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
 from gee.correlation.structure import Correlation
@@ -33,7 +33,7 @@ from gee.repeated.reml import maximize
 from gee.repeated.result import MMRMFit, MMRMResult
 from gee.repeated.solution import MMRMSolution
 from gee.repeated.structures import Matrices, VisitStructure
-from gee.repeated.subjects import on_visits
+from gee.repeated.subjects import on_visits, residuals_at
 from gee.repeated.working import WorkingMatrices
 from gee.results.fitted import announced, coefficients
 from gee.results.footnotes import in_print, model_with, one
@@ -66,7 +66,7 @@ def mmrm(
     max_iter: int = 200,
     progress: bool | None = None,
     replicates: int = 1000,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> MMRMResult:
     """Fit a mixed model for repeated measures: a linear mean, with a covariance over visits.
 
@@ -143,7 +143,7 @@ def _least_squares(study: Study) -> Array:
     """θ under independence, whose residuals keep their digits in sums of products."""
 
     def products(theta: Array, block: Block) -> Array:
-        residuals = block.y - theta @ block.x - (0 if block.offset is None else block.offset)
+        residuals = residuals_at(block, theta)
         return gram(np.vstack([block.x, residuals]) * block.observed())
 
     theta = np.zeros(len(study.basis))
@@ -153,10 +153,7 @@ def _least_squares(study: Study) -> Array:
         theta = theta + np.linalg.solve(sums[:-1, :-1], sums[:-1, -1])
         squares.append(sums[-1, -1])
     if squares[1] <= EXACT_FIT * squares[0]:
-        raise DataError(
-            "The model fits the outcome exactly, so there is no variance to estimate. Check that "
-            "the outcome varies, and that no covariate is computed from it."
-        )
+        raise exact_fit()
     return theta
 
 

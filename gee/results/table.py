@@ -9,6 +9,7 @@ import numpy as np
 from gee.base.errors import DataError
 from gee.base.options import suggestion
 from gee.families.links import Identity
+from gee.report.estimates import model_names
 from gee.report.table import ModelColumn, Table, side_by_side
 from gee.results.by_visit import means_table
 from gee.results.estimates import Estimates
@@ -63,12 +64,12 @@ def table(
         return means_table(fits, contrasts, exponentiate, *options)
     if not isinstance(fits, Mapping):
         listed = list(fits) if isinstance(fits, Iterable) else [fits]
-        fits = {f"Model {n}" * (len(listed) > 1): fit for n, fit in enumerate(listed, 1)}
+        fits = dict(zip(model_names(len(listed)), listed, strict=True))
     if not fits or not all(isinstance(fit, Estimates) for fit in fits.values()):
         raise DataError("table() needs a list or a dict of fits, as from gee.fit or gee.pool.")
     records = {name: fit.record for name, fit in fits.items()}
     terms = [terms] if isinstance(terms, str) else terms
-    known = {name for record in records.values() for name in (*record.names, *record.terms)}
+    known = {name for record in records.values() for name in record.positions}
     if unknown := next((name for name in terms or () if name not in known), None):
         raise DataError(f"No fit has the term {unknown!r}.{suggestion(unknown, known)}")
     if p_values is None:
@@ -118,5 +119,5 @@ def _as_ratios(record: Record, exponentiate: bool | None) -> bool:
 
 
 def _positions(record: Record, terms: Sequence[str]) -> set[int]:
-    columns = {name: [at] for at, name in enumerate(record.names)} | dict(record.terms)
-    return {at for name in terms for at in columns.get(name, ())}
+    known = record.positions
+    return {at for name in terms for at in known.get(name, ())}

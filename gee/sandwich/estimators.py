@@ -1,11 +1,10 @@
 """From the names `cov` and `df` to a covariance: the one path for every estimator."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from gee.base.arrays import Array, inverse_root, matrix_power, stretch_between
+from gee.base.arrays import Array, Seed, diagonal_scale, inverse_root, matrix_power, stretch_between
 from gee.base.errors import DataError, listing
 from gee.base.options import choose, positive, whole_number
 from gee.sandwich.corrections import POWERS, corrected_influence
@@ -60,7 +59,7 @@ class Request:
     cov: str = "auto"
     df: str | float | None = None
     replicates: int = 1000
-    seed: Any = 0
+    seed: Seed = 0
     progress: bool | None = None
     offered: tuple[str, ...] = ()
 
@@ -122,7 +121,7 @@ def estimate_covariance(solution: Solution, request: Request) -> Covariance:
         blind=None if from_model else solution.leverage.blind,
         rounding=solution.rounding,
         warnings=warnings,
-        remote=influence.batches.distributed,
+        remote=influence.remote,
         working=solution.working_shape,
     )
 
@@ -136,7 +135,7 @@ def _offered(solution: Solution, name: str, df: str | float | None) -> Covarianc
         offer.matrix,
         (given_df and _constant_df(solution, name, df)) or offer.dof,
         influence.through(stretch_between(sandwich, offer.matrix)),
-        remote=influence.batches.distributed,
+        remote=influence.remote,
         working=offer.matrix if solution.steady else solution.working_shape,
     )
 
@@ -165,7 +164,10 @@ def _obstacle(solution: Solution, name: str) -> str:
             "sampling, treatment or dropout weights give one"
         )
     if name == "kcp" and solution.as_sampled is None:
-        return "it applies only to `weights` that are given without a `weight_kind`"
+        return (
+            "it applies only to `weights` that are given without a `weight_kind`, in a fit with "
+            "no `strata`, `dropout` or `penalty`"
+        )
     return solution.obstacle(name)
 
 
@@ -251,8 +253,7 @@ def _allow_twice(held: Array, stacked: Array) -> Array:
     Stacking restores what an estimated working covariance takes from the sandwich. It adds as much
     again to the variance itself, as in Kenward and Roger (1997).
     """
-    scale = np.sqrt(np.diag(stacked))
-    scale[scale == 0] = 1
+    scale = diagonal_scale(stacked)
     units = np.outer(scale, scale)
     whiten = matrix_power(stacked / units, -0.5)
     shares, vectors = np.linalg.eigh(whiten @ (held / units) @ whiten)

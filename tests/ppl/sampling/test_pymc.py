@@ -57,6 +57,14 @@ def test_values_and_gradients_are_the_densities():
     assert_allclose(np.hstack(both({"beta": at})), expected)
 
 
+def test_a_weight_is_that_of_the_density():
+    with pm.Model() as model:
+        pymc_potential(trial(), pm.Flat("beta", shape=2), weight=0.25)
+    at = np.array([1.4, 0.2])
+    gradient = model.compile_fn(model.dlogp(), mode="FAST_COMPILE")({"beta": at})
+    assert_allclose(gradient, log_density(trial())(at)[1] / 4)
+
+
 def test_value_and_gradient_share_one_evaluation(monkeypatch):
     with pm.Model() as model:
         pymc_potential(trial(), pm.Flat("beta", shape=2), "moment")
