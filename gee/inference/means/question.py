@@ -2,24 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gee.base.errors import DataError, listing, show
-from gee.base.parts import Parts
-from gee.columns.frames import as_frame, as_series, as_table, column_names, get_column
-from gee.data.new_rows import read_new_rows
-from gee.data.recipe import array_name
-from gee.data.sample import Sample, panel_of, varies_in
+from gee.data.sample import Sample, varies_in
 from gee.data.weights import TRIALS
 from gee.formula.expressions import Expression
 from gee.formula.parsing import columns_of
 from gee.inference.means.cells import EVERYONE, Cells, Levels, Subgroups
-from gee.inference.means.columns import CHOSEN, Columns, Condition, columns_for
-from gee.inference.means.modelled import require_modelled, require_standardisable
+from gee.inference.means.columns import CHOSEN, WEIGHTS, Condition, columns_for
+from gee.inference.means.modelled import require_modelled
+from gee.inference.means.other_table import other_table
 from gee.inference.means.overlap import require_overlap
 from gee.inference.means.population import Population, Weighting, no_members
 from gee.inference.means.times import is_time, may_be_time
@@ -27,7 +24,6 @@ from gee.inference.means.variables import distinct, find_variable, is_factor, va
 from gee.inference.regression import Regression
 
 Names = str | Sequence[str] | None
-WEIGHTS = "(weights of the means)"
 _LOG = re.compile(r"(np\.)?log\(")
 
 
@@ -70,7 +66,7 @@ class Question:
         if self.at is not None and not isinstance(self.at, Mapping):
             raise DataError(f"`at` must be a dict, as in at={{'age': 40}}, not {self.at!r}.")
         for argument in ("factor", "by", "over"):
-            if not all(isinstance(name, str) for name in listed(getattr(self, argument))):
+            if not all(isinstance(name, str) for name in as_list(getattr(self, argument))):
                 raise DataError(
                     f"`{argument}` takes names of columns. Add the values to the data as a column, "
                     "and fit again."
@@ -84,9 +80,9 @@ class Question:
             raise DataError(f"average='grid' averages over no rows, so it takes no `{given[0]}`.")
 
     def plan(self, model: Regression) -> Plan:
-        factors = [variable(model, name) for name in listed(self.factor)]
-        by = [find_variable(model, name) or name for name in listed(self.by)]
-        over = [find_variable(model, name) or name for name in listed(self.over)]
+        factors = [variable(model, name) for name in as_list(self.factor)]
+        by = [find_variable(model, name) or name for name in as_list(self.by)]
+        over = [find_variable(model, name) or name for name in as_list(self.over)]
         given = self.given(model)
         named = [*factors, *by, *over]
         if len(set(named)) < len(named) or not given.keys().isdisjoint(over):
@@ -126,7 +122,7 @@ class Question:
             return bool(changing) and all(may_be_time(model, name) for name in changing)
         # A slope loses its adjustment only if it depends on some other covariate.
         formula = model.response.design.formula
-        terms = [columns_of([formula.factors[text] for text in term]) for term in formula.terms]
+        terms = [formula.columns_in(term) for term in formula.terms]
         linear = model.response.is_linear
         others = {name for term in terms if self.slope in term or not linear for name in term}
         return bool(others - {self.slope, *split, *changing}) and may_be_time(model, self.slope)
@@ -135,9 +131,9 @@ class Question:
         """The population, before it is split."""
         selection = model.selection
         weighting = self._weighting(model, sets)
-        arrays = {WEIGHTS: self.weights} if weighting.column == WEIGHTS else {}
         if not _is_condition(self.population):
-            return self._other_table(model, sets, weighting, arrays)
+            return other_table(self.population, model, sets, weighting, self.weights)
+        arrays = {WEIGHTS: self.weights} if weighting.column == WEIGHTS else {}
         names = [*split, *filter(None, [weighting.column, weighting.trial_column])]
         condition = None
         if isinstance(self.population, str):
@@ -152,7 +148,7 @@ class Question:
     def given(self, model: Regression) -> dict[str, pd.Index]:
         """The values in `at`, by variable."""
         at = self.at or {}
-        given = {variable(model, name): pd.Index(listed(each)) for name, each in at.items()}
+        given = {variable(model, name): pd.Index(as_list(each)) for name, each in at.items()}
         for name, values in given.items():
             if not len(values) or values.hasnans or values.has_duplicates:
                 raise DataError(f"at[{name!r}] must hold distinct values, and no missing ones.")
@@ -198,52 +194,6 @@ class Question:
             tilts=tilts,
         )
 
-    def _other_table(
-        self, model: Regression, sets: Levels, weighting: Weighting, arrays: Mapping[str, Any]
-    ) -> Population:
-        """Its rows count as the fit's own would, as far as it has the columns for that."""
-        recipe = model.selection.recipe
-        frame = as_frame(as_table(self.population), recipe.formula.covariates)
-        if not len(frame):
-            raise DataError("`population` has no rows to average over.")
-        require_standardisable(model, frame, sets)
-        present = set(column_names(frame))
-        for role in ("offset", "exposure"):
-            if array_name(role) in {getattr(recipe, role)} - present - set(sets):
-                raise DataError(
-                    f"The fit took its {role} as an array, so `population` has no column for it. "
-                    f"Make it a column of both tables, and fit again with its name as `{role}`."
-                )
-        of_trials = set(columns_of(recipe.formula.outcome)) if weighting.trials else set()
-        if of_trials & present and of_trials - present:
-            raise DataError(
-                f"`population` has only some of {listing(of_trials)}, so its rows' trials are not "
-                "known. Add the rest, or drop them and give the size of each row in `weights`."
-            )
-        column = weighting.column
-        weighting = Weighting(
-            column if self.weights is not None or column in present else None,
-            trials=weighting.trials and of_trials <= present,
-            trial_column=weighting.trial_column if weighting.trial_column in present else None,
-            person_time=tuple(e for e in weighting.person_time if set(e.columns) <= present),
-            per_visit=weighting.per_visit and {*recipe.groups, recipe.time} <= present,
-            frequency=weighting.frequency if weighting.frequency in present else None,
-        )
-        model.require_rowwise("on another population")
-        frame = frame.assign(**{name: sets[name][0] for name in sets if name not in present})
-        sample = read_new_rows(frame, model.selection, model.response.design)
-        if weighting.per_visit:
-            sample = replace(sample, panel=panel_of(frame, recipe))
-        if sample.size < len(frame) or sample.panel.placed is not None:
-            raise DataError(
-                "Some rows of `population` lack a value of the model's variables. Fill them in, "
-                "or drop those rows."
-            )
-        extra = {name: as_series(name, each, frame.index) for name, each in arrays.items()}
-        if weighting.column and weighting.column not in extra:
-            get_column(frame, weighting.column)
-        return Population(Parts([sample]), model.response, Columns(extra), weighting, sampled=False)
-
 
 def _is_condition(population: Any) -> bool:
     if population is None or isinstance(population, str | list):
@@ -265,5 +215,7 @@ def _exposures(model: Regression, sets: Levels) -> tuple[Expression, ...]:
     return tuple(e for e in formula.offsets if set(e.columns) <= sets.keys() and is_exposure(e))
 
 
-def listed(values: Any) -> Sequence[Any]:
-    return [] if values is None else list(values) if np.ndim(values) else [values]
+def as_list(values: Any) -> Sequence[Any]:
+    if values is None:
+        return []
+    return list(values) if np.ndim(values) else [values]
