@@ -15,7 +15,8 @@ def test_the_summary_points_to_the_same_interval(monkeypatch, formula, family):
     options = {"groups": "id", "family": family, "corr": "exchangeable"}
     few = gee.fit(formula, data, **options)
     assert "95% CI" in str(few)
-    monkeypatch.setattr("gee.results.working.MANY_CLUSTERS", 10)
+    for module in ("correlation", "counts"):
+        monkeypatch.setattr(f"gee.results.working.{module}.MANY_CLUSTERS", 10)
     many = gee.fit(formula, data, **options)
     assert "see alpha_estimates()" in str(many)
     pd.testing.assert_frame_equal(many.alpha_estimates().tidy(), few.alpha_estimates().tidy())
