@@ -174,7 +174,7 @@ def fit(
             leaving = dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
             rows = select_weighted(model, recipe, frame, scope, missing, propensity, leaving)
             weighted = fit_weighted(model, rows, clustering_of(rows.selection, recipe), request)
-            weighted = with_small_levels_judged(weighted, model, probability_weights)
+            weighted = with_small_levels_judged(weighted, model, request, probability_weights)
             return announced(weighted_result(weighted))
         selection = select_rows(frame, recipe, model.structure, missing)
         if wide := fit_wide(model, selection, request):
@@ -186,7 +186,7 @@ def fit(
         with naming_perfect_levels(model, selection):
             solution = solve_given(model, study, weight_kind).under(clustering)
         record = marginal_fit(model, study, solution, request, weight_kind)
-        record = with_small_levels_judged(record, model, probability_weights)
+        record = with_small_levels_judged(record, model, request, probability_weights)
         if model.has_people(study, weight_kind):
             solve = partial(_solve_for_people, model, study, weight_kind, clustering)
             record = replace(record, working=WorkingOfCounts(solution, selection, solve))

@@ -60,7 +60,7 @@ def naming_perfect_levels(model: Model, selection: Selection) -> Iterator[None]:
 
 
 def with_small_levels_judged(
-    record: Fit, model: Model, weights: Callable[[Fit], Array | None]
+    record: Fit, model: Model, request: Request, weights: Callable[[Fit], Array | None]
 ) -> Fit:
     """A dense fit, with what a sparse one would say of small levels.
 
@@ -71,9 +71,10 @@ def with_small_levels_judged(
         return record
     selection = record.study.selection
     recipe = selection.recipe
+    insists = request.cov != "auto"
     in_memory = isinstance(selection.given, pd.DataFrame)
     if not in_memory or not isinstance(model.family, Family) or recipe.frequency:
-        return replace(record, warnings=(*record.warnings, *judge_roughly(record, model)))
+        return replace(record, warnings=(*record.warnings, *judge_roughly(record, model, insists)))
     if not noisy_factor(model, selection):
         return record
     plain = replace(recipe, strata=None, crossed=False, dispersion=None)
@@ -88,7 +89,9 @@ def with_small_levels_judged(
         sample = replace(sample, seen=None).without({"not seen": unseen}, plain)
     selection = replace(selection, recipe=plain, samples=Parts([sample]))
     model = replace(model, convention=Convention())
-    warnings = judge_small_levels(model, selection, weights=of_rows, may_absorb=may_absorb)
+    warnings = judge_small_levels(
+        model, selection, weights=of_rows, may_absorb=may_absorb, insists=insists
+    )
     return replace(record, warnings=(*record.warnings, *warnings))
 
 

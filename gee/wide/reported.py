@@ -83,6 +83,7 @@ def judge_small_levels(
     solved: AbsorbedSolution | None = None,
     weights: Array | None = None,
     may_absorb: bool = True,
+    insists: bool = False,
 ) -> list[str]:
     """Refuse, or warn of, the bias from a term with many small levels.
 
@@ -107,7 +108,7 @@ def judge_small_levels(
         value = bias.value() * inflation
         sizes = solved.each_in_errors(value) / np.sqrt(inflation)
         shares = np.abs(solved.basis @ value / (solved.basis @ solved.estimate))
-    return verdict(factor.name, factor.size, len(factor.codes), sizes, shares, may_absorb)
+    return verdict(factor.name, factor.size, len(factor.codes), sizes, shares, may_absorb, insists)
 
 
 def noisy_factor(model: Model, selection: Selection) -> tuple[Term, Factor] | None:

@@ -18,9 +18,12 @@ SMALL_SAMPLE = 50  # Over the rows: the further bias that a small sample's wide 
 
 
 def verdict(
-    name: str, levels: int, rows: int, sizes: Array, shares: Array, may_absorb: bool
+    name: str, levels: int, rows: int, sizes: Array, shares: Array, may_absorb: bool, insists: bool
 ) -> list[str]:
-    """Refuse, or warn of, biases of these `sizes` in standard errors and `shares` of estimates."""
+    """Refuse, or warn of, biases of these `sizes` in standard errors and `shares` of estimates.
+
+    Where no bar can correct it, a user who `insists` gets the fit: a weak effect has little bias.
+    """
     sizes = np.nan_to_num(sizes)
     worst = np.argmax(sizes)
     if sizes[worst] < WORTH_A_WARNING:
@@ -35,15 +38,19 @@ def verdict(
     else:
         found += (
             f" Absorbing it, as in 'y ~ x | {name}', corrects that, but not in this kind of fit. "
-            f"Merge levels, leave out {name} and make it the cluster, or use the identity or log "
-            "link, which have no such bias."
+            f"Merge levels, leave out {name} and make it the cluster, or, for an outcome that "
+            "allows it, use the identity or log link, which have no such bias."
         )
-    if sizes[worst] > MAX_BIAS + SMALL_SAMPLE / rows:
+    if sizes[worst] <= MAX_BIAS + SMALL_SAMPLE / rows:
+        return [found]
+    if may_absorb:
         raise DataError(found)
+    if not insists:
+        raise DataError(f"{found} To look at this fit all the same, name a `cov`, such as 'kc'.")
     return [found]
 
 
-def judge_roughly(record: MarginalFit, model: Model) -> list[str]:
+def judge_roughly(record: MarginalFit, model: Model, insists: bool) -> list[str]:
     """For a categorical outcome whose factor cannot be absorbed to measure the bias.
 
     With n independent rows a level, a log odds ratio is too large by about 1/n of its estimate.
@@ -71,7 +78,9 @@ def judge_roughly(record: MarginalFit, model: Model) -> list[str]:
         sizes = share * np.abs(record.quantities.values / record.quantities.se)[others]
     name = design.formula.factors[text].columns[0]
     shares = np.full(len(sizes), share)
-    return verdict(name, len(levels), solution.n_obs, sizes, shares, may_absorb=False)
+    return verdict(
+        name, len(levels), solution.n_obs, sizes, shares, may_absorb=False, insists=insists
+    )
 
 
 def _total_weight(block: Block) -> tuple[float]:

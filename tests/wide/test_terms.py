@@ -151,6 +151,8 @@ def test_small_levels_are_refused_in_fits_that_cannot_absorb_them(options):
         data = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=partitions)
     with pytest.raises(gee.DataError, match=r"50 effects of site .*not in this kind of fit"):
         fit(data=data, **options)
+    with pytest.warns(gee.GEEWarning, match="50 effects of site"):
+        fit(data=data, cov="robust", **options)
 
 
 def test_a_dense_separation_names_the_levels_and_the_bar():
