@@ -158,3 +158,8 @@ def test_exponentiate_export_and_density(normal, tmp_path):
 def test_pool_refuses_other_bounds(normal):
     with pytest.raises(gee.DataError, match="bounds"):
         gee.pool([normal, gee.mle(stats.norm, X, bounds={"loc": (0, None)})])
+
+
+def test_one_outlier_leaves_a_scale_two_df():
+    result = gee.mle(stats.norm, np.append(np.random.default_rng(0).normal(size=200), 30))
+    assert_allclose(result.df, [200, 2], rtol=1e-5)

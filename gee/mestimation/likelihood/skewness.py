@@ -14,6 +14,7 @@ from gee.sandwich.df import DegreesOfFreedom, JointDF
 from gee.sandwich.influence import Batch, Influence
 
 HELD_VALUES = 1_000_000
+LEAST_DF = 2  # One outlier would leave 1, for an interval of no use that covers no more often.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +33,12 @@ class SkewedDF:
 
     def each(self, contrasts: Array) -> Array:
         df = self.symmetric.each(contrasts)
-        return np.maximum(1 / (1 / df + self._cost(contrasts, df)), 1)
+        return _lowered(df, self._cost(contrasts, df))
 
     def joint(self, contrasts: Array) -> JointDF:
         symmetric = self.symmetric.joint(contrasts)
         cost = self._cost(contrasts, self.symmetric.each(contrasts)).mean()
-        return symmetric._replace(df=max(1 / (1 / symmetric.df + cost), 1))
+        return symmetric._replace(df=float(_lowered(np.asarray(symmetric.df), cost)))
 
     def _cost(self, contrasts: Array, df: Array) -> Array:
         """γ²/K, less its mean in a normal sample with those df."""
@@ -56,3 +57,7 @@ class SkewedDF:
         observed = (third / np.where(second > 0, second, np.inf) ** 1.5) ** 2
         by_chance = 6 * (df - 1) / ((df + 1) * (df + 2) * (df + 4))
         return (observed - by_chance).clip(min=0)
+
+
+def _lowered(df: Array, cost: Array) -> Array:
+    return np.maximum(1 / (1 / df + cost), np.minimum(df, LEAST_DF))
