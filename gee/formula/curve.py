@@ -13,6 +13,7 @@ from gee.formula.expressions import compiled
 
 TINY = 1e-100
 BOUNDED = 1e25  # A value past this is a pole, and a change below its reciprocal is no jump.
+ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,3 +71,23 @@ class Curve:
             step = np.abs(before - beyond)
         jumps = (np.abs(values[0]) < BOUNDED) & (step > 1 / BOUNDED) & (step < BOUNDED)
         return undefined.any(axis=1) | jumps.any(axis=1)
+
+    def range_of(self, x: Array, beta: Array, number: int) -> tuple[float, float]:
+        """How far a parameter that `keeps_sign` can really go on these rows.
+
+        An ED50 can pass zero, up to a pole at minus the least dose. Its estimate does so by chance
+        when it is small, and on the log scale its interval would then miss every positive value.
+        """
+        own = beta[number]
+        points = np.tile(beta, (3, 1))
+        points[1:, number] = TINY * np.sign(own), -TINY * np.sign(own)
+        (values, before, beyond), gradient = self.evaluate(x, points)
+        with np.errstate(all="ignore"):
+            if not (np.abs(before - beyond) < 1 / BOUNDED).all():
+                return (0.0, np.inf) if own > 0 else (-np.inf, 0.0)
+            moved = ~np.isclose(values, before, rtol=ROUNDING, atol=0)
+            slope, at_zero, _ = gradient[:, number, moved]
+            poles = own / (1 - np.sqrt(at_zero / slope))  # The slope goes as 1/(own − pole)².
+        low = poles.max(where=poles < min(own, 0), initial=-np.inf)
+        high = poles.min(where=poles > max(own, 0), initial=np.inf)
+        return float(low), float(high)

@@ -57,12 +57,20 @@ class CurveMean(ScalarMean):
         apart = np.linalg.lstsq(space * lengths[:, None], self.pilot * lengths)[0]
         return [space @ space.T @ self.metric @ self.pilot, space @ apart]
 
-    def signs(self, blocks: Parts[Block], theta: Array) -> Array:
+    def ranges(self, blocks: Parts[Block], theta: Array) -> Array:
         def extremes(block: Block) -> Largest:
             return Largest(np.column_stack([-block.x.min(axis=1), block.x.max(axis=1)]))
 
         ends = blocks.total(extremes).value * [-1, 1]
-        return np.sign(theta) * self.curve.keeps_sign(ends, theta)
+        bounded = np.flatnonzero(self.curve.keeps_sign(ends, theta))
+
+        def narrowest(block: Block) -> Largest:
+            ranges = np.tile([-np.inf, np.inf], (len(theta), 1))
+            for number in bounded:
+                ranges[number] = self.curve.range_of(block.x, theta, number)
+            return Largest(ranges * [1, -1])
+
+        return np.asarray(blocks.total(narrowest).value * [1, -1])
 
     def at_boundary(self, blocks: Parts[Block], theta: Array) -> bool:
         """Whether a tiny step takes a mean out of range. A curve may well decay towards a bound."""

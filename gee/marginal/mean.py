@@ -75,8 +75,8 @@ class Mean(ABC):
     def drift(self, blocks: Parts[Block], theta: Array, step: Array) -> Drift:
         """What `step` does to the rows, for the test of separation."""
 
-    def signs(self, blocks: Parts[Block], theta: Array) -> Array | None:
-        """1 or −1 for each parameter that cannot change its sign, and 0 for the others."""
+    def ranges(self, blocks: Parts[Block], theta: Array) -> Array | None:
+        """Each parameter's lower and upper bound, if any can have one."""
         return None
 
     def at_boundary(self, blocks: Parts[Block], theta: Array) -> bool:

@@ -257,13 +257,12 @@ def _require_plain_trial(specification: Specification) -> None:
 
 
 def _interval_scale(solution: MarginalSolution) -> Link:
-    """A parameter that keeps its sign, such as an ED50, is far nearer normal as a logarithm."""
+    """A bounded parameter, such as an ED50, is nearer normal as the log of its distance."""
     equation = solution.equation
-    signs = equation.mean.signs(equation.blocks, solution.estimate)
-    if signs is None:
+    ranges = equation.mean.ranges(equation.blocks, solution.estimate)
+    if ranges is None:
         return IDENTITY
-    ranges = {1: (0.0, np.inf), -1: (-np.inf, 0.0), 0: (-np.inf, np.inf)}
-    return scale_of([scale_within(*ranges[sign]) for sign in signs])
+    return scale_of([scale_within(*each) for each in ranges.tolist()])
 
 
 def marginal_fit(

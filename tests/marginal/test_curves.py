@@ -251,34 +251,50 @@ def responses():
 
 
 @pytest.mark.parametrize(
-    ("curve", "start", "on_logs"),
+    ("curve", "start", "bounds"),
     [
-        ("a + b * dose / (c + dose)", [2, 5, 10], "c"),
-        ("a + b * dose / (dose - c)", [2, 5, -10], "c"),
-        ("a + b * dose / (c + d * arm + dose)", [2, 5, 10, 0], "c"),
-        ("a + b * dose / (c + d * age + dose)", [2, 5, 10, 0], ""),
-        ("a + b * dose / (exp(c) + dose)", [2, 5, 2], ""),
-        ("a + b / (1 + (dose / c) ** d)", [7, -5, 10, 1], "cd"),
-        ("a + b * np.log(c + dose)", [2, 1, 1], "c"),
-        ("a + b * exp(-c * dose)", [7, -5, 0.1], ""),
-        ("a + b * dose**c", [2, 1, 0.5], ""),
+        ("a + b * dose / (c + dose)", [2, 5, 10], {"c": -1}),
+        ("a + b * c / (c + dose)", [7, -5, 10], {"c": -1}),
+        ("a + b * dose / (dose - c)", [2, 5, -10], {"c": 1}),
+        ("a + b * dose / (c + d * age + dose)", [2, 5, 10, 0], {}),
+        ("a + b * dose / (exp(c) + dose)", [2, 5, 2], {}),
+        ("a + b / (1 + (dose / c) ** d)", [7, -5, 10, 1], {"c": 0, "d": 0}),
+        ("a + b * np.log(c + dose)", [2, 1, 1], {"c": 0}),
+        ("a + b * exp(-dose / c)", [7, -5, 10], {"c": 0}),
+        ("a + b * exp(-c * dose)", [7, -5, 0.1], {}),
+        ("a + b * dose**c", [2, 1, 0.5], {}),
     ],
 )
-def test_a_parameter_that_keeps_its_sign_has_its_interval_on_the_log_scale(curve, start, on_logs):
+def test_a_bounded_parameter_has_its_interval_on_the_log_of_its_distance(curve, start, bounds):
     table = trees(f"y ~ {curve}", responses(), dict(zip("abcd", start, strict=False))).tidy()
     estimate = table["estimate"]
     half = special.stdtrit(table["df"], 0.975) * table["std_error"]
-    logged = table["term"].isin(list(on_logs))
-    high = np.where(logged, estimate * np.exp(logged * half / estimate), estimate + half)
-    assert_allclose(table["conf_high"], high)
-    assert table["p_value"].isna().equals(logged)
+    bound = table["term"].map(bounds).astype(float)
+    high = bound + (estimate - bound) * np.exp(half / (estimate - bound))
+    assert_allclose(table["conf_high"], high.fillna(estimate + half))
+    assert table["p_value"].isna().equals(bound == 0)
+
+
+def test_a_difference_between_ed50s_keeps_its_symmetric_interval():
+    start = {"a": 2, "b": 5, "c": 10, "d": 0}
+    result = trees("y ~ a + b * dose / (c + d * arm + dose)", responses(), start)
+    is_symmetric = np.isclose(result.conf_int().values.mean(axis=1), result.params)
+    assert is_symmetric.tolist() == [True, True, False, True]
+
+
+def test_a_small_ed50_whose_estimate_is_negative_by_chance():
+    data = responses().query("dose > 0")
+    noise = np.random.default_rng(2).normal(size=len(data))
+    data = data.assign(y=5 * data["dose"] / (0.01 + data["dose"]) + noise)
+    result = trees("y ~ b * dose / (c + dose)", data, {"b": 5, "c": 0.5})
+    assert result.params[1] < 0 < 0.01 < result.conf_int()[1, 1]
 
 
 def test_an_ed50_and_its_logarithm_have_the_same_interval_and_tests():
     plain = trees("y ~ a + b * dose / (c + dose)", responses(), {"a": 2, "b": 5, "c": 10})
-    logged = trees("y ~ a + b * dose / (exp(c) + dose)", responses(), {"a": 2, "b": 5, "c": 2})
-    assert_allclose(plain.conf_int()[2], np.exp(logged.conf_int()[2]), rtol=1e-6)
-    p_value = logged.wald_test(f"c = {math.log(8)}").p_value
+    logged = trees("y ~ a + b * dose / (exp(c) - 1 + dose)", responses(), {"a": 2, "b": 5, "c": 2})
+    assert_allclose(plain.conf_int()[2], np.expm1(logged.conf_int()[2]), rtol=1e-6)
+    p_value = logged.wald_test(f"c = {math.log(9)}").p_value
     assert_allclose(plain.wald_test("c = 8").p_value, p_value, rtol=1e-5)
     pooled = [gee.pool([each, each]).conf_int()[2] for each in (plain, logged)]
-    assert_allclose(pooled[0], np.exp(pooled[1]), rtol=1e-6)
+    assert_allclose(pooled[0], np.expm1(pooled[1]), rtol=1e-6)
