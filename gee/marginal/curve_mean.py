@@ -62,7 +62,7 @@ class CurveMean(ScalarMean):
             return Largest(np.column_stack([-block.x.min(axis=1), block.x.max(axis=1)]))
 
         ends = blocks.total(extremes).value * [-1, 1]
-        bounded = np.flatnonzero(self.curve.keeps_sign(ends, theta))
+        bounded = np.flatnonzero(self.curve.keeps_sign(ends, theta)).tolist()
 
         def narrowest(block: Block) -> Largest:
             ranges = np.tile([-np.inf, np.inf], (len(theta), 1))
