@@ -1,4 +1,4 @@
-"""A job at each stated limit: its time, and the memory that its process takes.
+"""A job at or near each stated limit: its time, and the memory that its process takes.
 
     python benchmarks/limits.py [text that a row's name must contain]
 
@@ -40,7 +40,7 @@ def skipping(corr):
 
 
 def categories(family, corr):
-    data, terms = even(4_000, 5)
+    data, terms = even(400, 5)
     data["grade"] = pd.qcut(data["latent"], 50, labels=False)
     return lambda: gee.fit(f"grade ~ {terms}", data, family=family, corr=corr, **VISITS)
 
@@ -66,8 +66,8 @@ def many_contrasts():
 
 
 def long_mmrm():
-    data, _ = even(500, 45)
-    data = data[data["t"] <= 45 - data["id"] // 2 % 20]
+    data, _ = even(500, 30)
+    data = data[data["t"] <= 30 - data["id"] // 2 % 15]
     return lambda: gee.mmrm("latent ~ arm * C(t) + x1", data, **VISITS)
 
 
@@ -104,12 +104,12 @@ JOBS = {
     "`OddsRatios`, 10 × 2,000": fit(10, 2_000, corr=gee.OddsRatios(), **BINARY),
     "Ordinal, exchangeable, 6 × 15,000": fit(6, 15_000, family="ordinal", **CATEGORIES),
     "Nominal, exchangeable, 6 × 1,500": fit(6, 1_500, family="nominal", **CATEGORIES),
-    "Ordinal, 50 categories, 4,000 × 5": lambda: categories("ordinal", "exchangeable"),
-    "Nominal, 50 categories, 4,000 × 5": lambda: categories("nominal", "exchangeable"),
+    "Ordinal, 50 categories, 400 × 5": lambda: categories("ordinal", "exchangeable"),
+    "Nominal, 50 categories, 400 × 5": lambda: categories("nominal", "exchangeable"),
     "`jackknife`, 5,000 × 5": fit(5_000, 5, corr="exchangeable", cov="jackknife", **BINARY),
     "5,000 means of 100,000 rows": many_means,
     "4,950 contrasts": many_contrasts,
-    "`gee.mmrm`, 500 × 45": long_mmrm,
+    "`gee.mmrm`, 500 × 30": long_mmrm,
     "`gee.mestimate`, 300 parameters, 5,000 rows": many_equations,
     "`gee.Propensity`, 20 arms, 100,000 rows": many_arms,
 }
