@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 
 from gee.base.arrays import Array
 from gee.base.errors import DataError, show
-from gee.columns.column import read_column
+from gee.columns.column import read_column, read_labels
 from gee.columns.frames import as_frame
-from gee.columns.guesses.missing_codes import refuse_missing_codes
-from gee.columns.labels import Labels, as_labels
+from gee.columns.guesses.missing_codes import refuse_missing_outcomes
+from gee.columns.labels import Labels
 from gee.data.attendance import attendance
 from gee.data.recipe import read_recipe
 from gee.data.sample import panel_of
@@ -17,7 +17,6 @@ from gee.missing.patterns import Patterns
 from gee.missing.result import Missingness
 
 MAX_ARMS = 100
-# How SAS, Stata, R, databases and spreadsheets write a missing value as text.
 
 
 def missingness(
@@ -35,7 +34,7 @@ def missingness(
         data: Any table in memory, with a row for each subject and visit.
         outcome: The outcome's column.
         groups: The subject: a column name, a list of names, or an array.
-        time: The visit. The schedule is its distinct values over the whole data.
+        time: The visit. The schedule is its distinct values at which anyone has an outcome.
         by: A column that is constant in each subject, such as the arm.
         subject: What tells the subjects of a cluster apart, where `groups` is a site or the like.
     """
@@ -56,7 +55,8 @@ def missingness(
     # A subject who never came has no time either, but belongs in every denominator.
     never_seen = np.setdiff1d(_without_outcome(panel.ids, has_outcome), visits.subjects)
     subjects = np.append(visits.subjects, never_seen)
-    seen = np.pad(visits.seen, [(0, len(never_seen)), (0, 0)])
+    measured = visits.is_measured | ~visits.seen.any()
+    seen = np.pad(visits.seen.compress(measured, axis=1), [(0, len(never_seen)), (0, 0)])
     rows_used = len(panel.chronological) + np.isin(panel.ids.codes, never_seen).sum()
 
     arm = np.zeros(len(subjects), int)
@@ -70,7 +70,7 @@ def missingness(
         by_name = by if isinstance(by, str) else "group"
     return Missingness(
         _patterns=Patterns.count(seen, arm),
-        _visits=panel.visits,
+        _visits=panel.visits[measured],
         _arms=arms,
         _outcome=outcome,
         _time=time if isinstance(time, str) else "time",
@@ -83,7 +83,7 @@ def _has_outcome(column: pd.Series, name: str) -> Array:
     values, missing = read_column(column, sort=False)
     if isinstance(values, Labels):
         used = values.levels[values.census().codes]
-        refuse_missing_codes(name, [str(label).strip() for label in used])
+        refuse_missing_outcomes(name, used.astype(str).str.strip())
     return np.ones(len(column), bool) if missing is None else ~missing
 
 
@@ -97,7 +97,7 @@ def _without_outcome(ids: Labels, has_outcome: Array) -> Array:
 
 def _arms(ids: Labels, subjects: Array, column: pd.Series, name: str) -> tuple[Array, list[object]]:
     """Each subject's arm as a code, from whichever of their rows have one, and the arms."""
-    labels = as_labels(*read_column(column))
+    labels = read_labels(name, column)
     known = (ids.codes >= 0) & (labels.codes >= 0)
     subject_of_row = ids.codes[known]
     level_of_row = labels.codes[known]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gee.base.errors import DataError
+from gee.base.errors import DataError, show
+from gee.data.recipe import lists_columns
 from gee.ppl.libraries import comes_from
 
 
@@ -16,6 +17,11 @@ def as_data(what: str, values: Any) -> Any:
     if not hasattr(values, "get_value"):
         raise DataError(f"{what} must be an array or a pymc.Data, not an expression.")
     return values.get_value()
+
+
+def is_several(values: Any, shape: tuple[int, ...]) -> bool:
+    """Whether this is a list of columns, and not one value for each row."""
+    return bool(shape) and lists_columns(values, shape[0])
 
 
 def by_row(what: str, values: Any, shape: tuple[int, ...], along_visits: bool = False) -> Any:
@@ -29,7 +35,8 @@ def by_row(what: str, values: Any, shape: tuple[int, ...], along_visits: bool = 
     values = as_data(what, values)
     own = np.shape(values)
     if not own:
-        raise DataError(f"{what} must be an array with a value for each row, not {values!r}.")
+        given = show(values) if np.isscalar(values) else type(values).__name__
+        raise DataError(f"{what} must be an array with a value for each row, not {given}.")
     if len(shape) == 1 and own[0] == shape[0] and (own == shape or type(values) is pd.DataFrame):
         return values
     axis = len(shape) - 1 if along_visits else 0

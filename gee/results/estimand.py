@@ -25,6 +25,7 @@ class Estimand:
         weighting: None for a grid.
         condition: The words that narrow the rows.
         is_random: Whether the intervals allow for the sampling of the rows.
+        over_visits: Whether every visit is set on the rows, and all count alike.
     """
 
     noun: str
@@ -35,6 +36,7 @@ class Estimand:
     is_random: bool
     splits: tuple[str, ...]
     fixed: Mapping[str, Any]
+    over_visits: bool = False
 
     @classmethod
     def of(
@@ -60,6 +62,7 @@ class Estimand:
             found.random,
             tuple(plan.splits),
             plan.fixed,
+            over_visits=found.at_each_visit is not None,
         )
 
     def facts(self) -> dict[str, str]:
@@ -72,12 +75,11 @@ class Estimand:
             facts["Averaged over"] = rows if self.is_random else f"{rows}, taken as fixed"
             if weights := self.weighting.describe():
                 facts["Weighted by"] = weights
+        if self.over_visits:
+            facts["Visits"] = "weighted equally, each with all subjects"
         if self.splits:
             names = " and ".join(self.splits)
             facts["Subgroups"] = f"{names}, each over its own rows, and not adjusted for each other"
-        if self._unmodelled:
-            names = " and ".join(self._unmodelled)
-            facts["Assumes"] = f"no effect of {names} beyond the model's own variables"
         facts["Scale"] = response.scale
         if self._is_transformed:
             facts["Scale"] += f", which is that of {response.outcome.text}"
@@ -88,13 +90,12 @@ class Estimand:
     def text(self, are_subjects: bool) -> str:
         """What follows "The means are"."""
         clauses = [self._average(are_subjects)]
+        if self.over_visits:
+            clauses.append(", and equally over the visits")
         if self.splits:
             names = listed([name_of(name) for name in self.splits])
             unadjusted = " that are not adjusted for each other"
             clauses.append(phrase(", within subgroups of ", names, unadjusted))
-        if self._unmodelled:
-            names = listed([name_of(name) for name in self._unmodelled])
-            clauses.append(phrase(" (the model assumes no further effect of ", names, ")"))
         if self.fixed:
             settings = [phrase(name_of(n), " = ", level_of(n, at)) for n, at in self.fixed.items()]
             clauses.append(phrase(", at ", listed(settings)))
@@ -104,11 +105,6 @@ class Estimand:
         elif self._is_transformed:
             clauses.append(phrase(", on the scale of ", outcome_name(self.response)))
         return phrase(*clauses)
-
-    @property
-    def _unmodelled(self) -> list[str]:
-        covariates = self.response.design.formula.covariates
-        return [name for name in self.splits if name not in covariates]
 
     @property
     def _is_transformed(self) -> bool:

@@ -17,6 +17,7 @@ from gee.base.options import choose
 from gee.families.links import IDENTITY, LOG, LOGIT
 from gee.inference.quantities import Quantities
 
+METHODS = ["pairwise", "reference", "consecutive"]
 EFFECTS = {"difference": IDENTITY, "ratio": LOG, "odds_ratio": LOGIT}
 MAX_CONTRASTS = 5_000
 CANCELLED = 1e-12
@@ -73,7 +74,7 @@ def contrast_weights(
     if pd.api.types.is_list_like(method):
         names, weights = _custom(method, levels)
         return [Comparison(over, name=name) for name in names], weights
-    method = choose("method", method, ["pairwise", "reference", "consecutive"])
+    method = choose("method", method, METHODS)
     count = len(levels)
     if count < 2:
         raise DataError("A contrast needs at least two means. Name a factor in means().")
@@ -90,6 +91,15 @@ def contrast_weights(
     first, second = np.transpose(pairs)
     comparisons = [Comparison(over, cells[a], cells[b], is_ratio) for a, b in pairs]
     return comparisons, np.eye(count)[first] - np.eye(count)[second]
+
+
+def has_positional_weights(method: Any) -> bool:
+    """Whether any weights are a list over the levels, and not a dict by level."""
+    if isinstance(method, Mapping):
+        return any(np.ndim(row) > 0 for row in method.values())
+    if isinstance(method, list | tuple):
+        return not all(isinstance(row, Mapping) for row in method)
+    return bool(pd.api.types.is_list_like(method))
 
 
 def check_count(count: int) -> None:

@@ -17,6 +17,7 @@ from gee.ppl.calibration.scales import Scale
 from gee.ppl.libraries import Algebra, Tensor
 from gee.ppl.quasi.working import Working
 
+ADJUSTMENT = "gee_adjustment"  # Its name in the model that is sampled.
 LEAST_ROWS = 100  # An input with more distinct rows than this,
 ROWS_PER_DIRECTION = 8  # and than so many for each direction, is sampled.
 RANK_TOLERANCE = 1e-10
@@ -35,6 +36,11 @@ class Moving:
     scale: Scale
     values: Array
     tangents: Array
+
+    @property
+    def axes(self) -> list[int]:
+        """The directions that move it."""
+        return [axis for axis, changes in enumerate(self.tangents) if changes.any()]
 
 
 @dataclass(frozen=True, eq=False)
