@@ -34,7 +34,8 @@ from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 from gee.results.specification import Specification
 from gee.results.wording import name_of, phrase
-from gee.results.working import WorkingCorrelation, working_of
+from gee.results.working.correlation import WorkingCorrelation
+from gee.results.working.kinds import working_of
 from gee.sandwich.estimators import Request
 from gee.trials.randomization import RandomizationTest, randomization_test
 
@@ -174,12 +175,13 @@ class GEEResult(FittedModel, RegressionMembers):
             permutations: How many allocations to draw. If there are no more, all are used.
             seed: Anything that `numpy.random.default_rng` takes.
         """
-        _require_plain_trial(self.record.specification)
-        if self.record.solution.equation.n_profiled:
+        specification = self.record.specification
+        if self.record.solution.equation.n_profiled or "absorbed" in specification.options:
             raise DataError(
                 "randomization_test is not defined with absorbed factors, or with a factor of so "
                 "many levels. Write each as a term, such as C(site), with fewer levels."
             )
+        _require_plain_trial(specification)
         with borrow_cores():
             return randomization_test(
                 self.record.study,
@@ -276,7 +278,9 @@ def marginal_fit(
     )
     assert solution.point.alpha is not None
     alpha = working.parameters(solution.point.alpha).values
-    of_working = working.warnings(solution.point, solution.converged.unmended, solution.moments)
+    of_working = working.warnings(
+        solution.point, solution.converged.infeasible_alpha, solution.moments
+    )
     return MarginalFit(
         **formula_members(study, equation.mean),
         quantities=coefficients(solution, request),

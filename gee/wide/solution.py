@@ -57,7 +57,9 @@ class AbsorbedSolution(MarginalSolution):
     def working_warnings(self) -> list[str]:
         """Those of the working correlation, which gives up pairs for the effects too."""
         point = replace(self.point, theta=np.empty(self.n_params))
-        return self.equation.covariance.warnings(point, self.converged.unmended, self.moments)
+        return self.equation.covariance.warnings(
+            point, self.converged.infeasible_alpha, self.moments
+        )
 
     @cached_property
     def leverage(self) -> WideLeverage:
@@ -77,7 +79,7 @@ class AbsorbedSolution(MarginalSolution):
         return self.hat.designs[number] @ (contrasts @ self.axes).T
 
     def obstacle(self, cov: str) -> str:
-        if cov in ("fg", "mbn"):
+        if cov in ("fg", "mbn", "floored"):
             return "it needs the absorbed effects as coefficients"
         return super().obstacle(cov)
 

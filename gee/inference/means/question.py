@@ -12,6 +12,7 @@ from gee.base.errors import DataError, listing, show
 from gee.base.parts import Parts
 from gee.columns.frames import as_frame, as_series, as_table, column_names, get_column
 from gee.data.new_rows import read_new_rows
+from gee.data.recipe import array_name
 from gee.data.sample import Sample, panel_of, varies_in
 from gee.data.weights import TRIALS
 from gee.formula.expressions import Expression
@@ -186,7 +187,7 @@ class Question:
         tilts = tuple(each for each in model.tilts if not (per_visit and each.for_missed_visits))
         if self.weights is not None:
             column = WEIGHTS if pd.api.types.is_list_like(self.weights) else str(self.weights)
-            tilts = ()
+            tilts = tuple(each for each in tilts if each.for_missed_visits)
         return Weighting(
             column,
             trials=len(recipe.formula.outcome) == 2,
@@ -207,6 +208,12 @@ class Question:
             raise DataError("`population` has no rows to average over.")
         require_standardisable(model, frame, sets)
         present = set(column_names(frame))
+        for role in ("offset", "exposure"):
+            if array_name(role) in {getattr(recipe, role)} - present - set(sets):
+                raise DataError(
+                    f"The fit took its {role} as an array, so `population` has no column for it. "
+                    f"Make it a column of both tables, and fit again with its name as `{role}`."
+                )
         of_trials = set(columns_of(recipe.formula.outcome)) if weighting.trials else set()
         if of_trials & present and of_trials - present:
             raise DataError(
