@@ -9,20 +9,14 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.parts import Parts
-from gee.columns.frames import (
-    Frame,
-    as_frame,
-    column_names,
-    frame_to_pickle,
-    require_row_order,
-)
+from gee.columns.frames import Frame, as_frame, column_names, frame_to_pickle, require_row_order
 from gee.columns.guesses.labels import refuse_ids_with_decimals
 from gee.columns.guesses.missing_codes import NO_ID
 from gee.columns.guesses.spellings import refuse_stray_labels, refuse_stray_levels
 from gee.columns.labels import Labels, observed_levels
 from gee.correlation.independence import Independence
 from gee.correlation.structure import Association
-from gee.data.dask_parts import partitions
+from gee.data.dask_clusters import partitions
 from gee.data.ids import count_repeats, refuse_lone_rows
 from gee.data.panel import Panel
 from gee.data.recipe import Recipe
@@ -130,14 +124,13 @@ def _refuse_lagged_outcome(formula: Formula, corr: Association) -> None:
 
 def _place(frame: Frame, recipe: Recipe, corr: Association) -> Parts[_Placed]:
     """Each partition with its ids and times, which have an order wherever one is needed."""
-    in_time = corr.axis in ("visit", "time")
-    if not recipe.time and (in_time or recipe.formula.lags):
+    if not recipe.time and (corr.in_time or recipe.formula.lags):
         require_row_order(frame)
     frames = partitions(frame, recipe)
     if not any(frames.collect(len)):
         raise DataError("No rows are left to fit: the data are empty.")
     placed = frames.map(lambda part: _Placed(part, panel_of(part, recipe)))
-    if in_time and corr.ordered:
+    if corr.in_time and corr.ordered:
         _require_order(placed, f"corr={corr.name!r}")
     elif recipe.formula.lags:
         _require_order(placed, "lag()")

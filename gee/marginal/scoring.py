@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gee.base.arrays import EPSILON, Array, inverse_root
-from gee.base.errors import ConvergenceError, DataError, GEEError
+from gee.base.errors import ConvergenceError, GEEError, exact_fit
 from gee.base.progress import track
 from gee.marginal.acceleration import Anderson
 from gee.marginal.adjusted import Adjusted
@@ -166,10 +166,7 @@ class _Scoring:
             raise self._failure("broke down, as its information matrix became singular")
         spread = np.sqrt(self.sums.moments.squares * self.free / information.trace())
         if spread <= 20 * EPSILON * np.linalg.norm(self.coordinates @ self.point.theta):
-            raise DataError(
-                "The model fits the outcome exactly, so there is no variance to estimate. Check "
-                "that the outcome varies, and that no covariate is computed from it."
-            )
+            raise exact_fit()
         return move, spread
 
     def _by_observed_information(self, scoring: Array) -> Array:
@@ -234,8 +231,7 @@ class _Scoring:
     def _shift_in_weights(self, point: Point, target: Point) -> float:
         """About how much the change in the working covariance alters the rows' weights."""
         assert point.alpha is not None and target.alpha is not None
-        size = np.abs(point.alpha)
-        room = np.minimum(size + 1 / self.covariance.structure.outline.largest, 1 - size)
+        room = alpha_room(point.alpha, self.covariance.structure.outline.largest)
         through_alpha = np.abs(target.alpha - point.alpha) / room
         scale = np.abs(point.variance) + SMALL_VARIANCE_PARAMETER
         through_variance = np.abs(target.variance - point.variance) / scale
@@ -302,6 +298,12 @@ class _Scoring:
             f"The fit {what}. Try fewer terms{simpler}, other `start` values or a larger "
             "`max_iter`."
         )
+
+
+def alpha_room(alpha: Array, largest: int) -> Array:
+    """About the change in α that would double or halve a row's weight in the largest cluster."""
+    size = np.abs(alpha)
+    return np.minimum(size + 1 / largest, 1 - size)
 
 
 def _unit_axes(metric: Array, span: Array | None) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import cloudpickle
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.errors import DataError
 from gee.base.habits import with_hints
 from gee.base.options import choose, whole_number
@@ -20,7 +20,7 @@ from gee.inference.wald import JointTest
 from gee.report.estimates import estimates_sheet
 from gee.report.export import export_table
 from gee.report.sheet import plain
-from gee.report.summary import Summary, summarize
+from gee.report.summary import Summarized, Summary, summarize
 from gee.results.arguments import Hypothesis, labelled_function, positions_of
 from gee.results.derived import linear_test, transformed
 from gee.results.facts import adjustment_fact, covariance_fact
@@ -29,21 +29,18 @@ from gee.results.habits import DataArray, Hints
 from gee.results.maketables import MaketablesHooks
 from gee.results.nulls import NullValue, read_nulls
 from gee.results.plots import Look, Plots, draw, plot_forest
-from gee.results.presentation import (
-    adjusted,
-    caption,
-    present,
-    require_exponentiable,
-    tidy_table,
-)
+from gee.results.presentation import adjusted, caption, present, require_exponentiable, tidy_table
 from gee.results.record import Record
 from gee.results.summaries import summary_notes, summary_table, tests_fact
 from gee.results.traces import Draws, draws_as_rows, label_draws
 from gee.results.wording import Labels, Wording
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(MaketablesHooks, Hints):
+class Estimates(Summarized, MaketablesHooks, Hints):
     """Labelled estimates with a covariance: coefficients, means, contrasts or functions of them."""
 
     record: Record
@@ -171,7 +168,7 @@ class Estimates(MaketablesHooks, Hints):
         return Estimates(transformed(record, names, on_values))
 
     def draws(
-        self, n: int = 1000, chains: int = 4, method: str = "asymptotic", seed: Any = None
+        self, n: int = 1000, chains: int = 4, method: str = "asymptotic", seed: Seed = None
     ) -> xr.Dataset:
         """`n` draws a chain, as a Dataset with `params` over `chain`, `draw` and `term`.
 
@@ -231,12 +228,12 @@ class Estimates(MaketablesHooks, Hints):
         self,
         kind: str | None = None,
         *,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         level: float = 0.95,
         exponentiate: bool = False,
         labels: Labels = None,
         **options: Any,
-    ) -> Any:
+    ) -> "Axes":
         """Draw a plot, and return its matplotlib axes.
 
         Args:
@@ -256,12 +253,6 @@ class Estimates(MaketablesHooks, Hints):
         """
         look = Look(ax, level, exponentiate, Wording.of(labels))
         return draw(self._plots(), kind, self.record, look, options)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def __getstate__(self) -> bytes:
         # Formulas and estimating equations may hold the user's lambdas and modules.

@@ -25,7 +25,6 @@ from gee.data.study import Study, build_study
 from gee.families.links import Identity
 from gee.families.scalar import Gaussian
 from gee.formula.expressions import Expression
-from gee.formula.parsing import columns_of
 from gee.inference.quantities import Quantities
 from gee.marginal.equation import Equation
 from gee.marginal.model import Model
@@ -84,9 +83,9 @@ class Plan:
         It is 1 if that ratio is no simple one, as with 11 clusters against 10.
         """
         design = self.study.design
-        terms = [term for term, _, names in design.products for _ in names]
+        terms = design.column_terms
         texts = [text for at in np.flatnonzero(contrast) for text in terms[at]]
-        variables = columns_of([design.formula.factors[text] for text in texts])
+        variables = design.formula.columns_in(texts)
         if not variables:
             return 1
         sample = self.sample

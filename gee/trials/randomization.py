@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gee.base.arrays import Array
+from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import ConvergenceError, DataError, SeparationError, listing
 from gee.base.options import choose, confidence_level, whole_number
@@ -19,7 +19,7 @@ from gee.data.blocks import Block
 from gee.data.study import Study
 from gee.inference.nulls import GREATER, LESS, TWO_SIDED
 from gee.marginal.solution import MarginalSolution
-from gee.report.summary import Summary, summarize
+from gee.report.summary import Summarized, Summary, summarize
 from gee.trials.allocations import allocate
 from gee.trials.sequences import by_cluster, find_sequences
 from gee.trials.statistic import Statistic
@@ -32,7 +32,7 @@ EDGE = 1e-2  # In standard errors: how near the search goes to effects that cann
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RandomizationTest:
+class RandomizationTest(Summarized):
     """The test of one treatment over the allocations that the trial could have drawn.
 
     Attributes:
@@ -102,12 +102,6 @@ class RandomizationTest:
         table = table.set_axis(["", heading, "p", *limits], axis=1)
         return summarize("Randomization test", facts, table, notes)
 
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
-
     def __getstate__(self) -> bytes:
         return cloudpickle.dumps(vars(self))  # The fit may hold the user's functions.
 
@@ -158,7 +152,7 @@ def randomization_test(
     null: float,
     alternative: str,
     permutations: int,
-    seed: Any,
+    seed: Seed,
 ) -> RandomizationTest:
     alternative = choose("alternative", alternative, [TWO_SIDED, GREATER, LESS])
     if not isinstance(null, Real) or not math.isfinite(null):
@@ -185,6 +179,8 @@ def randomization_test(
 
     count, periods = sequences.treatments.shape
     scheme = f"{count} {'arms' if periods == 1 else 'sequences'} over {len(within):,} clusters"
+    if within.any():
+        scheme += f", within {within.max() + 1:,} strata"
     return RandomizationTest(
         term=mean.names(study.design.names)[coefficient],
         estimate=float(solution.basis[coefficient] @ solution.estimate),
@@ -194,7 +190,7 @@ def randomization_test(
         exact=exact,
         _statistic=statistic,
         _allocations=allocations,
-        _scheme=scheme + f", within {within.max() + 1:,} strata" * bool(within.any()),
+        _scheme=scheme,
     )
 
 
@@ -202,10 +198,9 @@ def _treatment(study: Study, term: str) -> tuple[str, int]:
     """The data's column that was randomised, and the one column of the design that it makes."""
     design = study.design
     formula = design.formula
-    terms = [each for each, _, names in design.products for _ in names]
     sources = [
         formula.sources(name for text in each for name in formula.factors[text].columns)
-        for each in terms
+        for each in design.column_terms
     ]
     named = design.term_columns | {name: [at] for at, name in enumerate(design.names)}
     if not isinstance(term, str) or not (term in named or any(term in each for each in sources)):

@@ -8,7 +8,7 @@ import pandas as pd
 from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import suggestion
-from gee.base.parts import Largest
+from gee.base.parts import Extremes
 from gee.columns.labels import Labels, as_labels, observed_levels
 from gee.data.sample import Sample
 from gee.inference.regression import Regression
@@ -75,10 +75,11 @@ def distinct(model: Regression, name: str) -> pd.Index:
 def _as_coded(model: Regression, name: str, levels: pd.Index) -> pd.Index:
     """Text in the order that `C(name, levels=[...])` gives it."""
     design = model.response.design
-    for text, coding in design.codings.items() if levels.inferred_type == "string" else ():
-        is_own = name in design.formula.factors[text].labelled
-        if is_own and coding.levels is not None and set(coding.levels) == set(levels):
-            return coding.levels
+    if levels.inferred_type == "string":
+        for text, coding in design.codings.items():
+            is_own = name in design.formula.factors[text].labelled
+            if is_own and coding.levels is not None and set(coding.levels) == set(levels):
+                return coding.levels
     return levels
 
 
@@ -97,13 +98,12 @@ def numeric_range(model: Regression, name: str) -> Range:
     def summed(sample: Sample, values: Array) -> float:
         return values @ sample.table[frequency] if frequency else values.sum()
 
-    def sums(sample: Sample) -> tuple[float, float, Largest]:
+    def sums(sample: Sample) -> tuple[float, float, Extremes]:
         x = sample.table[name].astype(float, copy=False)
-        extremes = Largest(np.array([-x.min(initial=np.inf), x.max(initial=-np.inf)]))
-        return summed(sample, np.ones(len(x))), summed(sample, x), extremes
+        return summed(sample, np.ones(len(x))), summed(sample, x), Extremes.of(x)
 
     samples = model.selection.samples
     count, total, extremes = samples.total(sums)
     mean = total / count
     squares = samples.total(lambda sample: summed(sample, np.square(sample.table[name] - mean)))
-    return Range(-extremes.value[0], extremes.value[1], mean, np.sqrt(squares / count))
+    return Range(extremes.low, extremes.high, mean, np.sqrt(squares / count))
