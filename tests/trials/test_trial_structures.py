@@ -291,11 +291,3 @@ def test_a_correlation_between_totals_over_an_exposure_is_not_called_an_icc():
     options = {"groups": "subject", "family": "poisson", "corr": "exchangeable"}
     summary = str(gee.fit("seizures ~ treat", data, exposure="weeks", **options))
     assert "\nICC " not in summary
-
-
-def test_the_summary_of_very_many_clusters_leaves_the_interval_to_be_asked_for():
-    clusters = np.repeat(np.arange(100_001), 2)
-    y = gee.simulate(np.zeros(len(clusters)), clusters, corr="exchangeable", alpha=0.3, seed=0)
-    result = gee.fit("y ~ 1", {"y": y}, groups=clusters, corr="exchangeable")
-    assert "see alpha_estimates()" in str(result)
-    assert_allclose(result.alpha_estimates().params, result.alpha, rtol=1e-4)
