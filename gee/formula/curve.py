@@ -11,6 +11,9 @@ from gee.formula.captured import Captured
 from gee.formula.duals import Dual, as_dual
 from gee.formula.expressions import compiled
 
+TINY = 1e-100
+BOUNDED = 1e25  # A value past this is a pole, and a change below its reciprocal is no jump.
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -49,3 +52,21 @@ class Curve:
         for number in range(beta.shape[-1]):
             gradient[..., number, :] = result.slopes.get(number, 0)
         return values, gradient
+
+    def keeps_sign(self, x: Array, beta: Array) -> Array:
+        """Which parameters cannot pass through zero, judged from these rows.
+
+        Beyond zero the curve is undefined, as under a logarithm, or at zero it jumps, as an Emax
+        curve does near a dose of zero where its ED50 changes sign.
+        """
+        own = np.eye(len(beta), dtype=bool)
+        near = 2 * TINY * np.sign(beta)
+        points = np.vstack([beta, np.where(own, near, beta), np.where(own, -near, beta)])
+        one_tiny = [np.where(column[:, None], TINY, x) for column in np.eye(len(x), dtype=bool)]
+        values, _ = self.evaluate(np.hstack([x, *one_tiny]), points)
+        before, beyond = np.split(values[1:], 2)
+        undefined = (np.isnan(beyond) & ~np.isnan(before))[:, : x.shape[1]]
+        with np.errstate(invalid="ignore"):
+            step = np.abs(before - beyond)
+        jumps = (np.abs(values[0]) < BOUNDED) & (step > 1 / BOUNDED) & (step < BOUNDED)
+        return undefined.any(axis=1) | jumps.any(axis=1)

@@ -14,9 +14,11 @@ from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import choose
 from gee.data.study import Study
-from gee.families.links import Link
+from gee.families.links import IDENTITY, Link
 from gee.families.names import AnyFamily
 from gee.inference.deletion import deletion_diagnostics
+from gee.inference.ranges import scale_within
+from gee.inference.scales import scale_of
 from gee.inference.score_tests import proportional_odds_test, score_test
 from gee.inference.wald import JointTest
 from gee.marginal.conventions import Convention
@@ -254,6 +256,16 @@ def _require_plain_trial(specification: Specification) -> None:
             raise DataError(f"randomization_test is not defined with {obstacle}.")
 
 
+def _interval_scale(solution: MarginalSolution) -> Link:
+    """A parameter that keeps its sign, such as an ED50, is far nearer normal as a logarithm."""
+    equation = solution.equation
+    signs = equation.mean.signs(equation.blocks, solution.estimate)
+    if signs is None:
+        return IDENTITY
+    ranges = {1: (0.0, np.inf), -1: (-np.inf, 0.0), 0: (-np.inf, np.inf)}
+    return scale_of([scale_within(*ranges[sign]) for sign in signs])
+
+
 def marginal_fit(
     model: Model,
     study: Study,
@@ -282,7 +294,7 @@ def marginal_fit(
     )
     return MarginalFit(
         **formula_members(study, equation.mean),
-        quantities=coefficients(solution, request),
+        quantities=coefficients(solution, request, _interval_scale(solution)),
         title="Generalized estimating equations"
         if specification.groups
         else "Quasi-likelihood GLM",

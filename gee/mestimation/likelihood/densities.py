@@ -10,9 +10,9 @@ from gee.base.arrays import Array, spans
 from gee.base.errors import DataError, outside_domain
 from gee.columns.user_data import Parameters, as_numbers
 from gee.families.links import Link
+from gee.inference.ranges import scale_within
 from gee.inference.scales import scale_of
 from gee.mestimation.likelihood.families import Family, Frozen, log_density, parameter_range
-from gee.mestimation.likelihood.ranges import scale_within
 from gee.mestimation.user.function import UserFunction
 
 BATCH_VALUES = 100_000  # Below this, scipy's overhead for a call outweighs its arithmetic.
@@ -78,6 +78,11 @@ class Density(ABC):
     def interval_scale(self, theta: Array) -> Link:
         """The scale that keeps each free parameter's interval in its range."""
         return scale_of([scale_within(*self._range(theta, index)) for index in self.free])
+
+    def spreads(self, theta: Array) -> Array:
+        """Which free parameters are bounded on one side only, as scales and shapes are."""
+        ranges = [self._range(theta, index) for index in self.free]
+        return np.isfinite(ranges).sum(axis=1) == 1
 
     def _range(self, theta: Array, index: int) -> tuple[float, float]:
         low, high = self.bounds[:, index].tolist()

@@ -11,16 +11,28 @@ from gee.mestimation.equations.search import Search
 from gee.mestimation.equations.solution import NumericalSolution, same_values
 from gee.mestimation.likelihood.derivatives import Likelihood, Local
 from gee.mestimation.likelihood.maximum import maximize
+from gee.mestimation.likelihood.skewness import SkewedDF
 from gee.mestimation.user.grouping import Grouping
+from gee.sandwich.df import DegreesOfFreedom
+from gee.sandwich.influence import Influence
 from gee.sandwich.solution import Objective
 
 
 class LikelihoodSolution(NumericalSolution):
-    """The maximum of a likelihood, in coordinates along which its derivatives were taken."""
+    """The maximum of a likelihood, in coordinates along which its derivatives were taken.
+
+    `spreads` says which parameters are scales or shapes.
+    """
 
     def __init__(
-        self, likelihood: Likelihood, local: Local, grouping: Grouping, search: Search
+        self,
+        likelihood: Likelihood,
+        local: Local,
+        grouping: Grouping,
+        search: Search,
+        spreads: Array,
     ) -> None:
+        self.spreads = spreads
         self.likelihood = likelihood
         self.local = local
         self.search = search.quiet()
@@ -40,6 +52,13 @@ class LikelihoodSolution(NumericalSolution):
     @property
     def bread(self) -> Array:
         return np.linalg.solve(self.basis.T, -self.slope)
+
+    def satterthwaite(self, influence: Influence) -> DegreesOfFreedom:
+        symmetric = super().satterthwaite(influence)
+        if not self.spreads.any():
+            return symmetric
+        on_spreads = np.linalg.solve(self.basis, self.spreads[:, None] * self.basis)
+        return SkewedDF(symmetric, influence, on_spreads)
 
     def objective(self) -> Objective:
         likelihood = self.likelihood
