@@ -36,7 +36,7 @@ def trial_of(name, design, draw, inverse, intercept, runs=2000, **options):
     return Study(name, design, run, (12, 100), runs)
 
 
-def categories(rng, subjects, family):
+def categories(rng, subjects, family, corr="exchangeable"):
     """Three categories at four visits."""
     ids, noise = clustered(rng, np.full(subjects, 4), 0.5)
     t = np.tile(np.arange(4), subjects)
@@ -49,7 +49,7 @@ def categories(rng, subjects, family):
 
     y = (special.ndtr(noise)[:, None] > cumulative(ids % 2, t)).sum(axis=1)
     data = pd.DataFrame({"id": ids, "arm": ids % 2, "t": t, "y": y})
-    result = gee.fit("y ~ arm + t", data, groups="id", time="t", family=family, corr="exchangeable")
+    result = gee.fit("y ~ arm + t", data, groups="id", time="t", family=family, corr=corr)
     truth = [-0.8, 0.6, 0.5, -0.2] if family == "ordinal" else [0, 0.25, -0.1, 0, 0.5, -0.2]
     chances = np.diff(cumulative(1, np.array([3]))[0], prepend=0, append=1)
     predicted = result.predict(pd.DataFrame({"arm": [1], "t": [3]}))
@@ -124,6 +124,13 @@ STUDIES = [
     trial_of("gamma", "skewed amounts", outcomes.gamma, np.exp, 1, 1000, family="gamma"),
     trial_of("tweedie", "costs, 30% zero", outcomes.costs, np.exp, 1, family=gee.Tweedie(1.5)),
     Study("ordinal", "four visits", partial(categories, family="ordinal"), (30, 200), 1000),
+    Study(
+        "ordinal-ratios",
+        "unstructured odds ratios",
+        partial(categories, family="ordinal", corr=gee.OddsRatios("unstructured")),
+        (20, 200),
+        1000,
+    ),
     Study("nominal", "four visits", partial(categories, family="nominal"), (30, 200), 1000),
     Study("firth-binary", "rare events", partial(rare_events, family="binomial"), (10, 100), 1000),
     Study("firth-counts", "rare events", partial(rare_events, family="poisson"), (10, 100), 1000),

@@ -178,7 +178,7 @@ STUDIES = [
         "binary, unstructured",
         partial(odds_ratios, structure="unstructured"),
         (20, 200),
-        4000,
+        2000,
     ),
     Study("mmrm", "38% leave, as their outcomes decide", mmrm, (30, 200)),
     Study("impute", "the same trial, 20 imputations", imputed, (30, 100), 1000),

@@ -1,6 +1,6 @@
 """The equation for a binary outcome's log odds ratios, stacked beside that for θ.
 
-In a table of two rows the odds ratio is orthogonal to the margins, so θ has no first-order effect.
+In a table of two rows the odds ratio is orthogonal to the margins, so θ has no effect on average.
 """
 
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from gee.sandwich.averages import Averages, Totals
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Influence
 from gee.sandwich.solution import Input
+
+STEP = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,21 @@ class LogOddsRatios:
         working = self.working
         follows = 0 if working.pooled else working.share * (np.abs(self.alpha) < STRONGEST)
         sensitivity = inverse_slope @ self.equation.blocks.total(self._score_slopes) * follows
-        return Input(self.influence(power).through(sensitivity), np.eye(len(sensitivity)))
+        changes, information = self.equation.blocks.total(self._alpha_slopes)
+        feedback = sensitivity @ (changes / np.where(information > 0, information, np.inf)).T
+        return Input(self.influence(power).through(sensitivity), np.eye(len(sensitivity)), feedback)
+
+    def _alpha_slopes(self, block: Block) -> tuple[Array, Array]:
+        """The derivative of α's score in θ, as (θ, α), and α's information."""
+
+        def sums(theta: Array) -> Array:
+            mu = self.equation.mean.in_block(block, theta).mu
+            return self.working.alpha_terms(mu, block, self.alpha).sum(axis=2)
+
+        theta = self.point.theta
+        score, information, _ = sums(theta)
+        ahead = np.array([sums(theta + step)[0] for step in STEP * np.eye(len(theta))])
+        return (ahead - score) / STEP, information
 
     def _score_slopes(self, block: Block) -> Array:
         """The derivative of the score in the log odds ratios that are used."""

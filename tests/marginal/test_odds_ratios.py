@@ -120,6 +120,16 @@ def test_skipped_visits_solve_the_dense_equations():
     assert result.cov_type == "kcw"
     assert_allclose(noise.influence.squares(), sensitivity @ of_logs @ sensitivity.T, rtol=1e-5)
 
+    # The odds ratios follow the coefficients in turn, by the pairs' mixed derivative.
+    def mixed(along, h):
+        corners = [(a * b, beta + a * along, alpha + b * h) for a in (1, -1) for b in (1, -1)]
+        return sum(sign * dense_scores(data, *at)[2] for sign, *at in corners) / 4e-8
+
+    changes = np.array([[mixed(1e-4 * along, h) for along in solution.basis.T] for h in steps])
+    _, information, *_ = solution.moments.pairs
+    assert_allclose(noise.feedback, sensitivity @ (changes / information[:, None]), atol=1e-6)
+    assert np.abs(noise.feedback).max() > 1e-3
+
 
 def test_the_other_event_and_copies_of_clusters_change_nothing():
     data = panel(1, 60, 3, family="binomial").assign(n=lambda d: 1 + d["id"] % 2)
