@@ -26,7 +26,8 @@ from gee.marginal.model import Model
 from gee.marginal.penalty import PENALTIES, Penalty
 from gee.marginal.solution import MarginalSolution
 from gee.results.fitted import announced
-from gee.results.gee import GEEResult, marginal_fit
+from gee.results.gee import GEEResult
+from gee.results.marginal_fit import marginal_fit
 from gee.results.working.counts import WorkingOfCounts
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.estimators import Request

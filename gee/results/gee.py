@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -13,32 +11,24 @@ from gee.base.arrays import Array, Seed
 from gee.base.cores import borrow_cores
 from gee.base.errors import DataError
 from gee.base.options import choose
-from gee.data.study import Study
-from gee.families.links import IDENTITY, Link
+from gee.families.links import Link
 from gee.families.names import AnyFamily
 from gee.inference.deletion import deletion_diagnostics
-from gee.inference.ranges import scale_within
-from gee.inference.scales import scale_of
 from gee.inference.score_tests import proportional_odds_test, score_test
 from gee.inference.wald import JointTest
-from gee.marginal.conventions import Convention
-from gee.marginal.model import Model
-from gee.marginal.solution import MarginalSolution
 from gee.results import diagnostic_plots
 from gee.results.arguments import restrictions
 from gee.results.estimates import Estimates
 from gee.results.facts import cluster_fact, dropped_causes, family_fact, specification_facts
-from gee.results.fitted import FittedModel, coefficients
-from gee.results.footnotes import gee_text, inference_text, model_text
-from gee.results.formula_fit import MarginalFit, formula_members, specify
+from gee.results.fitted import FittedModel
+from gee.results.footnotes import inference_text, model_text
+from gee.results.formula_fit import MarginalFit
 from gee.results.plots import Plots
 from gee.results.record import Record
 from gee.results.regression import RegressionMembers
 from gee.results.specification import Specification
-from gee.results.wording import name_of, phrase
+from gee.results.wording import phrase
 from gee.results.working.correlation import WorkingCorrelation
-from gee.results.working.kinds import working_of
-from gee.sandwich.estimators import Request
 from gee.trials.randomization import RandomizationTest, randomization_test
 
 
@@ -254,66 +244,3 @@ def _require_plain_trial(specification: Specification) -> None:
     for obstacle, applies in obstacles.items():
         if applies:
             raise DataError(f"randomization_test is not defined with {obstacle}.")
-
-
-def _interval_scale(solution: MarginalSolution) -> Link:
-    """A parameter that keeps its sign, such as an ED50, is far nearer normal as a logarithm."""
-    equation = solution.equation
-    signs = equation.mean.signs(equation.blocks, solution.estimate)
-    if signs is None:
-        return IDENTITY
-    ranges = {1: (0.0, np.inf), -1: (-np.inf, 0.0), 0: (-np.inf, np.inf)}
-    return scale_of([scale_within(*ranges[sign]) for sign in signs])
-
-
-def marginal_fit(
-    model: Model,
-    study: Study,
-    solution: MarginalSolution,
-    request: Request,
-    weight_kind: str | None = None,
-) -> MarginalFit:
-    equation = solution.equation
-    working = equation.covariance
-    curve = study.design.formula.curve
-    specification = specify(
-        "GEE",
-        study,
-        link=model.link,
-        corr=model.structure,
-        dispersion=study.dispersion.design.formula.text if study.dispersion else model.dispersion,
-        convention=None if model.convention == Convention() else model.convention.name,
-        penalty=model.penalty.name if model.penalty.active else None,
-        weight_kind=weight_kind,
-        curve=curve and name_of(curve.text, [*study.design.formula.covariates, *curve.start]),
-    )
-    assert solution.point.alpha is not None
-    alpha = working.parameters(solution.point.alpha).values
-    of_working = working.warnings(
-        solution.point, solution.converged.infeasible_alpha, solution.moments
-    )
-    return MarginalFit(
-        **formula_members(study, equation.mean),
-        quantities=coefficients(solution, request, _interval_scale(solution)),
-        title="Generalized estimating equations"
-        if specification.groups
-        else "Quasi-likelihood GLM",
-        model=gee_text(specification),
-        statistics={
-            "family": study.outcome.family.name,
-            "link": model.link.name,
-            "corr": working.structure.name,
-            "dispersion": solution.dispersion,
-            "alpha": alpha.item() if alpha.size == 1 else np.nan,
-            "iterations": solution.converged.iterations,
-        },
-        warnings=(*study.warnings, *solution.clustering.warnings, *of_working),
-        solution=solution,
-        specification=specification,
-        n_dropped=study.selection.n_rows - solution.n_obs,
-        variance=partial(working.row_variance, point=solution.point),
-        dispersion=partial(working.relative_dispersion, solution.point),
-        working=working_of(solution, study.selection, model.has_people(study, weight_kind)),
-        facts=solution.clustering.facts(),
-        about=solution.clustering.facts(),
-    )

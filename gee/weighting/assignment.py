@@ -25,7 +25,8 @@ from gee.formula.expressions import Expression
 from gee.formula.parsing import Formula
 from gee.marginal.model import Model
 from gee.marginal.solution import MarginalSolution
-from gee.results.gee import GEEResult, marginal_fit
+from gee.results.gee import GEEResult
+from gee.results.marginal_fit import marginal_fit
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.estimators import Request
 from gee.weighting.arms import Arms

@@ -15,7 +15,8 @@ from gee.data.selection import Selection, select_rows
 from gee.data.study import build_study
 from gee.data.weights import settle_weight_kind
 from gee.marginal.model import Model
-from gee.results.gee import GEEResult, marginal_fit
+from gee.results.gee import GEEResult
+from gee.results.marginal_fit import marginal_fit
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.estimators import Request
 from gee.weighting.decisions import Decisions, find_decisions

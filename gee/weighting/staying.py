@@ -18,7 +18,8 @@ from gee.marginal.model import Model
 from gee.marginal.solution import MarginalSolution
 from gee.results.fitted import announced
 from gee.results.formula_fit import MarginalFit
-from gee.results.gee import GEEResult, marginal_fit
+from gee.results.gee import GEEResult
+from gee.results.marginal_fit import marginal_fit
 from gee.sandwich.estimators import Request
 from gee.weighting.completion import Completion
 

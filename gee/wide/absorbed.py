@@ -18,7 +18,7 @@ from gee.data.weights import settle_weight_kind
 from gee.families.scalar import Family
 from gee.formula.parsing import Formula
 from gee.marginal.model import Model
-from gee.results.gee import marginal_fit
+from gee.results.marginal_fit import marginal_fit
 from gee.results.wording import listed, name_of, phrase
 from gee.sandwich.estimators import Request
 from gee.wide.bias import Bias

@@ -18,7 +18,8 @@ from gee.formula.adapter import Term
 from gee.formula.design import Design, check_size, check_width
 from gee.formula.parsing import Formula
 from gee.marginal.model import Model
-from gee.results.gee import GEEResult, marginal_fit
+from gee.results.gee import GEEResult
+from gee.results.marginal_fit import marginal_fit
 from gee.sandwich.estimators import Request
 from gee.wide.absorbed import find_perfect, nested_factor
 from gee.wide.bias import UNBIASED_LINKS, Bias
