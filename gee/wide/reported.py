@@ -7,7 +7,8 @@ import pandas as pd
 
 from gee.base.arrays import Array
 from gee.base.errors import GEEError, SeparationError, listing
-from gee.columns.labels import Labels
+from gee.columns.guesses.numbers import refuse_numbers_as_text
+from gee.columns.labels import Kind, Labels, observed_levels
 from gee.correlation.independence import Independence
 from gee.correlation.unstructured import Unstructured
 from gee.data.sample import Sample
@@ -173,9 +174,17 @@ def _widest(formula: Formula, sample: Sample, least: int) -> tuple[Term, Factor]
     for term in formula.terms:
         alone = len(term) == 1 and texts.count(term[0]) == 1
         if alone and _may_be_wide(formula, term[0], sample, least):
-            found.append((term, Factor.read(formula, term, sample)))
+            found.append((term, _read_factor(formula, term, sample)))
     widest = max(found, key=lambda each: each[1].size, default=None)
     return widest if widest and widest[1].size >= least else None
+
+
+def _read_factor(formula: Formula, term: Term, sample: Sample) -> Factor:
+    """A measurement that was read as text looks like a wide factor too."""
+    column = sample.table.get(term[0])
+    if isinstance(column, Labels) and column.kind is Kind.TEXT:
+        refuse_numbers_as_text(term[0], observed_levels([column.census()]))
+    return Factor.read(formula, term, sample)
 
 
 def _may_be_wide(formula: Formula, text: str, sample: Sample, least: int) -> bool:
