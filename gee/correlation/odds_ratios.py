@@ -159,6 +159,17 @@ def log_slopes(first: Array, second: Array, both: Array) -> tuple[Array, list[Ar
     return slope, [slope * each for each in inverses]
 
 
+def margin_slopes(both: Array, cells: Sequence[Array]) -> tuple[Array, Array]:
+    """How the first of the `cells` of `log_slopes` changes with the chance of each event."""
+    together, only_first, only_second, neither = cells
+
+    def along(own: Array, other: Array) -> Array:
+        moved = own + neither  # The slope of `both` in that chance.
+        return moved * ((together + other) * (together + own - other - neither) - together) / both
+
+    return along(only_first, only_second), along(only_second, only_first)
+
+
 def joint_table(log_odds: Array, first: Array, second: Array, tolerance: float = 1e-9) -> Array:
     """The tables with these odds ratios and margins, by iterative proportional fitting.
 

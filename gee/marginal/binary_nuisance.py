@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gee.base.arrays import Array
-from gee.correlation.odds_ratios import log_slopes
+from gee.correlation.odds_ratios import both_events, log_slopes, margin_slopes
 from gee.data.blocks import Block
 from gee.marginal.binary_covariance import STRONGEST, BinaryCovariance
 from gee.marginal.equation import Equation
@@ -18,8 +18,6 @@ from gee.sandwich.averages import Averages, Totals
 from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Influence
 from gee.sandwich.solution import Input
-
-STEP = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +58,24 @@ class LogOddsRatios:
 
     def _alpha_slopes(self, block: Block) -> tuple[Array, Array]:
         """The derivative of α's score in θ, as (θ, α), and α's information."""
-
-        def sums(theta: Array) -> Array:
-            mu = self.equation.mean.in_block(block, theta).mu
-            return self.working.alpha_terms(mu, block, self.alpha).sum(axis=2)
-
-        theta = self.point.theta
-        score, information, _ = sums(theta)
-        ahead = np.array([sums(theta + step)[0] for step in STEP * np.eye(len(theta))])
-        return (ahead - score) / STEP, information
+        fold = block.layout.fold
+        fitted = self.equation.mean.in_block(block, self.point.theta)
+        sign = fold(2 * block.y - 1)
+        chance = fold(1 - block.y) + sign * fold(fitted.mu)  # Of each row's own outcome.
+        gradient = sign * fold(fitted.x * fitted.slopes)
+        slopes = np.zeros((len(gradient), len(self.alpha)))
+        information = np.zeros(len(self.alpha))
+        for first, second, classes, weight in self.working.pairs(block):
+            agree = sign[first] * sign[second]
+            both = both_events(chance[first], chance[second], np.exp(agree * self.alpha[classes]))
+            expected, cells = log_slopes(chance[first], chance[second], both)
+            in_first, in_second = margin_slopes(both, cells)
+            changes = in_first * gradient[:, *first] + in_second * gradient[:, *second]
+            classes = np.broadcast_to(classes, both.shape).ravel()
+            information += np.bincount(classes, (weight * expected).ravel(), len(information))
+            for slope, change in zip(slopes, weight * agree * changes, strict=True):
+                slope += np.bincount(classes, change.ravel(), len(slope))
+        return slopes, information
 
     def _score_slopes(self, block: Block) -> Array:
         """The derivative of the score in the log odds ratios that are used."""
