@@ -68,7 +68,7 @@ from gee.weighting.propensity import Propensity
 from gee.weighting.result import DropoutResult, PropensityResult
 from gee.wide.result import AbsorbedResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AR1",
