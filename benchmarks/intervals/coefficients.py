@@ -118,7 +118,7 @@ STUDIES = [
         outcomes.geometric,
         np.exp,
         1,
-        4000,
+        2000,
         family="negative_binomial",
     ),
     trial_of("gamma", "skewed amounts", outcomes.gamma, np.exp, 1, 1000, family="gamma"),

@@ -74,5 +74,5 @@ STUDIES = [
     Study("growth", "logistic, gamma", partial(curve, name="logistic"), (10, 50), 1000),
     Study("decay", "counts", partial(curve, name="decay"), (10, 50), 1000),
     Study("hill", "four parameters", partial(curve, name="hill"), (10, 50), 1000),
-    Study("emax", "binary, seven doses", partial(curve, name="emax"), (10, 50), 4000),
+    Study("emax", "binary, seven doses", partial(curve, name="emax"), (10, 50), 2000),
 ]

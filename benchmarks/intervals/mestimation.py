@@ -121,5 +121,5 @@ STUDIES = [
     Study("mle-knot", "a broken stick", broken_stick, (50, 500), 1000),
     Study("mle-regression", "normal, a quarter treated", normal_regression, (12, 100), 1000),
     Study("huber", "t₃ errors, a quarter treated", huber, (12, 100), 1000),
-    Study("huber-skewed", "lognormal rows", skewed_huber, (30, 200), 4000),
+    Study("huber-skewed", "lognormal rows", skewed_huber, (30, 200)),
 ]

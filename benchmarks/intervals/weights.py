@@ -159,7 +159,7 @@ STUDIES = [
     Study("extreme-ate", "little overlap", strongly_confounded, (100, 500), 1000),
     Study("extreme-dropout", "low outcomes nearly always leave", strong_dropout, (100, 500), 1000),
     Study("sampling", "lognormal weights", sampled, (12, 100)),
-    Study("survey", "five strata", survey, (15, 100), 4000),
+    Study("survey", "five strata", survey, (15, 100)),
     Study("crossed", "as many patients as doctors", crossed, (6, 60)),
     Study("crossed-doctors", "100 patients", partial(crossed, patients=100), (6, 60)),
 ]

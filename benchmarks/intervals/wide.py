@@ -64,7 +64,7 @@ STUDIES = [
         "negative binomial, three rows a level",
         partial(small_levels, family="negative_binomial", rows=3, per_level=1),
         (40, 300),
-        4000,
+        2000,
     ),
     Study(
         "wide-term",
