@@ -36,7 +36,7 @@ def fit(formula, data, **options):
 
 
 def dense_fit(formula, data, **options):
-    with patch("gee.wide.reported.MIN_LEVELS", 10**9):
+    with patch("gee.wide.sparse_fit.MIN_LEVELS", 10**9):
         return fit(formula, data, **options)
 
 

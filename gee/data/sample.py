@@ -92,6 +92,12 @@ class Sample:
             dropped=self.dropped + Counter(counts),
         )
 
+    def only_seen(self, recipe: Recipe) -> "Sample":
+        """Without the kept rows that have no outcome."""
+        assert self.seen is not None
+        unseen = self.spread(1.0 * self.seen) == 0
+        return replace(self, seen=None).without({"not seen": unseen}, recipe)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"frame": only_columns(self.frame, self.sources)}
 

@@ -21,11 +21,17 @@ from gee.data.recipe import Recipe
 from gee.data.sample import count_given, panel_of, read_columns, read_sample
 from gee.data.selection import Selection, select_rows
 from gee.formula.binding import Binder
-from gee.formula.parsing import Formula, columns_of, read_formula
+from gee.formula.parsing import columns_of, read_formula
 from gee.marginal.model import Model
 from gee.results.gee import GEEResult
 from gee.weighting.completion import Completion, monotone, without_unknown
 from gee.weighting.dropout import Dropout
+from gee.weighting.dropout_checks import (
+    refuse_undefined,
+    require_baseline,
+    require_known,
+    require_own_weights,
+)
 from gee.weighting.staying import fit_staying
 
 
@@ -63,8 +69,7 @@ class CompletedSchedule:
 
     def only_seen(self) -> Selection:
         (sample,) = self.selection.samples.items
-        unseen = ~self.completion.spread(self.completion.visits.seen, False)
-        seen = replace(sample, seen=None).without({"not seen": unseen}, self.selection.recipe)
+        seen = sample.only_seen(self.selection.recipe)
         return replace(self.selection, samples=Parts([seen]))
 
 
@@ -76,7 +81,7 @@ def complete_schedule(
     scope: Mapping[str, Any],
     missing: str,
 ) -> CompletedSchedule:
-    _refuse_undefined(model, recipe, given, options)
+    refuse_undefined(model, recipe, given, options)
     recipe, stay_recipe = _recipes(recipe, given, options, scope)
     given = with_own_columns(given, set(stay_recipe.sources) - set(recipe.sources))
     # Without a correlation, a missed visit has no part in the equation, and such weights and their
@@ -84,67 +89,18 @@ def complete_schedule(
     weighted = recipe.also_read or (recipe.weights and not recipe.frequency)
     whole = not (weighted and recipe.time and isinstance(model.structure, Independence))
     frame, completion, warnings = _complete(given, recipe, stay_recipe, options, missing, whole)
-    _require_own_weights(model, completion, options)
+    require_own_weights(model, completion, options)
     stay = fit_staying(frame, replace(stay_recipe, arrays={}), completion)
     seen = completion.visits.seen
     selection = select_rows(
         frame, replace(recipe, arrays={}), model.structure, seen=completion.spread(seen, False)
     )
-    _require_known(selection, completion, whole)
+    require_known(selection, completion, whole)
     n_given = count_given(given, recipe)
     n_seen = count_given(frame, selection.recipe, completion.spread(seen, False))
     dropped = +Counter({"not seen, or no id, time or covariate": n_given - n_seen})
     selection = replace(selection, given=given, dropped=dropped)
     return CompletedSchedule(options, selection, completion, stay, warnings, n_given)
-
-
-def _require_own_weights(model: Model, completion: Completion, options: Dropout) -> None:
-    """A subject's weight acts as a precision, which a correlation shares among the cluster."""
-    clusters = completion.clusters
-    if options.level != "subject" or clusters is None or isinstance(model.structure, Independence):
-        return
-    if len(pd.unique(clusters)) < len(clusters):
-        raise DataError(
-            f"With several subjects in a cluster, corr={model.structure.name!r} would carry each "
-            "one's weight to the others, which biases the estimates. Use level='observation' in "
-            "gee.Dropout, or corr='independence'."
-        )
-
-
-def _require_known(selection: Selection, completion: Completion, whole: bool) -> None:
-    (sample,) = selection.samples.items
-    recipe = selection.recipe
-    needed = completion.place if whole else completion.place[completion.visits.seen]
-    if (sample.position[needed] >= 0).all():
-        return
-    if recipe.formula.lags:
-        raise DataError(
-            "With `dropout`, the mean model needs its covariates from the first visit, which "
-            "lag() does not give. Keep lag() to the dropout formula, and make a column with a "
-            "value for that visit, as groupby(...).shift(fill_value=0) does."
-        )
-    _, gaps = read_columns(sample.frame, recipe, recipe.predictors, sample.panel, True)
-    name = next(name for name, gap in gaps.items() if gap is not None and gap[needed].any())
-    raise DataError(
-        f"Weights for dropout need the column {name!r} at every visit with an outcome. Fill it "
-        "in, or impute and use gee.pool."
-    )
-
-
-def _refuse_undefined(model: Model, recipe: Recipe, given: Any, options: Dropout) -> None:
-    if not isinstance(given, pd.DataFrame):
-        raise DataError("`dropout` needs data in memory. Call .compute() on the frame.")
-    if recipe.time and not recipe.groups:
-        raise DataError("With `time` for the visit, `dropout` needs `groups` for the subject.")
-    if recipe.crossed:
-        raise DataError("`dropout` is not defined with gee.Crossed. Pass the subject as `groups`.")
-    if model.penalty.active:
-        raise DataError("`penalty` is not defined with `dropout`. Use one or the other.")
-    if recipe.formula.has_trials and options.level == "observation":
-        raise DataError(
-            "With `dropout`, the trials must be known at missed visits too. Model the proportion, "
-            "with the planned trials as `weights`, in place of cbind()."
-        )
 
 
 def _recipes(
@@ -160,7 +116,7 @@ def _recipes(
     vectors = {name: as_series(name, each, given.index) for name, each in binder.vectors.items()}
     recipe = replace(recipe, arrays={**recipe.arrays, **vectors})
     if not recipe.time:
-        _require_baseline(formula, recipe)
+        require_baseline(formula, recipe)
     stay = Recipe(formula, recipe.groups, recipe.time, None, None, None, (), recipe.arrays)
     stay = replace(stay, subject=recipe.subject)
     if recipe.frequency:
@@ -218,17 +174,6 @@ def _attendance(panel: Panel, has_outcome: Array, options: Dropout) -> tuple[Att
     if len(pd.unique(visits.subjects)) < len(visits.subjects):
         raise DataError(f"`dropout` needs `time` for the visit, or one row a subject. {advice}")
     return visits, []
-
-
-def _require_baseline(stay: Formula, recipe: Recipe) -> None:
-    """With one row for each subject, only what was known of everyone can predict their loss."""
-    if stay.lags:
-        raise DataError("lag() in the dropout model needs `groups` and `time`.")
-    if not set(columns_of(recipe.formula.outcome)).isdisjoint(stay.covariates):
-        raise DataError(
-            "The dropout model has the outcome, which is unknown for those who were lost. Use what "
-            "was known of everyone."
-        )
 
 
 def _with_baseline(

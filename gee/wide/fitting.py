@@ -21,8 +21,9 @@ from gee.results.formula_fit import MarginalFit
 from gee.results.gee import GEEResult
 from gee.sandwich.estimators import Request
 from gee.wide.absorbed import fit_absorbed
-from gee.wide.reported import fit_sparsely, judge_small_levels, noisy_factor, refuse_perfect_levels
-from gee.wide.small_levels import judge_roughly
+from gee.wide.small_levels import judge_roughly, judge_small_levels, noisy_factor
+from gee.wide.sparse_fit import fit_sparsely
+from gee.wide.terms import refuse_perfect_levels
 
 Fit = TypeVar("Fit", bound=MarginalFit)
 
@@ -50,7 +51,7 @@ def fit_wide(model: Model, selection: Selection, request: Request) -> GEEResult 
 
 @contextmanager
 def naming_perfect_levels(model: Model, selection: Selection) -> Iterator[None]:
-    """Around a dense fit, whose separation a bar may cure."""
+    """Around a dense fit, whose separation may be cured by absorbing a factor."""
     try:
         yield
     except SeparationError:
@@ -71,10 +72,11 @@ def with_small_levels_judged(
         return record
     selection = record.study.selection
     recipe = selection.recipe
-    insists = request.cov != "auto"
+    cov_named = request.cov != "auto"
     in_memory = isinstance(selection.given, pd.DataFrame)
     if not in_memory or not isinstance(model.family, Family) or recipe.frequency:
-        return replace(record, warnings=(*record.warnings, *judge_roughly(record, model, insists)))
+        warnings = judge_roughly(record, model, cov_named)
+        return replace(record, warnings=(*record.warnings, *warnings))
     if not noisy_factor(model, selection):
         return record
     plain = replace(recipe, strata=None, crossed=False, dispersion=None)
@@ -85,20 +87,20 @@ def with_small_levels_judged(
     may_absorb = of_rows is None and not _obstacle(model, recipe, selection.given)
     if of_rows is not None and sample.seen is not None:
         of_rows = of_rows[sample.seen]
-        unseen = sample.spread(1.0 * sample.seen) == 0
-        sample = replace(sample, seen=None).without({"not seen": unseen}, plain)
+        sample = sample.only_seen(plain)
     selection = replace(selection, recipe=plain, samples=Parts([sample]))
     model = replace(model, convention=Convention())
     warnings = judge_small_levels(
-        model, selection, weights=of_rows, may_absorb=may_absorb, insists=insists
+        model, selection, weights=of_rows, may_absorb=may_absorb, cov_named=cov_named
     )
     return replace(record, warnings=(*record.warnings, *warnings))
 
 
 def _obstacle(model: Model, recipe: Recipe, frame: Frame) -> str:
     """What needs a column for each level; empty if nothing does."""
-    has_trials = isinstance(model.family, Binomial) and recipe.weights and not recipe.weight_kind
-    has_counts = recipe.formula.has_trials or has_trials
+    is_binomial = isinstance(model.family, Binomial)
+    weights_are_trials = is_binomial and recipe.weights and not recipe.weight_kind
+    has_counts = recipe.formula.has_trials or weights_are_trials
     obstacles = {
         "convention='maee'": model.convention.corrects_leverage,
         f"binomial counts under corr={model.structure.name!r}": (has_counts and model.fits_people),

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from records import dense_fit, fit, records
 
 import gee
-from gee.wide.plain import SparseSolution
+from gee.wide.sparse_solution import SparseSolution
 
 pytestmark = pytest.mark.filterwarnings("ignore:One cluster alone")
 WIDE = records(patients=400, visits=3, sites=125)
@@ -81,7 +81,7 @@ def test_few_clusters_keep_the_df_of_a_dense_design(monkeypatch):
     formula = "count ~ x + arm + C(provider)"
     theirs = dense_fit(formula, data, family="poisson")
     assert_allclose(fit(formula, data, family="poisson").df, theirs.df)
-    monkeypatch.setattr("gee.wide.reported.QUICK_WORK", 0)
+    monkeypatch.setattr("gee.wide.sparse_fit.QUICK_WORK", 0)
     ours = fit(formula, data, family="poisson")
     assert isinstance(ours.record.solution, SparseSolution)
     assert_allclose(ours.means("arm").df, theirs.means("arm").df, rtol=0.01)

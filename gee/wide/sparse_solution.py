@@ -25,8 +25,8 @@ from gee.sandwich.leverage import CHUNK_VALUES, Leverage
 from gee.sandwich.satterthwaite import Satterthwaite
 from gee.wide.hat import Hat
 from gee.wide.nuisance import AdjustedForLevels, SparseAdjusted, SparseNuisance
-from gee.wide.plain_df import SparseDF
 from gee.wide.solution import AbsorbedSolution
+from gee.wide.sparse_df import SparseDF
 
 BIAS_TOLERANCE = 1e-4
 
