@@ -20,8 +20,10 @@ from gee.formula.curve_parsing import EXAMPLE, CurveText
 from gee.results.gee import GEEResult
 from gee.weighting.dropout import Dropout
 
+_IN_CURVE = "The right side is the whole mean, so write it there, as in 'y ~ days * exp(a + b * t)'"
 
-@with_hints
+
+@with_hints(link=_IN_CURVE, offset=_IN_CURVE, exposure=_IN_CURVE)
 def nonlinear(
     formula: str,
     data: Any,

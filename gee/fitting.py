@@ -43,7 +43,7 @@ from gee.wide.fitting import (
 )
 
 
-@with_hints
+@with_hints()
 def fit(
     formula: str,
     data: Any,

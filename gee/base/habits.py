@@ -1,7 +1,7 @@
 """What to write here in place of other tools' arguments. They are hints, and never aliases."""
 
-from collections.abc import Callable, Collection
-from functools import wraps
+from collections.abc import Callable, Collection, Mapping
+from functools import partial, wraps
 from inspect import signature
 from typing import ParamSpec, TypeVar
 
@@ -27,24 +27,11 @@ _KEYWORDS = {
     "linear": ("scale", "scale='link'"),
     "which": ("scale", "scale='link'"),
 }
-# The arguments of gee.fit that describe a model, and what to do where another function lacks one.
+# The arguments of gee.fit that describe a model, which another function may lack.
 _OF_FIT = (
     *("time", "family", "link", "corr", "weights", "weight_kind", "strata", "offset", "exposure"),
     *("dispersion", "convention", "penalty", "dropout"),
 )
-_IN_CURVE = "The right side is the whole mean, so write it there, as in 'y ~ days * exp(a + b * t)'"
-_IN_PSI = "Multiply each row's estimating function by its weight, in gee.mestimate"
-_INSTEAD = {
-    "nonlinear": dict.fromkeys(["link", "offset", "exposure"], _IN_CURVE),
-    "huber": {"weights": _IN_PSI, "offset": "Add offset(column) to the formula"},
-    "mestimate": {"weights": _IN_PSI},
-    "mle": {"weights": _IN_PSI},
-    "mmrm": {
-        "dropout": "It needs no weights when dropout depends on earlier outcomes",
-        "dispersion": "Each visit has its own variance, and with `by` each arm does too",
-    },
-    "design": dict.fromkeys(_OF_FIT, "For such an analysis, simulate the study with gee.power"),
-}
 # By argument, then by a text or the name of a class, in lower case. The rest keep their names.
 _VALUES = {
     "family": {
@@ -102,15 +89,26 @@ def _link_hint(family: object) -> str:
     return f", with {_VALUES['link'].get(name, f'link={name!r}')}"
 
 
-def with_hints(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """The same function, whose error for a wrong call says what to write."""
+def with_hints(
+    otherwise: str = "For a model that has it, use gee.fit", **instead: str
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Make a function's error for a wrong call say what to write.
+
+    For an argument of `gee.fit` that it lacks, the advice is in `instead`, or is `otherwise`.
+    """
+    return partial(_hinted, advice=dict.fromkeys(_OF_FIT, otherwise) | instead)
+
+
+def _hinted(
+    function: Callable[Arguments, Result], advice: Mapping[str, str]
+) -> Callable[Arguments, Result]:
     accepted = signature(function)
 
     def require_accepted(args: tuple[object, ...], kwargs: dict[str, object]) -> None:
         try:
             accepted.bind(*args, **kwargs)
         except TypeError as error:
-            hint = _wrong_call(function.__name__, error, accepted.parameters, kwargs)
+            hint = _wrong_call(function.__name__, error, accepted.parameters, kwargs, advice)
             raise TypeError(hint) from None
 
     @wraps(function)
@@ -124,14 +122,19 @@ def with_hints(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     return checked
 
 
-def _wrong_call(name: str, error: TypeError, ours: Collection[str], given: Collection[str]) -> str:
+def _wrong_call(
+    name: str,
+    error: TypeError,
+    ours: Collection[str],
+    given: Collection[str],
+    advice: Mapping[str, str],
+) -> str:
     for keyword in given:
         replacement, example = _KEYWORDS.get(keyword, ("", ""))
         if keyword not in ours and replacement in ours:
             return f"{name}() has no argument {keyword!r}. Write {example}."
-        if keyword not in ours and keyword in _OF_FIT and "groups" in ours:
-            instead = _INSTEAD.get(name, {}).get(keyword, "For a model that has it, use gee.fit")
-            return f"{name}() takes no `{keyword}`. {instead}."
+        if keyword not in ours and keyword in advice and "groups" in ours:
+            return f"{name}() takes no `{keyword}`. {advice[keyword]}."
     leading = ", ".join(list(ours)[:2])
     order = f" Write {name}({leading}, groups='subject', ...)." if "groups" in ours else ""
     return f"{name}(): {error}.{order}"

@@ -26,6 +26,7 @@ class Convention:
     counts_pairs = True  # Whether `Counts.pairs` are numbers of pairs, with no weights in them.
     takes_counts = True  # Whether binomial counts may be taken as the people in them.
     corrects_leverage = False
+    standardizes = True  # Whether residuals are standardised by visit beside a dispersion model.
     dispersion_power = 0  # In a model for the dispersion, that of φ which weights a row's term.
 
     def adapt(self, corr: Correlation) -> Correlation:
@@ -75,6 +76,7 @@ class Geepack(Convention):
     name = "geepack"
     counts_pairs = False
     takes_counts = False
+    standardizes = False  # To agree with geese is worth the risk of an invalid α.
     dispersion_power = 1  # geese takes the variance of a squared residual to be φ, and not φ².
 
     def adapt(self, corr: Correlation) -> Correlation:

@@ -26,7 +26,7 @@ from gee.families.scalar import Binomial, Family
 from gee.marginal.binary_covariance import BinaryCovariance, not_binary
 from gee.marginal.categorical_covariance import MultinomialCovariance, OddsRatioCovariance
 from gee.marginal.categorical_mean import CategoricalMean
-from gee.marginal.conventions import Convention, Geepack
+from gee.marginal.conventions import Convention
 from gee.marginal.covariance import WorkingCovariance
 from gee.marginal.curve_pilot import curve_mean
 from gee.marginal.dispersion import Dispersion, LogLinearDispersion
@@ -187,12 +187,7 @@ class Model:
         dispersion = Dispersion(self.convention)
         if study.dispersion:
             dispersion = LogLinearDispersion(self.convention, study.dispersion)
-        # Once variances are modelled, only geepack's own estimate is worth risking an invalid α.
-        if (
-            dispersion.size
-            and not isinstance(self.convention, Geepack)
-            and can_standardize(structure)
-        ):
+        if dispersion.size and self.convention.standardizes and can_standardize(structure):
             structure = StandardizedUnstructured()
         return ScalarCovariance(
             variance=variance_of(family),

@@ -47,7 +47,10 @@ GAUSSIAN, IDENTITY = family_and_link("gaussian", None)
 EXACT_FIT = 1e-26  # The residuals' share of the outcome's sum of squares that is only rounding.
 
 
-@with_hints
+@with_hints(
+    dropout="It needs no weights when dropout depends on earlier outcomes",
+    dispersion="Each visit has its own variance, and with `by` each arm does too",
+)
 def mmrm(
     formula: str,
     data: Any,

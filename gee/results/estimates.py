@@ -90,7 +90,7 @@ class Estimates(Summarized, MaketablesHooks, Hints):
         """
         return tidy_table(self.record, level, exponentiate, adjust)
 
-    @with_hints
+    @with_hints()
     def conf_int(self, level: float = 0.95) -> xr.DataArray:
         """The confidence limits, over `term` and `bound` ("low", "high")."""
         limits = np.column_stack(self.record.quantities.interval(level))
@@ -188,7 +188,7 @@ class Estimates(Summarized, MaketablesHooks, Hints):
             values = self._bootstrap_draws(count, rng)
         return label_draws(values.reshape(chains, n, -1), self.record.names)
 
-    @with_hints
+    @with_hints()
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
         """The facts and the table, as text that is HTML in a notebook."""
         table = self._summary_table(level, exponentiate)

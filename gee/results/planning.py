@@ -28,7 +28,7 @@ from gee.trials.planned import Plan, plan
 _OWN_SCALE = ("binomial", "poisson", "negative_binomial")
 
 
-@with_hints
+@with_hints(otherwise="For such an analysis, simulate the study with gee.power")
 def design(
     formula: str,
     layout: Any,

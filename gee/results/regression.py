@@ -30,7 +30,7 @@ class RegressionMembers:
         """The formula, as it was given."""
         return self.record.regressions()[0].response.design.formula.text
 
-    @with_hints
+    @with_hints()
     def predict(
         self,
         newdata: Any = None,

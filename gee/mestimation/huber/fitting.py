@@ -23,6 +23,7 @@ from gee.mestimation.equations.search import Search
 from gee.mestimation.huber.equation import HuberEquation
 from gee.mestimation.huber.result import HuberFit, HuberResult
 from gee.mestimation.huber.solution import HuberSolution
+from gee.mestimation.user.function import WEIGHTS_IN_PSI
 from gee.results.fitted import announced, coefficients
 from gee.results.formula_fit import formula_members, specify
 from gee.sandwich.estimators import Request
@@ -30,7 +31,7 @@ from gee.sandwich.estimators import Request
 _LEAST_SQUARES = Model(*family_and_link("gaussian", None), Independence(), 1.0, progress=False)
 
 
-@with_hints
+@with_hints(weights=WEIGHTS_IN_PSI, offset="Add offset(column) to the formula")
 def huber(
     formula: str,
     data: object,

@@ -22,7 +22,7 @@ from gee.mestimation.likelihood.maximum import maximize
 from gee.mestimation.likelihood.members import FittedDensity
 from gee.mestimation.likelihood.result import LikelihoodFit, LikelihoodResult
 from gee.mestimation.likelihood.solving import solve
-from gee.mestimation.user.function import code_of
+from gee.mestimation.user.function import WEIGHTS_IN_PSI, code_of
 from gee.mestimation.user.grouping import Grouping, describe_groups, group_names
 from gee.mestimation.user.missing import refuse_compared_missing
 from gee.mestimation.user.rows import PILOT_ROWS, pilot, require_finite
@@ -31,7 +31,7 @@ from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 
 
-@with_hints
+@with_hints(weights=WEIGHTS_IN_PSI)
 def mle(
     model: Family | Function,
     data: object,

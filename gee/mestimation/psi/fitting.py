@@ -14,7 +14,7 @@ from gee.mestimation.equations.search import Search
 from gee.mestimation.psi.function import Psi
 from gee.mestimation.psi.jacobian import checked_jacobian
 from gee.mestimation.psi.solving import solve
-from gee.mestimation.user.function import UserFunction, code_of
+from gee.mestimation.user.function import WEIGHTS_IN_PSI, UserFunction, code_of
 from gee.mestimation.user.grouping import Grouping, describe_groups, group_names
 from gee.mestimation.user.missing import refuse_compared_missing
 from gee.mestimation.user.rows import count_rows, require_finite
@@ -24,7 +24,7 @@ from gee.results.specification import Specification
 from gee.sandwich.estimators import Request
 
 
-@with_hints
+@with_hints(weights=WEIGHTS_IN_PSI)
 def mestimate(
     psi: Function,
     data: object,

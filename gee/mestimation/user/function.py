@@ -9,6 +9,8 @@ from gee.base.errors import DataError
 from gee.columns.user_data import Function, Parameters, Theta
 from gee.mestimation.user.pickling import without_unused
 
+WEIGHTS_IN_PSI = "Multiply each row's estimating function by its weight, in gee.mestimate"
+
 
 @dataclass(eq=False)
 class UserFunction:
