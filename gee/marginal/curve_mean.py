@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gee.base.arrays import EPSILON, Array, inverse_root
-from gee.base.parts import Largest, Parts
+from gee.base.parts import Extremes, Largest, Parts
 from gee.data.blocks import Block
 from gee.families.scalar import Family
 from gee.formula.curve import Curve
@@ -58,19 +58,20 @@ class CurveMean(ScalarMean):
         return [space @ space.T @ self.metric @ self.pilot, space @ apart]
 
     def ranges(self, blocks: Parts[Block], theta: Array) -> Array:
-        def extremes(block: Block) -> Largest:
-            return Largest(np.column_stack([-block.x.min(axis=1), block.x.max(axis=1)]))
+        columns = blocks.total(lambda block: Extremes(block.x.min(axis=1), block.x.max(axis=1)))
 
-        ends = blocks.total(extremes).value * [-1, 1]
+        ends = np.column_stack([columns.low, columns.high])
         bounded = np.flatnonzero(self.curve.keeps_sign(ends, theta)).tolist()
 
-        def narrowest(block: Block) -> Largest:
+        def in_block(block: Block) -> Extremes:
             ranges = np.tile([-np.inf, np.inf], (len(theta), 1))
             for number in bounded:
                 ranges[number] = self.curve.range_of(block.x, theta, number)
-            return Largest(ranges * [1, -1])
+            return Extremes(low=ranges[:, 1], high=ranges[:, 0])
 
-        return np.asarray(blocks.total(narrowest).value * [1, -1])
+        # All blocks allow what lies from the highest lower bound to the lowest upper one.
+        bounds = blocks.total(in_block)
+        return np.column_stack([bounds.high, bounds.low])
 
     def at_boundary(self, blocks: Parts[Block], theta: Array) -> bool:
         """Whether a tiny step takes a mean out of range. A curve may well decay towards a bound."""

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gee.base.options import whole_number
-from gee.report.digits import USUAL_DECIMALS, p_text
+from gee.report.digits import chosen_decimals, p_text
 from gee.report.sheet import Line, Sheet
 
 
@@ -14,7 +13,7 @@ def tests_sheet(
     tests: pd.DataFrame, terms: Sequence[str], title: str, notes: Sequence[str], digits: int | None
 ) -> Sheet:
     """F tests with both their df, or χ² tests if none has a finite denominator df."""
-    decimals = USUAL_DECIMALS if digits is None else whole_number("digits", digits, 0)
+    decimals = chosen_decimals(digits)
 
     def numbers(column: str, decimals: int) -> list[str]:
         return ["NA" if np.isnan(value) else f"{value:.{decimals}f}" for value in tests[column]]

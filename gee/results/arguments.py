@@ -11,15 +11,15 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, listing
 from gee.base.options import suggestion
 from gee.inference.hypotheses import parse_hypothesis
+from gee.results.record import Record
 
 Hypothesis = str | Sequence[str] | Sequence[float] | Sequence[Sequence[float]] | Array
 
 
-def restrictions(
-    hypothesis: Any, value: Any, names: Sequence[str], terms: Mapping[str, Sequence[int]]
-) -> tuple[Array, Array | None]:
+def restrictions(hypothesis: Any, value: Any, record: Record) -> tuple[Array, Array | None]:
     """The L and b of Lβ = b, where b is None for "these terms have no effect"."""
-    positions = _by_name(names, terms)
+    names = record.names
+    positions = record.positions
     if isinstance(hypothesis, pd.Series | pd.DataFrame):
         hypothesis = _by_label(hypothesis, names)
     items = np.atleast_1d(np.asarray(hypothesis, dtype=object))
@@ -41,18 +41,14 @@ def restrictions(
     return matrix, None if all(named) else target
 
 
-def positions_of(chosen: Any, names: Sequence[str], terms: Mapping[str, Sequence[int]]) -> Array:
+def positions_of(chosen: Any, record: Record) -> Array:
     """Where these coefficients, or all those of these terms, stand."""
-    known = _by_name(names, terms)
+    known = record.positions
     chosen = [chosen] if isinstance(chosen, str) else list(chosen)
     for name in chosen or [""]:
         if name not in known:
-            raise _unknown_term(name, known, names)
+            raise _unknown_term(name, known, record.names)
     return np.array(list(dict.fromkeys(at for name in chosen for at in known[name])))
-
-
-def _by_name(names: Sequence[str], terms: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
-    return {**terms, **{name: [index] for index, name in enumerate(names)}}
 
 
 def _unknown_term(name: str, known: Collection[str], names: Sequence[str]) -> DataError:

@@ -19,7 +19,7 @@ _DELTA = "Estimates are functions of those from a model, with intervals by the d
 
 def linear_test(record: Record, hypothesis: Hypothesis, value: ArrayLike | None) -> JointTest:
     quantities = record.quantities
-    matrix, target = restrictions(hypothesis, value, record.names, record.terms)
+    matrix, target = restrictions(hypothesis, value, record)
     if target is not None:
         return wald_test(*on_interval_scale(quantities, matrix, target))
     untested = matrix.any(axis=0) & without_null(quantities.scale, len(record.names))

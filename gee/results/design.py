@@ -106,7 +106,7 @@ class Design(Estimates):
 def _read_test(
     record: DesignRecord, term: str, level: float, null: NullValue, alternative: str
 ) -> PlannedTest:
-    contrast, target = restrictions(term, None, record.names, record.terms)
+    contrast, target = restrictions(term, None, record)
     if len(contrast) > 1:
         raise DataError(
             f"Power is for one coefficient or one equation, and {term!r} makes {len(contrast)}. "

@@ -104,7 +104,7 @@ class Estimates(Summarized, MaketablesHooks, Hints):
         all of those together, or `"fdr"` for the false discovery rate among them.
         """
         record = self.record
-        taken = record.take(positions_of(terms, record.names, record.terms))
+        taken = record.take(positions_of(terms, record))
         taken = replace(taken, quantities=adjusted(taken.quantities, adjust))
         return (type(self) if type(taken) is type(record) else Estimates)(taken)
 

@@ -131,7 +131,7 @@ class GEEResult(FittedModel, RegressionMembers):
         It refits without them, and refers the score to χ² with the classic sandwich's variance, or
         the model-based one under `cov="naive"`. With few clusters it is conservative.
         """
-        matrix, target = restrictions(terms, None, self.record.names, self.record.terms)
+        matrix, target = restrictions(terms, None, self.record)
         if target is not None and target.any():
             raise DataError("The score test drops terms. For other values, use wald_test.")
         return self._score_test(matrix)

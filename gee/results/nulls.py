@@ -31,11 +31,7 @@ def read_nulls(
     if isinstance(null, xr.DataArray) and null.dims == ("term",):
         null = null.to_series()
     if isinstance(null, Mapping | pd.Series):
-        given = {
-            row: value
-            for term, value in null.items()
-            for row in positions_of(term, record.names, record.terms)
-        }
+        given = {row: value for term, value in null.items() for row in positions_of(term, record)}
     nulls = list(record.nulls or [None] * size)
     links = links_of(record.quantities.scale, size)
     no_effect = _no_effect(record)

@@ -59,7 +59,7 @@ def plot_forest(
 ) -> "Axes":
     chosen = np.arange(len(record.names))
     if terms is not None:
-        matrix, _ = restrictions(terms, None, record.names, record.terms)
+        matrix, _ = restrictions(terms, None, record)
         chosen = np.flatnonzero(matrix.any(axis=0))
     shown = present(record, look.level, look.exponentiate, look.wording, headed=False)
     if record.measures:

@@ -94,7 +94,7 @@ class Record:
     @property
     def positions(self) -> dict[str, Sequence[int]]:
         """Where each estimate stands, and all those of each term."""
-        return {**{name: [at] for at, name in enumerate(self.names)}, **self.terms}
+        return {**self.terms, **{name: [at] for at, name in enumerate(self.names)}}
 
     def glance(self) -> dict[str, Any]:
         return dict(self.statistics)

@@ -139,7 +139,7 @@ def _test(result: Estimates, hypothesis: Hypothesis) -> _Test:
     """The test that `test` chose for the term, or else the Wald test."""
     record = result.record
     if record.nulls:
-        matrix, target = restrictions(hypothesis, None, record.names, record.terms)
+        matrix, target = restrictions(hypothesis, None, record)
         rows = np.flatnonzero(matrix.any(axis=0))
         if any(record.nulls[row] for row in rows):
             if target is not None or len(rows) > 1:

@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from gee.base.options import whole_number
-from gee.report.digits import USUAL_DECIMALS
+from gee.report.digits import chosen_decimals
 from gee.report.export import export_table
 from gee.report.sheet import MINUS, Line, Sheet, Span
 from gee.results.wording import Labels, Wording
@@ -55,7 +54,7 @@ class Balance(pd.DataFrame):
         title: str | None = None,
     ) -> None:
         """Write the table in the format of the path's suffix, as `Estimates.export` does."""
-        decimals = USUAL_DECIMALS if digits is None else whole_number("digits", digits, 0)
+        decimals = chosen_decimals(digits)
         title = "Confounders before and after weighting" if title is None else title
         export_table(
             self.tidy(), _sheet(self._whole, self._words, Wording.of(labels), decimals, title), path

@@ -46,6 +46,10 @@ class Point:
             rows = equations.rows(theta)
         return cls(theta, rows, equations.weights @ rows)
 
+    def require_finite_start(self) -> None:
+        if not np.isfinite(self.total).all():
+            raise ConvergenceError("psi is not finite where the search starts.")
+
 
 class _Move(NamedTuple):
     """Where a `share` of a step ended, and the step that follows it under the same slope."""
@@ -63,8 +67,7 @@ def newton(
     observe: Observer | None = None,
 ) -> Root:
     """Solve from a point where the slope is about `near`. `observe` sees central differences."""
-    if not np.isfinite(point.total).all():
-        raise ConvergenceError("psi is not finite where the search starts.")
+    point.require_finite_start()
     fresh = near is None  # Whether the slope was taken at this point,
     exact = False  # and by central differences.
     slope = near or _differentiate(equations, point, search, None)

@@ -119,8 +119,7 @@ def _starts(equations: Equations, start: Array) -> Iterator[Array]:
 def _approach(equations: Equations, grouping: Grouping, start: Array) -> Windows:
     """Newton's steps on secants, until the root is within a few standard errors."""
     point = Point.at(equations, start)
-    if not np.isfinite(point.total).all():
-        raise ConvergenceError("psi is not finite where the search starts.")
+    point.require_finite_start()
     windows = first_windows(equations, grouping, point.theta, point.rows)
     for count in range(MAX_NEWTON_STEPS):
         windows = next_windows(equations, grouping, point.theta, point.rows, windows)
