@@ -45,10 +45,6 @@ def logistic(data, formula="y ~ arm * C(t) + arm * sex + x1"):
     return gee.fit(formula, data, family="binomial", corr="ar1", **VISITS)
 
 
-def main_effects(data):
-    return logistic(data, "y ~ arm + C(t) + x1")
-
-
 def mmrm(data):
     return gee.mmrm("change ~ arm * C(t) + sex", data, **VISITS)
 

@@ -23,9 +23,6 @@ class Algebra(NamedTuple):
     sums: Callable[[Tensor, Array, int], Tensor]
 
 
-NUMPY = Algebra(np, lambda values, index, count: np.bincount(index, values, count))
-
-
 @dataclass(frozen=True)
 class Run:
     """A sampler's settings."""

@@ -11,10 +11,11 @@ import gee
 from gee.ppl.calibration.calibrate import correction_of
 from gee.ppl.calibration.clusters import Unstated
 from gee.ppl.calibration.program import LogPosterior, Program
-from gee.ppl.libraries import NUMPY
+from gee.ppl.libraries import Algebra
 from gee.ppl.quasi.outcome import read_outcome
 from gee.sandwich.estimators import Request
 
+NUMPY = Algebra(np, lambda values, index, count: np.bincount(index, values, count))
 # Each inverse link, and its slope as a function of the mean.
 LINKS = {
     "gaussian": (lambda eta: eta, np.ones_like),
