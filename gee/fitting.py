@@ -95,8 +95,8 @@ def fit(
         cov: The covariance of the estimates. `"auto"` is the classic sandwich (`"robust"`) where
             its bias is negligible, and otherwise Kauermann and Carroll's correction (`"kc"`).
             Where they apply, it takes the forms of that which allow for an estimated working
-            covariance (`"kcw"`) or for sampling weights (`"kcp"`), or which never fall below the
-            model-based covariance (`"floored"`, with a `penalty`). The others are `"naive"`
+            covariance (`"kcw"`) or for `weights` of no stated kind (`"kcp"`), or which never fall
+            below the model-based one (`"floored"`, with a `penalty`). The others are `"naive"`
             (model-based), `"md"` (Mancl-DeRouen), `"fg"` (Fay-Graubard), `"mbn"`
             (Morel-Bokossa-Neerchal), `"df"` (the sandwich times K/(K − p), for K clusters and p
             coefficients), `"jackknife"` and `"bootstrap"`.

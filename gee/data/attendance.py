@@ -70,7 +70,7 @@ def attendance(panel: Panel, has_outcome: Array, user: str, advice: str = "") ->
 
 
 def single_visit(panel: Panel, has_outcome: Array) -> Attendance:
-    """Where each row is another subject."""
+    """The attendance of a study with no time, in which each row is another subject."""
     rows = np.flatnonzero(panel.ids.codes >= 0)
     return Attendance(panel, panel.ids.codes[rows], rows[:, None], has_outcome[rows, None])
 

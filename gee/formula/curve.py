@@ -54,8 +54,8 @@ class Curve:
             gradient[..., number, :] = result.slopes.get(number, 0)
         return values, gradient
 
-    def keeps_sign(self, x: Array, beta: Array) -> Array:
-        """Which parameters cannot pass through zero, judged from these rows.
+    def has_bound(self, x: Array, beta: Array) -> Array:
+        """Which parameters are bounded at zero or beyond it, judged from these rows.
 
         Beyond zero the curve is undefined, as under a logarithm, or at zero it jumps, as an Emax
         curve does near a dose of zero where its ED50 changes sign.
@@ -73,7 +73,7 @@ class Curve:
         return undefined.any(axis=1) | jumps.any(axis=1)
 
     def range_of(self, x: Array, beta: Array, number: int) -> tuple[float, float]:
-        """How far a parameter that `keeps_sign` can really go on these rows.
+        """How far a parameter that `has_bound` can go on these rows.
 
         An ED50 can pass zero, up to a pole at minus the least dose. Its estimate does so by chance
         when it is small, and on the log scale its interval would then miss every positive value.

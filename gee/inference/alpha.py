@@ -23,7 +23,7 @@ from gee.sandwich.solution import Input
 from gee.sandwich.stack import with_inputs
 
 STEP = 1e-6
-PAST_FLOOR = 1.5  # An estimate can lie below the least that equal clusters allow.
+PAST_BOUND = 1.5  # An estimate can lie below the least that equal clusters allow.
 ONE_STEP_JACKKNIFE = Method("one-step jackknife", power=-1)
 
 
@@ -125,13 +125,13 @@ def alpha_quantities(solution: MarginalSolution) -> tuple[list[str], Quantities]
     # A mean product over a mean square can pass 1, which no correlation does.
     assert solution.point.alpha is not None
     alpha = np.where(np.abs(alpha) < 1, alpha, solution.point.alpha)
-    floors = corr.lower_bounds(alpha, 2 * counts.pairs / counts.rows)
-    floors = np.minimum(floors, PAST_FLOOR * alpha).clip(min=-1)
+    bounds = corr.lower_bounds(alpha, 2 * counts.pairs / counts.rows)
+    bounds = np.minimum(bounds, PAST_BOUND * alpha).clip(min=-1)
     reported = Independence() if over_periods else corr
-    by_floor = {floor: FisherZ(reported, floor) for floor in floors}
-    links: list[Link] = [by_floor[floor] for floor in floors]
-    values = np.log((1 - alpha / floors) / (1 - alpha))
-    gradient = (1 / (alpha - floors) + 1 / (1 - alpha))[:, None] * slopes
+    by_bound = {bound: FisherZ(reported, bound) for bound in bounds}
+    links: list[Link] = [by_bound[bound] for bound in bounds]
+    values = np.log((1 - alpha / bounds) / (1 - alpha))
+    gradient = (1 / (alpha - bounds) + 1 / (1 - alpha))[:, None] * slopes
     if isinstance(corr, Hierarchical):  # Such as "between periods", with one period.
         values[counts.pairs == 0] = np.nan
     rows = dict(zip(corr.labels(len(alpha)), map(_Row, values, gradient, links), strict=True))

@@ -61,7 +61,7 @@ class CurveMean(ScalarMean):
         columns = blocks.total(lambda block: Extremes(block.x.min(axis=1), block.x.max(axis=1)))
 
         ends = np.column_stack([columns.low, columns.high])
-        bounded = np.flatnonzero(self.curve.keeps_sign(ends, theta)).tolist()
+        bounded = np.flatnonzero(self.curve.has_bound(ends, theta)).tolist()
 
         def in_block(block: Block) -> Extremes:
             ranges = np.tile([-np.inf, np.inf], (len(theta), 1))

@@ -161,12 +161,8 @@ class Nuisance:
         slopes = self.alpha_slopes() * working.mean_products(ones, len(self.point.theta))
         if infeasible_alpha is None:
             return slopes
-        return (
-            slopes
-            * (self.point.alpha / np.where(infeasible_alpha == 0, np.inf, infeasible_alpha))[
-                :, None
-            ]
-        )
+        shrinkage = self.point.alpha / np.where(infeasible_alpha == 0, np.inf, infeasible_alpha)
+        return slopes * shrinkage[:, None]
 
     @property
     def _sums(self) -> tuple[float, float]:

@@ -131,8 +131,9 @@ def _free_scores(misfit: Misfit, size: int, starts: list[tuple[Array, float]]) -
 def _starts(tables: Array) -> list[tuple[Array, float]]:
     """Scores and signs from the leading eigenvectors, which ignore how categories are labelled."""
     pooled = tables.sum(axis=2)
-    floors = [1e-3] if (pooled + pooled.T).min() > SPARSE / pooled.size else [1e-3, 1.0]
-    return [each for floor in floors for each in _leading(pooled + pooled.T + floor / pooled.size)]
+    additions = [1e-3] if (pooled + pooled.T).min() > SPARSE / pooled.size else [1e-3, 1.0]
+    tables = [pooled + pooled.T + added / pooled.size for added in additions]
+    return [each for table in tables for each in _leading(table)]
 
 
 def _leading(table: Array) -> list[tuple[Array, float]]:

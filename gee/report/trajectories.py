@@ -55,6 +55,7 @@ def subject_trajectories(
     ax = prepare(ax)
     at_visit = time_axis(ax, rows.visits, time)
     lines = _one_row_a_visit(rows)
+    are_subjects = len(lines.visit) == len(rows.visit)
     x = at_visit[lines.visit]
     # Subject i has the rows from bounds[i] up to bounds[i + 1].
     bounds = np.flatnonzero(np.diff(lines.subject, prepend=-1, append=-1))
@@ -65,7 +66,7 @@ def subject_trajectories(
     stops = bounds[chosen + 1]
 
     values = np.sort(pd.unique(lines.observed))
-    jittered = lines is rows and 1 < len(values) <= MAX_JITTERED_VALUES
+    jittered = are_subjects and 1 < len(values) <= MAX_JITTERED_VALUES
     gap = np.diff(values).min() if jittered else 0
     shifts = gap * generator.uniform(-JITTER, JITTER, len(chosen))
     paths = [
@@ -80,7 +81,7 @@ def subject_trajectories(
     _draw_means(ax, rows, at_visit[rows.visit], by)
     ax.set_ylabel(text(f"{outcome} (lines jittered)" if jittered else outcome, AXIS_CHARACTERS))
     if len(chosen) < total:
-        unit = "subjects" if lines is rows else "clusters"
+        unit = "subjects" if are_subjects else "clusters"
         ax.set_title(f"{len(chosen):,} of {total:,} {unit}; means of all", fontsize="medium")
     return ax
 

@@ -19,15 +19,6 @@ from gee.results.working.kinds import working_of
 from gee.sandwich.estimators import Request
 
 
-def _interval_scale(solution: MarginalSolution) -> Link:
-    """A bounded parameter, such as an ED50, is nearer normal as the log of its distance."""
-    equation = solution.equation
-    ranges = equation.mean.ranges(equation.blocks, solution.estimate)
-    if ranges is None:
-        return IDENTITY
-    return scale_of([scale_within(*each) for each in ranges.tolist()])
-
-
 def marginal_fit(
     model: Model,
     study: Study,
@@ -54,12 +45,11 @@ def marginal_fit(
     of_working = working.warnings(
         solution.point, solution.converged.infeasible_alpha, solution.moments
     )
+    title = "Generalized estimating equations" if specification.groups else "Quasi-likelihood GLM"
     return MarginalFit(
         **formula_members(study, equation.mean),
         quantities=coefficients(solution, request, _interval_scale(solution)),
-        title="Generalized estimating equations"
-        if specification.groups
-        else "Quasi-likelihood GLM",
+        title=title,
         model=gee_text(specification),
         statistics={
             "family": study.outcome.family.name,
@@ -79,3 +69,12 @@ def marginal_fit(
         facts=solution.clustering.facts(),
         about=solution.clustering.facts(),
     )
+
+
+def _interval_scale(solution: MarginalSolution) -> Link:
+    """A bounded parameter, such as an ED50, is nearer normal as the log of its distance."""
+    equation = solution.equation
+    ranges = equation.mean.ranges(equation.blocks, solution.estimate)
+    if ranges is None:
+        return IDENTITY
+    return scale_of([scale_within(*each) for each in ranges.tolist()])

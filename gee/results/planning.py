@@ -21,7 +21,7 @@ from gee.marginal.model import Model
 from gee.results.design import Design, DesignRecord
 from gee.results.footnotes import inference_text
 from gee.results.formula_fit import formula_members
-from gee.results.working.correlation import equations
+from gee.results.working.correlation import parameter_texts
 from gee.sandwich.estimators import Request
 from gee.trials.planned import Plan, plan
 
@@ -143,7 +143,7 @@ def _dispersion(family: AnyFamily, dispersion: float | None) -> float:
 def _assumptions(planned: Plan, dropout: Any) -> dict[str, str]:
     working = planned.equation.covariance
     assert planned.point.alpha is not None
-    shown = equations(working.parameters(planned.point.alpha))
+    shown = parameter_texts(working.parameters(planned.point.alpha))
     facts = {
         "Correlation": ", ".join([working.structure.name, *shown]),
         "Dispersion": f"{working.fixed_dispersion:.4g}",

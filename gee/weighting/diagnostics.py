@@ -111,8 +111,7 @@ def check_overlap(weights: TreatmentWeights) -> list[str]:
             warnings.append(
                 f"The treatment weights are extreme: the {len(own):,} with {arms.label(arm)} count "
                 f"as {size:.3g}, and the largest weight is {show(float(f'{own.max():.3g}'))}. See "
-                "result.weight_summary(), and `numerator` and `estimand` in "
-                "gee.Propensity."
+                "result.weight_summary(), and `numerator` and `estimand` in gee.Propensity."
             )
     return warnings[:1]
 

@@ -53,7 +53,7 @@ class Factor(Protocol):
         """One for each model, at its estimate."""
 
     def courses(self) -> Sequence[Course]:
-        """What the weights are the inverse chances of."""
+        """The arms, or staying in the study: what the weights are the inverse chances of."""
 
     def carried(self, changes: Array) -> Array:
         """From relative changes in the weights of the courses' occasions, those of the rows."""

@@ -18,11 +18,12 @@ def weighted_for_treatment(
     population = POPULATIONS[options.estimand]
     if (treated := weights.arms.treated) is not None:
         population += f" ({weights.arms.label(treated)})"
-    timing = "once to each cluster" if weights.decisions.once else "to each row"
-    if not record.specification.groups:
-        timing = "to each row"
     if options.cumulative:
         timing = "at each visit"
+    elif weights.decisions.once and record.specification.groups:
+        timing = "once to each cluster"
+    else:
+        timing = "to each row"
     scheme = "cumulative weights" if options.cumulative else "weights"
     if options.numerator is not None:
         scheme = f"{scheme}, stabilised by ~ {options.numerator.rpartition('~')[2].strip()},"

@@ -30,7 +30,7 @@ from gee.wide.solving import solve_absorbing
 
 MOSTLY = 0.5
 NEGLIGIBLE = 0.1  # A bias of up to so many standard errors is left alone.
-MAX_SHRINKAGE = 0.6  # Two binary rows a level pass it, and no first-order correction mends those.
+MAX_SHRINKAGE = 0.6  # Two binary rows a level pass it, and no first-order correction serves those.
 # A correction is taken at biased estimates, and so has a bias of its own. In simulations about a
 # quarter of that is left, which may be half a standard error.
 MAX_SECOND_ORDER = 2.0

@@ -161,7 +161,7 @@ class WorkingCorrelation:
         if len(values) > SHOWN_PARAMETERS:
             span = f"from {values.min():.3f} to {values.max():.3f}"
             return f"{name}, {len(values)} parameters {span}"
-        shown = equations(parameters)
+        shown = parameter_texts(parameters)
         if self._has_one_row_a_period:
             shown = shown[1:]
         if len(values) > 2 and not _is_icc(corr):
@@ -239,7 +239,7 @@ def _is_icc(corr: Association) -> bool:
     return isinstance(corr, Exchangeable | Hierarchical)
 
 
-def equations(parameters: Parameters) -> list[str]:
+def parameter_texts(parameters: Parameters) -> list[str]:
     """Such as "alpha = 0.3", for each parameter."""
     pairs = zip(parameters.labels, parameters.values, strict=True)
     return [f"{label} = {value:.4g}" for label, value in pairs]

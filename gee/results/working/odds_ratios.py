@@ -13,7 +13,7 @@ from gee.sandwich.covariance import Method
 
 @dataclass(frozen=True, eq=False)
 class WorkingOddsRatios(WorkingCorrelation):
-    """Those of a binary outcome. `cov="robust"` gives them the `classic` sandwich too."""
+    """`classic` says that the user chose `cov="robust"`, which their intervals then take too."""
 
     classic: bool = False
     _meaning = "are odds ratios"
