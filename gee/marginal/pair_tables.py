@@ -132,8 +132,8 @@ def _starts(tables: Array) -> list[tuple[Array, float]]:
     """Scores and signs from the leading eigenvectors, which ignore how categories are labelled."""
     pooled = tables.sum(axis=2)
     additions = [1e-3] if (pooled + pooled.T).min() > SPARSE / pooled.size else [1e-3, 1.0]
-    tables = [pooled + pooled.T + added / pooled.size for added in additions]
-    return [each for table in tables for each in _leading(table)]
+    smoothed = [pooled + pooled.T + added / pooled.size for added in additions]
+    return [each for table in smoothed for each in _leading(table)]
 
 
 def _leading(table: Array) -> list[tuple[Array, float]]:
