@@ -5,6 +5,7 @@ import string
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -99,6 +100,13 @@ def test_a_factor_with_many_levels():
     data = pd.DataFrame({"site": ["S1", *sites[1:]], "y": np.arange(3_000) % 7})
     with pytest.raises(gee.DataError, match="'S1', 's1'"):
         gee.fit("y ~ site", data, groups=np.arange(3_000) // 2)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category", pd.ArrowDtype(pa.string())])
+def test_a_label_misspelt_in_a_population(dtype):
+    result = fit("y ~ g", DATA.astype({"g": dtype}))
+    with pytest.raises(gee.DataError, match="g is tested for 'Active', but it holds 'active'"):
+        result.means(population="g != 'Active'")
 
 
 def test_a_label_misspelt_in_the_formula():

@@ -57,7 +57,7 @@ class Columns:
         """Which kept rows meet a condition."""
         frame = pd.DataFrame({name: self.series(sample, name) for name in condition.names})
         for name, series in frame.items():
-            if series.dtype.kind == "O":
+            if series.dtype.kind in "OU":
                 column = as_labels(*read_column(series))
                 refuse_strays_in_code(name, column, condition.text, condition.labels)
         try:
