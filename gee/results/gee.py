@@ -168,10 +168,10 @@ class GEEResult(FittedModel, RegressionMembers):
             seed: Anything that `numpy.random.default_rng` takes.
         """
         specification = self.record.specification
-        if self.record.solution.equation.n_profiled or "absorbed" in specification.options:
+        if "absorbed" in specification.options:
             raise DataError(
-                "randomization_test is not defined with absorbed factors, or with a factor of so "
-                "many levels. Write each as a term, such as C(site), with fewer levels."
+                "randomization_test is not defined with absorbed factors. Write each as a term, "
+                "such as C(site)."
             )
         _require_plain_trial(specification)
         with borrow_cores():
