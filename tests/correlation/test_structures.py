@@ -1,4 +1,4 @@
-"""Each working correlation: recovery, labels, mending and limits."""
+"""Each working correlation: recovery, labels, invalid estimates and limits."""
 
 import numpy as np
 import pandas as pd
@@ -124,7 +124,7 @@ def test_a_negative_exchangeable_estimate_lets_no_cluster_take_over():
 
 
 @pytest.mark.parametrize("corr", ["unstructured", gee.Toeplitz(lags=1), gee.Nested("room")])
-def test_an_indefinite_estimate_is_mended(corr):
+def test_an_indefinite_estimate_is_replaced(corr):
     data = correlated(np.where(LAG, 0.95, 1), 100, 0)
     data["y"] = (data["y"] - data["x"]) * (1 + 3 * data["room"])
     if corr == gee.Nested("room"):

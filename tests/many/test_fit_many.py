@@ -166,7 +166,7 @@ def test_awkward_outcomes_are_rows_that_say_why():
         "one_cluster": data["y0"].where(data["id"] == 0),
         "words": data["y0"].map({0: "no", 1: "yes"}),
         "nullable": data["y1"].astype("Int64"),
-        "mended": data["id"] % 3 == 0,
+        "infeasible_alpha": data["id"] % 3 == 0,
         "one_pair": data["y0"].where((data["t"] == data["id"] // 2 % 4) | (data["id"] == 1)),
     }
     options = {"family": "binomial", "corr": "exchangeable"}

@@ -145,7 +145,7 @@ def test_separation_names_the_term(family, kept):
 
 
 @pytest.mark.parametrize("family", ["ordinal", "nominal"])
-def test_outcomes_that_never_change_are_mended(family):
+def test_outcomes_that_never_change_get_a_valid_association(family):
     data = panel(family=family)
     data["y"] = data.groupby("id")["y"].transform("first")
     with pytest.warns(gee.GEEWarning, match="nearly singular"):

@@ -25,15 +25,15 @@ def test_a_random_walk_is_no_surer_than_if_the_covariance_were_known(corr):
     steps = np.arange(VISITS)
     prior = 1 + 0.05**2 * np.minimum.outer(steps, steps)
     known = posterior_sd(prior, (0.6 * np.eye(VISITS) + 0.4) / 30).mean()
-    plain, mended = [], []
+    plain, corrected = [], []
     for seed in range(8):
         data = panel(seed, 30, VISITS, skipped=0).eval("y = y - 0.25 * x - 0.3 * (id % 2)")
         given = {"formula": "y ~ 0 + C(t)", "data": data, "groups": "id", "time": "t"}
         result = gee.mmrm(**given) if corr == "mmrm" else gee.fit(**given, corr=corr)
         plain.append(posterior_sd(prior, widened(result)).mean())
-        mended.append(posterior_sd(prior, log_density(result).cov).mean())
+        corrected.append(posterior_sd(prior, log_density(result).cov).mean())
     assert np.mean(plain) < 0.95 * known
-    assert known < np.mean(mended) < 1.6 * known
+    assert known < np.mean(corrected) < 1.6 * known
 
 
 def test_many_clusters_keep_their_sandwich():
