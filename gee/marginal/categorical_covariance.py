@@ -78,6 +78,11 @@ class OddsRatioCovariance(MultinomialCovariance):
         assert self.estimated is not None
         return self.share * self.estimated
 
+    @property
+    def n_noisy(self) -> int:
+        pairs = self.structure.pairs
+        return pairs.size if pairs.by_visit and pairs.outline.largest > 1 else 0
+
     def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
         ready = super().prepared(blocks, visits)
         structure = ready.structure

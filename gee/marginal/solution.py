@@ -16,6 +16,7 @@ from gee.base.parts import Largest, Parts
 from gee.data.blocks import Block
 from gee.data.people import count_counted_rows
 from gee.marginal.adjusted import Adjusted
+from gee.marginal.categorical_covariance import OddsRatioCovariance
 from gee.marginal.equation import Equation, by_cluster
 from gee.marginal.member_scoring import solve_members
 from gee.marginal.members import Members, batch_size
@@ -25,7 +26,7 @@ from gee.marginal.scoring import Control, Converged, solve
 from gee.marginal.state import Moments, Point
 from gee.marginal.working_inputs import as_inputs
 from gee.sandwich.clustering import Clustering
-from gee.sandwich.corrections import influence_on
+from gee.sandwich.corrections import expected_noise, influence_on
 from gee.sandwich.influence import Batch, Influence
 from gee.sandwich.leverage import Clusters, Leverage
 from gee.sandwich.solution import Input, Objective, Solution
@@ -145,6 +146,8 @@ class MarginalSolution(Solution):
         return self.inverse_information if self.steady else np.linalg.pinv(self.equation.metric)
 
     def working_inputs(self, power: float) -> Sequence[Input]:
+        if self.working_noise and isinstance(self.equation.covariance, OddsRatioCovariance):
+            return [expected_noise(self, power)]  # They were estimated before the model.
         return as_inputs(self.nuisance, power, self.inverse_slope, self.converged.infeasible_alpha)
 
     @cached_property

@@ -23,5 +23,5 @@ def as_inputs(
         ratios = LogOddsRatios(nuisance.equation, nuisance.point, nuisance.clustering)
         return [ratios.as_input(power, inverse_slope)] if working.estimates_alpha else ()
     raise DataError(
-        "cov='kcw' is not defined for categories, whose odds ratios are held. Use 'kc'."
+        "cov='kcw' is not defined for categories without unstructured odds ratios. Use 'kc'."
     )

@@ -7,7 +7,7 @@ import numpy as np
 from gee.base.arrays import Array
 from gee.sandwich.influence import Influence
 from gee.sandwich.leverage import Clusters
-from gee.sandwich.solution import Solution
+from gee.sandwich.solution import Input, Solution
 from gee.sandwich.stack import with_inputs
 
 POWERS = {"robust": 0.0, "kc": -0.5, "kcw": -0.5, "kcp": -0.5, "fg": -0.5, "md": -1.0}
@@ -33,6 +33,12 @@ def influence_on(solution: Solution, power: float) -> Influence:
     # The power −1 is a one-step deletion, which wants the derivatives as they were observed.
     leverage = solution.expected_leverage if power == POWERS["kc"] else solution.leverage
     return with_inputs(leverage.corrected(power), solution.inputs(power))
+
+
+def expected_noise(solution: Solution, power: float) -> Input:
+    """What stands for estimates that have no equation here: their `working_noise`, on average."""
+    added = np.sqrt(1 + solution.working_noise) - 1
+    return Input(influence_on(solution, power), added * np.eye(len(solution.estimate)))
 
 
 def _fay_graubard(bread: Array, clusters: Clusters) -> Array:

@@ -15,7 +15,6 @@ BINARY = {"binomial", "probit"}
 PAIRS = [
     (CATEGORIES, STRUCTURES - {"exchangeable", "odds ratios"}, "family takes corr=.*not defined"),
     (CATEGORIES, {"modelled"}, "dispersion has no meaning for .* categories"),
-    (CATEGORIES, {"kcw"}, "cov='kcw' is not defined for categories"),
     (CATEGORIES, {"curve"}, "curve .* cannot fit categories"),
     ({"nominal"}, {"offset", "exposure"}, "offset has no meaning for nominal"),
     ({"odds ratios"}, {"gaussian", *COUNTS, *AMOUNTS}, "gee.OddsRatios is for family=.*and not"),
@@ -56,6 +55,7 @@ PAIRS = [
     ({"curve"}, {"offset", "exposure", "firth"}, r"nonlinear\(\) takes no `(offset|expos|penalty)"),
 ]
 TRIPLES = [
+    (CATEGORIES, {"kcw"}, {"independence", "exchangeable"}, "'kcw' is not defined for categ"),
     ({"naive"}, {"unstated"}, {"strata"}, "cov='naive' .* sampling, treatment or dropout"),
     ({"cbind"}, {"decay"}, {"geepack"}, "'geepack' correlates rows of counts"),
     ({"cbind"}, {"decay"}, {"absorbed"}, "Absorbed factors are not defined with binomial counts"),

@@ -207,3 +207,14 @@ def test_clusters_past_the_limit_are_refused(family, rows):
     data["y"] = data.index % (2 if family == "binomial" else 3)
     with pytest.raises(gee.DataError, match=f"clusters of up to {rows - 1:,}"):
         gee.fit("y ~ 1", data, groups="id", family=family, corr=gee.OddsRatios())
+
+
+@pytest.mark.parametrize("family", ["ordinal", "nominal"])
+def test_the_default_allows_for_the_unstructured_odds_ratios_of_categories(family):
+    data = panel(3, 150, 4, family="ordinal")
+    result = gee.fit("y ~ x", data, groups="id", time="t", family=family, corr=BY_VISIT)
+    plain = result.with_cov("kc")
+    noise = 2 * 6 / result.n_obs  # Four visits make six pairs.
+    assert result.cov_type == "kcw"
+    assert_allclose(result.cov, (1 + 2 * noise) * plain.cov)
+    assert_allclose(result.tidy()["df"], plain.tidy()["df"] / (1 + noise))

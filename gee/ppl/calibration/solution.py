@@ -12,7 +12,7 @@ from gee.base.arrays import Array, gram, matrix_power
 from gee.base.errors import ConvergenceError
 from gee.base.parts import Parts
 from gee.ppl.calibration.terms import Term
-from gee.sandwich.corrections import influence_on
+from gee.sandwich.corrections import expected_noise
 from gee.sandwich.general import GeneralClusters
 from gee.sandwich.influence import Influence
 from gee.sandwich.leverage import Leverage
@@ -99,9 +99,7 @@ class LinearSolution(Solution):
         return self._working_noise
 
     def working_inputs(self, power: float) -> Sequence[Input]:
-        """In place of an unstructured correlation's own influence, what that adds on average."""
-        added = np.sqrt(1 + self.working_noise) - 1
-        return [Input(influence_on(self, power), added * self.basis)]
+        return [expected_noise(self, power)]
 
     @property
     def bread(self) -> Array:
