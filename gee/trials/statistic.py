@@ -4,9 +4,9 @@ The fit under the null hypothesis does not depend on the allocation. Each alloca
 scoring step from it, which needs only sums of what each cluster would give under each sequence.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
@@ -22,17 +22,24 @@ CHUNK_VALUES = 500_000
 COLLINEAR = 1e-10
 
 
-class Products(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Products:
     """Each cluster's, of the whitened treatment x, other terms N (with ΣNᵀN = I) and residuals e.
 
-    Those with x are (cluster, sequence, ...).
+    Those with x are (cluster, sequence, ...). `root` is the R with RᵀR = NᵀN, as (row, cluster,
+    term). It has no more rows than the largest cluster, which keeps a model of many terms quick.
     """
 
     xx: Array
     xe: Array
     xn: Array
-    nn: Array
+    root: Array
     ne: Array
+
+    @cached_property
+    def inverse_nn(self) -> Array:
+        """Of the sum over the clusters."""
+        return np.linalg.inv(np.tensordot(self.root, self.root, ((0, 1), (0, 1))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +55,8 @@ class Statistic:
     def under(self, effect: float, allocations: Array) -> Array:
         """Its value for each of these, if the treatment has that effect."""
         products = self._products(self._fit_null(effect), effect)
-        parts = spans(len(allocations), CHUNK_VALUES // (products.ne.size + len(products.ne)))
+        values_each = products.xx.size + math.prod(products.root.shape[:2])
+        parts = spans(len(allocations), max(CHUNK_VALUES // values_each, 1))
         return np.concatenate([refit(products, allocations[part]) for part in parts])
 
     def _fit_null(self, effect: float) -> Converged:
@@ -93,26 +101,38 @@ class Statistic:
                 )
                 with_treatment.append(both[:, None, :, 0] @ both)
             cluster = sequences.cluster[block.layout.fold(block.rows)[0]]
-            return cluster, np.hstack(with_treatment), both[:, :, 1:-1].mT @ both[:, :, 1:]
+            n = both[:, :, 1:-1]
+            ne = n.mT @ both[:, :, -1:]
+            return cluster, np.hstack(with_treatment), np.linalg.qr(n, mode="r"), ne[:, :, 0]
 
-        found = zip(*equation.blocks.collect(one_block), strict=True)
-        cluster, with_treatment, with_others = map(np.concatenate, found)
-        x = with_treatment[np.argsort(cluster)]
-        n = with_others[np.argsort(cluster)]
-        return Products(x[:, :, 0], x[:, :, -1], x[:, :, 1:-1], n[:, :, :-1], n[:, :, -1])
+        clusters, xs, roots, nes = zip(*equation.blocks.collect(one_block), strict=True)
+        order = np.argsort(np.concatenate(clusters))
+        height = max(each.shape[1] for each in roots)
+        padded = [np.pad(each, ((0, 0), (0, height - each.shape[1]), (0, 0))) for each in roots]
+        x = np.concatenate(xs)[order]
+        return Products(
+            xx=x[:, :, 0],
+            xe=x[:, :, -1],
+            xn=np.ascontiguousarray(x[:, :, 1:-1]),
+            root=np.ascontiguousarray(np.concatenate(padded)[order].swapaxes(0, 1)),
+            ne=np.concatenate(nes)[order],
+        )
 
 
 def refit(products: Products, allocations: Array) -> Array:
     """The estimate over its sandwich SE, after one step, for each (allocation, cluster)."""
-    dealt = np.arange(allocations.shape[1]), allocations
-    xx = products.xx[dealt]
-    xn = products.xn[dealt]
+    n_clusters, n_sequences, n_terms = products.xn.shape
+    dealt = np.arange(n_clusters) * n_sequences + allocations
+    xx = products.xx.ravel()[dealt]
+    xn = products.xn.reshape(products.xx.size, n_terms)
+    is_dealt = np.zeros((len(dealt), len(xn)))
+    np.put_along_axis(is_dealt, dealt, 1, axis=1)
     # The treatment's column less its regression on the other terms.
-    slopes = np.linalg.solve(products.nn.sum(axis=0), xn.sum(axis=1).T).T
-    squares = (slopes[:, :, None] * slopes[:, None]).reshape(len(slopes), -1)
-    information = xx - 2 * np.einsum("akq,aq->ak", xn, slopes)
-    information += squares @ products.nn.reshape(len(products.nn), -1).T
-    scores = products.xe[dealt] - slopes @ products.ne.T
+    slopes = is_dealt @ xn @ products.inverse_nn
+    fitted = np.tensordot(slopes, products.root, (1, 2))
+    information = xx - 2 * np.take_along_axis(slopes @ xn.T, dealt, axis=1)
+    information += np.einsum("ark,ark->ak", fitted, fitted)
+    scores = products.xe.ravel()[dealt] - slopes @ products.ne.T
 
     total = information.sum(axis=1)
     is_estimable = total > COLLINEAR * xx.sum(axis=1)
