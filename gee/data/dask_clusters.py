@@ -13,6 +13,7 @@ from gee.base.options import import_extra
 from gee.base.parts import Parts
 from gee.columns.column import in_days, is_date, read_column
 from gee.columns.frames import Frame, get_column, is_dask
+from gee.columns.guesses.spellings import fold_all
 from gee.columns.labels import Labels
 from gee.data.dask_parts import DaskParts
 from gee.data.dask_storage import OnDisk, unmapped
@@ -57,7 +58,7 @@ def _listed(frame: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 def cluster_keys(frame: pd.DataFrame, groups: Sequence[str]) -> Array:
-    """A hash that is equal for 1, 1.0 and "1", and for ids that the fit warns are nearly equal.
+    """A hash that is equal for 1, 1.0 and "1", and for ids that the fit refuses as nearly equal.
 
     It depends on nothing else in the partition, as each file may have been read as another type.
     """
@@ -81,7 +82,7 @@ def _number_keys(numbers: Array) -> Array:
 def _level_keys(levels: pd.Index) -> Array:
     if levels.dtype.kind in "biufmM":
         return _id_keys(pd.Series(levels))
-    text = pd.Series(levels.to_flat_index()).astype("string").str.strip().str.lower()
+    text = pd.Series(fold_all(levels.to_flat_index().astype("string")))
     keys = pd.util.hash_array(text.str.removesuffix(".0").str.lstrip("0").to_numpy(object))
     is_number = text.str.fullmatch(NUMBER).to_numpy(bool)
     keys[is_number] = _number_keys(text[is_number].astype(float).to_numpy())

@@ -267,6 +267,15 @@ def test_an_id_is_one_cluster_whatever_type_its_partition_has(on_one_thread, kin
     assert_same_clusters(frame_of([first, second]), data)
 
 
+def test_an_accent_stored_in_two_ways_is_refused_across_partitions(on_one_thread):
+    data = study()
+    data["id"] = "site " + (data.index // 4).astype(str)
+    data.loc[data.index[:4], "id"] = "Jos\u00e9"
+    data.loc[data.index[-4:], "id"] = "Jose\u0301"
+    with pytest.raises(gee.DataError, match="how an accent is stored"):
+        gee.fit("y ~ x", frame_of([data[:100], data[100:]]), groups="id")
+
+
 def test_dates_as_ids_with_an_hour_in_one_partition(on_one_thread):
     data = study()
     hours = np.arange(len(data)) // 4 * 24

@@ -32,7 +32,7 @@ def refuse_stray_levels(name: str, levels: pd.Index, words: Collection[str] = ()
     """The same, for levels that all occur."""
     if not _has_strays(levels, words):
         return
-    _refuse_codes(name, missing_codes(levels, _fold_all(levels), words), are_ids=bool(words))
+    _refuse_codes(name, missing_codes(levels, fold_all(levels), words), are_ids=bool(words))
     if twins := _twins(levels):
         raise spelt_twice(name, twins[0])
 
@@ -44,7 +44,7 @@ def refuse_strays_in_code(name: str, column: Labels, code: str, wanted: Collecti
     if not _has_strays(column.levels.union(list(wanted), sort=False)):
         return
     levels = _in_use(column)
-    codes = missing_codes(levels, _fold_all(levels))
+    codes = missing_codes(levels, fold_all(levels))
     _refuse_codes(
         name, [label for label in codes if label not in wanted and repr(label) not in code]
     )
@@ -90,14 +90,14 @@ def refuse_respelt_labels(name: str, labels: Labels, known: pd.Index) -> None:
     new = found[~found.isin(known)]
     if not len(new):
         return
-    if (is_near := _fold_all(new).isin(_fold_all(known))).any():
+    if (is_near := fold_all(new).isin(fold_all(known))).any():
         label = new[is_near][0]
-        meant = known[_fold_all(known) == _fold(label)]
+        meant = known[fold_all(known) == _fold(label)]
         raise DataError(
             f"{name} holds {label!r}, where the fit had {listing(meant)}. Spell it as in the fit."
         )
     both = known.append(new)
-    _refuse_codes(name, [each for each in missing_codes(both, _fold_all(both)) if each in new])
+    _refuse_codes(name, [each for each in missing_codes(both, fold_all(both)) if each in new])
 
 
 def _refuse_codes(name: str, codes: list[str], are_ids: bool = False) -> None:
@@ -123,14 +123,14 @@ def _has_strays(levels: pd.Index, words: Collection[str] = ()) -> bool:
         return False
     if len(levels) < FEW_LABELS:
         return len(set(map(_fold, levels.tolist())).difference(CODES, words)) < len(levels)
-    folded = _fold_all(levels)
+    folded = fold_all(levels)
     distinct = folded.array.unique()  # An Index would box each label first.
     return len(distinct) < len(levels) or bool(folded.isin([*CODES, *words]).any())
 
 
 def _twins(levels: pd.Index) -> list[list[str]]:
     """The spellings of each label that has several."""
-    folded = _fold_all(levels)
+    folded = fold_all(levels)
     repeated = folded.duplicated(keep=False)
     if _are_case_sensitive_ids(levels, repeated):
         return []
@@ -167,7 +167,7 @@ def _fold(label: str) -> str:
     return unicodedata.normalize("NFKC", label).strip().lower()
 
 
-def _fold_all(levels: pd.Index) -> pd.Index:
+def fold_all(levels: pd.Index) -> pd.Index:
     if "".join(levels.tolist()).isascii():
         return levels.str.strip().str.lower()
     return levels.map(_fold)
