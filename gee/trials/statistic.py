@@ -7,6 +7,7 @@ scoring step from it, which needs only sums of what each cluster would give unde
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
@@ -86,7 +87,7 @@ class Statistic:
             others = others @ inverse_root(others.T @ null.sums.information @ others).T
         axes = np.column_stack([self._direction, others])
 
-        def one_block(block: Block) -> tuple[Array, ...]:
+        def one_block(block: Block) -> tuple[Any, ...]:
             period = sequences.period[block.rows]
             own = self.doses[sequences.observed[sequences.cluster[block.rows]], period]
             with_treatment = []
