@@ -5,26 +5,21 @@
 The floor is the time that Dask takes to read the files and shuffle them by cluster.
 """
 
-import os
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.distributed import Client, LocalCluster
-from studies import header, panel, row
+from studies import panel
 
 import gee
 
 FILE_ROWS = 250_000
-TRIM = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
-SETTINGS = {"Dask's defaults": {}, "No trimming": {TRIM: None}}
 
 
 def write(folder, rows, scattered):
@@ -37,12 +32,10 @@ def write(folder, rows, scattered):
     return terms
 
 
-def seconds(job, settings):
+def seconds(job):
     """Its time on a new cluster, and the workers' peak memory."""
     options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1GB"}
     with (
-        patch.dict(os.environ),  # Dask leaves the workers' settings there.
-        dask.config.set(settings),
         LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster,
         Client(cluster) as client,
     ):
@@ -67,14 +60,14 @@ def fit(folder, terms):
 
 def main():
     rows = int(float(sys.argv[1] if len(sys.argv) > 1 else 30) * 1e6)
-    header("Clusters", "Workers", "Fit (s)", "Read and shuffle (s)", "Ratio", "Worker's peak (MB)")
+    print("| Clusters | Fit (s) | Read and shuffle (s) | Ratio | Peak of a worker (MB) |")
+    print("|---|--:|--:|--:|--:|")
     for name, scattered in {"In five files each": True, "Together": False}.items():
         with tempfile.TemporaryDirectory() as folder:
             terms = write(Path(folder), rows, scattered)
-            for workers, settings in SETTINGS.items():
-                floor, _ = seconds(partial(read_and_shuffle, folder), settings)
-                ours, peak = seconds(partial(fit, folder, terms), settings)
-                row(name, workers, f"{ours:.0f}", f"{floor:.0f}", f"{ours / floor:.1f}", str(peak))
+            floor, _ = seconds(partial(read_and_shuffle, folder))
+            ours, peak = seconds(partial(fit, folder, terms))
+        print(f"| {name} | {ours:.0f} | {floor:.0f} | {ours / floor:.1f} | {peak} |", flush=True)
 
 
 if __name__ == "__main__":
