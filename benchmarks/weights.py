@@ -18,6 +18,7 @@ def speed():
     data["a"] = 1 * (rng.random(len(data)) < special.expit(data["x1"] / 2))
     data = data.assign(w=rng.lognormal(0, 0.5, 200_000)[ids], f=1 + ids % 3, stratum=ids % 100)
     data["doctor"] = rng.integers(2_000, size=len(data))
+    data["doses"] = data.groupby("id")["a"].cumsum() - data["a"]
     baseline = data.copy()
     columns = ["a", *terms.split(" + ")]
     baseline[columns] = data.groupby("id")[columns].transform("first")
@@ -25,6 +26,7 @@ def speed():
     leaving = data.assign(y=data["y"].where(staying.groupby(ids).cummin()))
     model = f"a ~ {terms}"
     adjusted = f"y ~ a + {terms}"
+    history = "y ~ a + doses"
     cumulative = gee.Propensity(f"{model} + lag(a)", numerator="~ lag(a)", cumulative=True)
     cases = {
         "Plain": (adjusted, data, {}),
@@ -36,9 +38,9 @@ def speed():
             {"weights": gee.Propensity(model, cumulative=False)},
         ),
         "Cumulative": ("y ~ a", data, {"weights": gee.Propensity(model, cumulative=True)}),
-        "Cumulative, with lags and a numerator": ("y ~ a", data, {"weights": cumulative}),
+        "Cumulative, with lags and a numerator": (history, data, {"weights": cumulative}),
         "The same, with dropout": (
-            "y ~ a",
+            history,
             leaving,
             {"weights": cumulative, "dropout": "~ lag(y)"},
         ),
