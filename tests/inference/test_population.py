@@ -211,6 +211,7 @@ def test_intervals_cover_the_populations_mean_and_effect():
 def test_small_runs_and_no_kept_totals_change_nothing(result, monkeypatch):
     expected = result.means("arm", by="t", over="smokes").tidy()
     monkeypatch.setattr(standardize, "RUN_VALUES", 100)
+    monkeypatch.setattr(standardize, "DRAWN_VALUES", 100)
     monkeypatch.setattr(standardize, "KEPT_VALUES", 0)
     monkeypatch.setattr(standardize, "block_cells", lambda width: 3)
     means = pickle.loads(pickle.dumps(result.means("arm", by="t", over="smokes")))

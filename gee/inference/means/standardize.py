@@ -20,7 +20,8 @@ from gee.inference.means.settings import EVERY_ROW, Counterfactual, Evaluated, R
 from gee.inference.regression import Regression
 from gee.sandwich.averages import Averages, Totals
 
-RUN_VALUES = 1_000_000  # Clusters times means, or rows times draws, in one task.
+RUN_VALUES = 3_000_000  # Clusters times means in one task. Each task fills every mean's design.
+DRAWN_VALUES = 1_000_000  # Rows times draws at once.
 KEPT_VALUES = 5_000_000  # Up to here, the clusters' totals are kept rather than worked out again.
 
 
@@ -115,7 +116,7 @@ class Standardization:
         def sums(run: _Run) -> Array:
             total = np.zeros((len(betas), len(self.cells.keys), self._categories))
             for cell, _, _, weight, each in self._counterfactuals(run):
-                for part in spans(len(betas), RUN_VALUES // len(weight)):
+                for part in spans(len(betas), DRAWN_VALUES // len(weight)):
                     total[part, cell] += response.drawn(each.x, each.offset, betas[part]) @ weight
             return total.reshape(len(betas), -1)
 
