@@ -132,6 +132,13 @@ STUDIES = [
         1000,
     ),
     Study("nominal", "four visits", partial(categories, family="nominal"), (30, 200), 1000),
+    Study(
+        "nominal-ratios",
+        "unstructured odds ratios",
+        partial(categories, family="nominal", corr=gee.OddsRatios("unstructured")),
+        (30, 200),
+        1000,
+    ),
     Study("firth-binary", "rare events", partial(rare_events, family="binomial"), (10, 100), 1000),
     Study("firth-counts", "rare events", partial(rare_events, family="poisson"), (10, 100), 1000),
     Study("fit-many", "missing values", many_outcomes, (12, 100), 1000),
