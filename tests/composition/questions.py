@@ -21,7 +21,8 @@ def require_same(expected, found, what):
 
 
 def terms_of(result, call):
-    return pd.Index([CURVE_TERMS.get(name, name) for name in result.params["term"].values])
+    names = result.params["term"].values.tolist()
+    return pd.Index([CURVE_TERMS.get(name, name) for name in names])
 
 
 def units(terms, call):

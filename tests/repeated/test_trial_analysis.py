@@ -65,7 +65,7 @@ def test_it_is_the_mean_of_the_visits_wherever_it_is_used():
     by_week = FIT.slopes("baseline", by="week").params
     assert_allclose(FIT.slopes("baseline").params, by_week.mean())
     draws = FIT.params.expand_dims(chain=1, draw=3).to_dataset(name="beta")
-    drawn = FIT.means("treat", covariates="fixed", draws=draws).to_array().squeeze()
+    drawn = FIT.means("treat", covariates="fixed", draws=draws).to_dataarray().squeeze()
     assert_allclose(drawn[0], FIT.means("treat").params)
 
 

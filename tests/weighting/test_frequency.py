@@ -85,7 +85,9 @@ def test_alpha_diagnostics_pooling_and_combining(pair):
     assert_same(brief, long, lambda r: gee.pool([r, r]))
     assert_allclose(brief.predict()["conf_low"], long.predict(counted())["conf_low"], rtol=1e-6)
     assert_allclose(brief.score_test("x").chi2, long.score_test("x").chi2, rtol=1e-6)
-    assert_allclose(brief.correlations().to_array(), long.correlations().to_array(), rtol=1e-6)
+    assert_allclose(
+        brief.correlations().to_dataarray(), long.correlations().to_dataarray(), rtol=1e-6
+    )
     first = 10 * brief.scores["cluster"].values
     assert_allclose(brief.scores, long.scores.sel(cluster=first), atol=1e-6)
     assert_allclose(
