@@ -50,7 +50,7 @@ def starts(runs=20):
 
 def speed():
     """Beside gee.fit of a quadratic in time, with the same family and correlation."""
-    for name in ("logistic", "decay", "hill"):
+    for name in ("logistic", "decay", "hill", "emax"):
         design = DESIGNS[name]
         start = {term: 1.5 * value for term, value in design.truth.items()}
         for rows in (500, 100_000):

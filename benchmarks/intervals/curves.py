@@ -57,6 +57,10 @@ DESIGNS = {
     "emax": Design(
         "e0 + top * t / (ed50 + t)", {"e0": 0.15, "top": 0.6, "ed50": 10}, DOSES, "binomial"
     ),
+    "emax-logit": Design(
+        "1 / (1 + exp(-(e0 + top * t / (ed50 + t))))", {"e0": -2, "top": 7, "ed50": 25},
+        [0, 5, 10, 25, 50, 100], "binomial",
+    ),
 }  # fmt: skip
 
 
@@ -75,4 +79,5 @@ STUDIES = [
     Study("decay", "counts", partial(curve, name="decay"), (10, 50), 1000),
     Study("hill", "four parameters", partial(curve, name="hill"), (10, 50), 1000),
     Study("emax", "binary, seven doses", partial(curve, name="emax"), (10, 50), 2000),
+    Study("emax-logit", "on the logit", partial(curve, name="emax-logit"), (50, 200), 1000),
 ]

@@ -10,10 +10,7 @@ from gee.base.errors import DataError
 from gee.formula.captured import Captured
 from gee.formula.duals import Dual, as_dual
 from gee.formula.expressions import compiled
-
-TINY = 1e-100
-BOUNDED = 1e25  # A value past this is a pole, and a change below its reciprocal is no jump.
-ROUNDING = 1e-10
+from gee.formula.poles import BOUNDED, TINY, Path
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +28,11 @@ class Curve:
         `x` is (column, row), and `beta` is (..., parameter).
         """
         several = beta.ndim > 1
-        names = {
-            **self.functions.variables,
-            "_x": [Dual(column) for column in x],
-            "_beta": [
-                Dual(values[:, None] if several else values, {number: 1})
-                for number, values in enumerate(beta.T)
-            ],
-        }
-        try:
-            with np.errstate(all="ignore"):
-                result = as_dual(eval(compiled(self.source), names))
-        except Exception as error:
-            raise DataError(
-                f"Cannot evaluate {self.text}: {error}. Where there are parameters, use arithmetic "
-                "and functions that take each row alone, such as exp, np.maximum and np.where."
-            ) from error
+        parameters = [
+            Dual(values[:, None] if several else values, {number: 1})
+            for number, values in enumerate(beta.T)
+        ]
+        result = self._run(x, parameters)
         values = np.empty((*beta.shape[:-1], x.shape[1]))
         values[...] = result.value
         gradient = np.empty((*beta.shape, x.shape[1]))
@@ -78,16 +64,22 @@ class Curve:
         An ED50 can pass zero, up to a pole at minus the least dose. Its estimate does so by chance
         when it is small, and on the log scale its interval would then miss every positive value.
         """
-        own = beta[number]
-        points = np.tile(beta, (3, 1))
-        points[1:, number] = TINY * np.sign(own), -TINY * np.sign(own)
-        (values, before, beyond), gradient = self.evaluate(x, points)
-        with np.errstate(all="ignore"):
-            if not (np.abs(before - beyond) < 1 / BOUNDED).all():
-                return (0.0, np.inf) if own > 0 else (-np.inf, 0.0)
-            moved = ~np.isclose(values, before, rtol=ROUNDING, atol=0)
-            slope, at_zero, _ = gradient[:, number, moved]
-            poles = own / (1 - np.sqrt(at_zero / slope))  # The slope goes as 1/(own − pole)².
-        low = poles.max(where=poles < min(own, 0), initial=-np.inf)
-        high = poles.min(where=poles > max(own, 0), initial=np.inf)
-        return float(low), float(high)
+        is_moved = np.arange(len(beta)) == number
+
+        def values(rows: Array, at: float) -> Array:
+            constants = [Dual(value) for value in np.where(is_moved, at, beta)]
+            return np.broadcast_to(self._run(rows, constants).value, rows.shape[1])
+
+        return Path(values, float(beta[number])).range_on(x)
+
+    def _run(self, x: Array, parameters: list[Dual]) -> Dual:
+        columns = [Dual(column) for column in x]
+        names = {**self.functions.variables, "_x": columns, "_beta": parameters}
+        try:
+            with np.errstate(all="ignore"):
+                return as_dual(eval(compiled(self.source), names))
+        except Exception as error:
+            raise DataError(
+                f"Cannot evaluate {self.text}: {error}. Where there are parameters, use arithmetic "
+                "and functions that take each row alone, such as exp, np.maximum and np.where."
+            ) from error
