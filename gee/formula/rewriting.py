@@ -14,6 +14,7 @@ import numpy as np
 from gee.base.errors import DataError
 from gee.base.options import suggestion
 from gee.columns.guesses.files import unknown_column
+from gee.columns.guesses.spellings import labels_in
 from gee.formula import adapter, r_habits
 from gee.formula.calls import OPERANDS
 from gee.formula.captured import Captured, package_of
@@ -150,9 +151,10 @@ class Rewriter(ast.NodeTransformer):
 
     def _inspect_method(self, call: ast.Call, text: str) -> None:
         match call:
-            case ast.Call(ast.Attribute(subject, "isin"), [ast.List(items) | ast.Tuple(items)]):
-                for item in items:
-                    self._note_comparison(subject, item)
+            case ast.Call(ast.Attribute(subject, "isin" | "eq" | "ne"), [other]):
+                self._note_comparison(subject, other)
+            case ast.Call(ast.Attribute(_, "isin"), [subject, other]):
+                self._note_comparison(subject, other)
             case ast.Call(ast.Attribute(subject, method), given) if _ON_MISSING.fullmatch(method):
                 if any(map(self._names.column_of, [subject, *given[:1]])):
                     raise DataError(
@@ -161,8 +163,19 @@ class Rewriter(ast.NodeTransformer):
                     )
 
     def _note_comparison(self, column: ast.expr, other: ast.expr) -> None:
-        if isinstance(other, ast.Constant) and (name := self._names.column_of(column)):
-            self._compared.append((name, other.value))
+        if name := self._names.column_of(column):
+            self._compared += [(name, constant) for constant in self._constants(other)]
+
+    def _constants(self, node: ast.expr) -> list[Any]:
+        """Those that are written, and the labels that a variable holds."""
+        match node:
+            case ast.Constant(value):
+                return [value]
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                return [constant for item in items for constant in self._constants(item)]
+            case ast.Name(name) if not (self._is_local(name) or self._names.column_of(node)):
+                return labels_in(self._names.scope.get(name))
+        return []
 
     def _operand(self, operator: ast.AST, node: ast.expr) -> ast.expr:
         cast = _CASTS.get(type(operator))

@@ -109,9 +109,34 @@ def test_a_label_misspelt_in_a_population(dtype):
         result.means(population="g != 'Active'")
 
 
-def test_a_label_misspelt_in_the_formula():
+@pytest.mark.parametrize("holder", [list, tuple, set, np.array, pd.Series])
+def test_a_population_of_the_labels_in_a_variable(holder):
+    result = fit("y ~ g", DATA)
+    left_out = holder(["active"])
+    placebo = DATA.query("g == 'placebo'")["y"].mean()
+    assert_allclose(result.means(population="g not in @left_out").params, placebo)
+    left_out = holder(["Active"])  # noqa: F841
     with pytest.raises(gee.DataError, match="g is tested for 'Active', but it holds 'active'"):
-        fit("y ~ g.isin(['Active', 'other'])", DATA)
+        result.means(population="g not in @left_out")
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "g.isin(['Active', 'other'])",
+        "g.isin({'Active', 'other'})",
+        "g.isin(labels)",
+        "g.isin([label, 'other'])",
+        "np.isin(g, labels)",
+        "g.ne('Active')",
+        "I((g == label) | (t == 0))",
+    ],
+)
+def test_a_label_misspelt_in_the_formula(term):
+    label = "Active"
+    labels = [label, "other"]  # noqa: F841
+    with pytest.raises(gee.DataError, match="g is tested for 'Active', but it holds 'active'"):
+        gee.fit(f"y ~ {term}", DATA, **VISITS)
 
 
 @pytest.mark.parametrize(

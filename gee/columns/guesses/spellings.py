@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import replace
 from string import ascii_letters
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,13 @@ def refuse_stray_levels(name: str, levels: pd.Index, words: Collection[str] = ()
     _refuse_codes(name, missing_codes(levels, fold_all(levels), words), are_ids=bool(words))
     if twins := _twins(levels):
         raise spelt_twice(name, twins[0])
+
+
+def labels_in(variable: object) -> list[str]:
+    """The text that a variable holds, alone or in a list."""
+    is_list = isinstance(variable, list | tuple | Set) or getattr(variable, "ndim", 0) == 1
+    members: Any = variable if is_list else [variable]
+    return list(dict.fromkeys(str(each) for each in members if isinstance(each, str)))
 
 
 def refuse_strays_in_code(name: str, column: Labels, code: str, wanted: Collection[str]) -> None:

@@ -13,7 +13,7 @@ from gee.base.arrays import Array
 from gee.base.errors import DataError, GEEError, show
 from gee.columns.column import Column, as_pandas, read_column, read_labels
 from gee.columns.frames import as_series, column_names, get_column
-from gee.columns.guesses.spellings import refuse_strays_in_code
+from gee.columns.guesses.spellings import labels_in, refuse_strays_in_code
 from gee.columns.labels import Labels, as_labels
 from gee.data.sample import Sample
 from gee.data.selection import Selection
@@ -86,7 +86,7 @@ class Condition:
     def labels(self) -> list[str]:
         """The text that it may test for."""
         written = [quoted[1:-1] for quoted in _QUOTED.findall(self.text)]
-        return written + [each for each in self.scope.values() if isinstance(each, str)]
+        return written + [label for each in self.scope.values() for label in labels_in(each)]
 
     @classmethod
     def read(cls, text: str, scope: Mapping[str, Any]) -> "Condition":
