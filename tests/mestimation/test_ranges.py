@@ -163,3 +163,4 @@ def test_pool_refuses_other_bounds(normal):
 def test_one_outlier_leaves_a_scale_two_df():
     result = gee.mle(stats.norm, np.append(np.random.default_rng(0).normal(size=200), 30))
     assert_allclose(result.df, [200, 2], rtol=1e-5)
+    assert result.wald_test(["loc = 0", "scale = 1"]).df_den == pytest.approx(2)

@@ -33,12 +33,14 @@ class SkewedDF:
 
     def each(self, contrasts: Array) -> Array:
         df = self.symmetric.each(contrasts)
-        return _lowered(df, self._cost(contrasts, df))
+        return _lowered(df, self._cost(contrasts, df), LEAST_DF)
 
     def joint(self, contrasts: Array) -> JointDF:
         symmetric = self.symmetric.joint(contrasts)
         cost = self._cost(contrasts, self.symmetric.each(contrasts)).mean()
-        return symmetric._replace(df=float(_lowered(np.asarray(symmetric.df), cost)))
+        spent = len(contrasts) - 1 if symmetric.hotelling else 0  # What the F test subtracts.
+        df = _lowered(np.asarray(symmetric.df), cost, LEAST_DF + spent)
+        return symmetric._replace(df=float(df))
 
     def _cost(self, contrasts: Array, df: Array) -> Array:
         """γ²/K, less its mean in a normal sample with those df."""
@@ -59,5 +61,5 @@ class SkewedDF:
         return (observed - by_chance).clip(min=0)
 
 
-def _lowered(df: Array, cost: Array) -> Array:
-    return np.maximum(1 / (1 / df + cost), np.minimum(df, LEAST_DF))
+def _lowered(df: Array, cost: Array, least: float) -> Array:
+    return np.maximum(1 / (1 / df + cost), np.minimum(df, least))
