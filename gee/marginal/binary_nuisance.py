@@ -19,6 +19,9 @@ from gee.sandwich.clustering import Clustering
 from gee.sandwich.influence import Influence
 from gee.sandwich.solution import Input
 
+# A feedback of λ multiplies the influence by 1/(1 − λ). Near 1 that is far past the true spread.
+MOST_FEEDBACK = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class LogOddsRatios:
@@ -54,6 +57,8 @@ class LogOddsRatios:
         sensitivity = inverse_slope @ self.equation.blocks.total(self._score_slopes) * follows
         changes, information = self.equation.blocks.total(self._alpha_slopes)
         feedback = sensitivity @ (changes / np.where(information > 0, information, np.inf)).T
+        strongest = np.abs(np.linalg.eigvals(feedback)).max(initial=MOST_FEEDBACK)
+        feedback *= MOST_FEEDBACK / strongest
         return Input(self.influence(power).through(sensitivity), np.eye(len(sensitivity)), feedback)
 
     def _alpha_slopes(self, block: Block) -> tuple[Array, Array]:

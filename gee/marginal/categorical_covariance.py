@@ -72,6 +72,7 @@ class OddsRatioCovariance(MultinomialCovariance):
     structure: LocalOddsRatios
     estimated: Array | None = None
     share: Array | float = 1.0
+    pairs_seen: int = 0  # Of different visits, in one cluster.
 
     @property
     def log_odds(self) -> Array:
@@ -80,8 +81,7 @@ class OddsRatioCovariance(MultinomialCovariance):
 
     @property
     def n_noisy(self) -> int:
-        pairs = self.structure.pairs
-        return pairs.size if pairs.by_visit and pairs.outline.largest > 1 else 0
+        return self.pairs_seen if self.structure.pairs.by_visit else 0
 
     def prepared(self, blocks: Parts[Block], visits: pd.Index) -> Self:
         ready = super().prepared(blocks, visits)
@@ -100,7 +100,8 @@ class OddsRatioCovariance(MultinomialCovariance):
             estimated = estimate_log_odds(counts, structure)
         times_limit = excess(estimated, structure.ordinal)
         share = np.where(times_limit > 1, 0.5 / times_limit.clip(min=1), 1.0)
-        return replace(ready, estimated=estimated, share=share)
+        pairs_seen = int(np.count_nonzero(np.triu(counts.sum(axis=(1, 3)), 1)))
+        return replace(ready, estimated=estimated, share=share, pairs_seen=pairs_seen)
 
     def decorrelate(self, columns: Array, fitted: Fitted, block: Block, point: Point) -> Array:
         stacked = super().decorrelate(columns, fitted, block, point)

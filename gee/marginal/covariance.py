@@ -172,10 +172,12 @@ def count_rows(root_copies: Array, weighted: Array, layout: Layout) -> tuple[flo
 
 
 def infeasible_warning(name: str, estimated: Array, used: Array) -> str:
+    changed = estimated != used
+    where = "" if changed.all() else f" in {changed.sum()} of its {changed.size} values"
     return (
-        f"The estimate of the {name} correlation, alpha = {rounded(estimated)}, would make the "
-        f"working correlation invalid (not positive definite) or nearly singular, so the fit "
-        f"uses {rounded(used)}. {WHAT_HOLDS}"
+        f"The estimate of the {name} correlation, alpha = {rounded(estimated[changed])}{where}, "
+        "would make the working correlation invalid (not positive definite) or nearly singular, "
+        f"so the fit uses {rounded(used[changed])}. {WHAT_HOLDS}"
     )
 
 

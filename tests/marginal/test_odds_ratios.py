@@ -218,3 +218,31 @@ def test_the_default_allows_for_the_unstructured_odds_ratios_of_categories(famil
     assert result.cov_type == "kcw"
     assert_allclose(result.cov, (1 + 2 * noise) * plain.cov)
     assert_allclose(result.tidy()["df"], plain.tidy()["df"] / (1 + noise))
+
+
+def test_pairs_of_visits_that_nobody_has_add_no_noise():
+    data = panel(3, 1000, 3, family="ordinal")
+    data["t"] += data["id"] % 8
+    result = gee.fit("y ~ x", data, groups="id", time="t", family="ordinal", corr=BY_VISIT)
+    noise = 2 * (9 + 8) / result.n_obs  # Of ten waves, those one and two apart.
+    assert_allclose(result.cov, (1 + 2 * noise) * result.with_cov("kc").cov)
+
+
+def test_a_feedback_near_one_does_not_inflate_the_default():
+    rng = np.random.default_rng(186)
+    data = pd.DataFrame({"id": np.repeat(np.arange(30), 5), "t": np.tile(np.arange(5), 30)})
+    data = data.assign(arm=data["id"] % 2, x=rng.normal(size=150))
+    noise = 0.4**0.5 * rng.normal(size=30)[data["id"]] + 0.6**0.5 * rng.normal(size=150)
+    data["y"] = noise + 0.4 * data["arm"] + 0.3 * data["x"] - 0.1 * data["t"] > 0
+    data = data[rng.random(150) >= 0.2]
+    result = gee.fit("y ~ arm + x + t", data, link="probit", corr=BY_VISIT, **PANEL)
+    (noise,) = result.record.solution.working_inputs(0)
+    assert_allclose(np.abs(np.linalg.eigvals(noise.feedback)).max(), 0.5)
+    assert (result.se < 3 * result.with_cov("jackknife").se).all()
+
+
+def test_the_warning_gives_the_odds_ratios_that_were_replaced():
+    data = panel(3, 300, 4, family="ordinal").sort_values(["id", "t"])
+    data["y"] = data["y"].mask(data["t"] == 4, data["y"].shift())
+    with pytest.warns(gee.GEEWarning, match=r"alpha = [\d.e+]+ in 1 of its 6 values"):
+        gee.fit("y ~ 1", data, groups="id", time="t", family="ordinal", corr=BY_VISIT)
